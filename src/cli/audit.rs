@@ -1,0 +1,37 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::flags::{self, ModelFlags};
+use super::output::{Exit, Output};
+use crate::eval::Bench;
+use crate::report;
+use crate::skill::Skill;
+use crate::study::audit::audit;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A skill's folder or SKILL.md
+    skill: PathBuf,
+    /// How often each case is run
+    #[arg(long, value_name = "N", default_value = "3", value_parser = flags::repeats())]
+    repeats: usize,
+    /// Your own grades, as a CSV with the columns case, output, check and label
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// Also write a self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    models: ModelFlags,
+}
+
+impl Args {
+    pub async fn execute(self, output: &Output) -> Result<Exit> {
+        let skill = Skill::load_one(&self.skill)?;
+        let lab = self.models.lab(std::slice::from_ref(&skill), output)?;
+        let audit = audit(&lab, &Bench::of(&lab, skill)?, self.repeats, self.labels.as_deref()).await?;
+        output.page(&audit, || report::study::audit(&audit))?;
+        output.html(self.html.as_deref(), &report::study::audit(&audit)).map(|()| Exit::Done)
+    }
+}

@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{Exit, Output};
+use crate::settings;
+use crate::skill::Skill;
+use crate::store::Store;
+use crate::study::export;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A skill's folder or SKILL.md
+    skill: PathBuf,
+    /// Print CSV, with a row for each check, in place of JSON Lines
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Every stored rollout, not only the latest command's
+    #[arg(long)]
+    all: bool,
+}
+
+impl Args {
+    pub fn execute(self, output: &Output) -> Result<Exit> {
+        let (skill, store) = (Skill::load_one(&self.skill)?, Store::open(&settings::home()?)?);
+        let jobs = export::jobs(&store, &skill, self.all)?;
+        if output.is_json {
+            let mut rows = Vec::new();
+            export::each_row(&store, &skill, &jobs, |row| {
+                rows.push(row);
+                Ok(())
+            })?;
+            return output.text(&json!({"rollouts": rows}), String::new);
+        }
+        output.stream(|out| match self.csv {
+            true => export::write_csv(&store, &skill, &jobs, out),
+            false => {
+                export::each_row(&store, &skill, &jobs, |row| Ok(writeln!(out, "{}", serde_json::to_string(&row)?)?))
+            }
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! The flags that every command with a model shares, and how commands pick their skills.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+
+use super::output::Output;
+use crate::eval::{Allowance, Lab, Watcher};
+use crate::settings::{Amount, Overrides, Span};
+use crate::skill::{Skill, find};
+use crate::suite::Suite;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Models and limits")]
+pub struct ModelFlags {
+    /// The model that runs the skill, as provider:model
+    #[arg(long, env = "SKILLRACE_MODEL", hide_env_values = true)]
+    model: Option<String>,
+    /// The model that writes, or `none` [default: the model]
+    #[arg(long, env = "SKILLRACE_PROPOSER", hide_env_values = true, value_name = "MODEL")]
+    proposer: Option<String>,
+    /// The model that answers judge checks [default: the proposer]
+    #[arg(long, env = "SKILLRACE_JUDGE", hide_env_values = true, value_name = "MODEL")]
+    judge: Option<String>,
+    /// The most that the whole command may spend [default: 5]
+    #[arg(long, value_name = "USD")]
+    budget: Option<Amount>,
+    /// The most calls, retries included [default: 300 with an agent]
+    #[arg(long, value_name = "N")]
+    max_calls: Option<u64>,
+    /// The most time, such as 90m
+    #[arg(long, value_name = "TIME")]
+    max_time: Option<Span>,
+    /// Calls at once to one provider [default: 16, or 4 programs]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+    /// Fixes the choice of cases and, on this machine's models, the sampling [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Agree, for this command, to what the project's skillrace.toml asks for
+    #[arg(long, env = "SKILLRACE_TRUST_PROJECT", hide_env_values = true, value_parser = BoolishValueParser::new())]
+    trust_project: bool,
+}
+
+impl ModelFlags {
+    pub fn overrides(&self) -> Overrides {
+        let given = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
+        let (model, proposer, judge) = (given(&self.model), given(&self.proposer), given(&self.judge));
+        Overrides { model, proposer, judge, concurrency: self.concurrency, trust_project: self.trust_project }
+    }
+
+    pub fn lab(&self, skills: &[Skill], output: &Output) -> Result<Lab> {
+        self.lab_for_shard(skills, None, output)
+    }
+
+    pub fn lab_for_shard(&self, skills: &[Skill], shards: Option<usize>, output: &Output) -> Result<Lab> {
+        let allowance = Allowance {
+            usd: self.budget.map(|usd| usd.0),
+            calls: self.max_calls,
+            time: self.max_time.map(|time| time.0),
+            shards,
+        };
+        let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        Lab::open(skills, self.overrides(), allowance, seed, output.bars.clone())
+            .inspect(|lab| output.bars.follow(&lab.budget))
+    }
+}
+
+pub fn repeats() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1000)
+}
+
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|pct| (0.0..=100.0).contains(pct))
+        .ok_or("give a score from 0 to 100")
+}
+
+/// In a folder of skills, those that lack what the command needs are passed over, as long as some have it.
+pub fn skills_having(
+    paths: &[PathBuf],
+    what: &str,
+    has: impl Fn(&Skill) -> bool,
+    output: &Output,
+) -> Result<Vec<Skill>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let found = find::named(std::slice::from_ref(path))?;
+        let (with, without): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|file| Skill::read(file).map_or(true, |skill| has(&skill)));
+        if !with.is_empty() && !without.is_empty() {
+            output.bars.note(
+                &path.display().to_string(),
+                &format!("passing over {} with no {what}", crate::text::plural(without.len(), "skill")),
+            );
+        }
+        files.extend(if with.is_empty() { without } else { with });
+    }
+    Skill::load_all(&files)
+}
+
+pub fn skills_with_suites(paths: &[PathBuf], output: &Output) -> Result<Vec<Skill>> {
+    skills_having(paths, "suite", |skill| Suite::locate(skill).is_some(), output)
+}

@@ -1,0 +1,38 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::flags;
+use super::output::{Exit, Output};
+use crate::optimize::Story;
+use crate::optimize::merge::{Merged, Status, merge};
+use crate::store::Store;
+use crate::{settings, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A skill's folder or SKILL.md, or a folder of skills
+    skill: PathBuf,
+    /// Raise the skill's minor version and add a changelog line
+    #[arg(long)]
+    bump: bool,
+}
+
+impl Args {
+    pub fn execute(self, output: &Output) -> Result<Exit> {
+        let store = Store::open(&settings::home()?)?;
+        let (mut merged, mut exit) = (Vec::<Merged>::new(), Exit::Done);
+        for skill in flags::skills_having(&[self.skill], "run", |skill| Story::exists(&store, skill), output)? {
+            match merge(&store, &skill, self.bump) {
+                Ok(result) => merged.push(result),
+                Err(error) => exit = exit.max(output.complain(&error)),
+            }
+        }
+        output.text(&json!({"skills": merged}), || {
+            merged.iter().map(|result| text::printable(&format!("{}: {}\n", result.name, result.message))).collect()
+        })?;
+        Ok(exit
+            .max(Exit::unless(merged.iter().any(|result| matches!(result.status, Status::Worse | Status::Conflict)))))
+    }
+}

@@ -1,0 +1,99 @@
+//! What a command prints, and its exit code.
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::progress::Bars;
+use crate::error::NoResult;
+use crate::report::{Page, html};
+use crate::text;
+
+/// In order of precedence, where several skills end differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Done = 0,
+    GateFailed = 1,
+    BadInput = 2,
+    NoResult = 3,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn of(error: &anyhow::Error) -> Self {
+        let is_disk_trouble = |cause: &(dyn std::error::Error + 'static)| {
+            let io = cause
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded));
+            io || cause.is::<rusqlite::Error>()
+        };
+        if error.is::<NoResult>() || error.chain().any(is_disk_trouble) { Self::NoResult } else { Self::BadInput }
+    }
+
+    pub fn unless(has_failed: bool) -> Self {
+        if has_failed { Self::GateFailed } else { Self::Done }
+    }
+}
+
+pub struct Output {
+    pub is_json: bool,
+    pub bars: Rc<Bars>,
+}
+
+impl Output {
+    pub fn new(is_json: bool) -> Self {
+        Self { is_json, bars: Rc::default() }
+    }
+
+    pub fn page(&self, value: &impl Serialize, page: impl FnOnce() -> Page) -> Result<Exit> {
+        self.text(value, || page().terminal())
+    }
+
+    pub fn text(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
+        self.stream(|out| match self.is_json {
+            true => {
+                Ok(serde_json::to_writer(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))?)
+            }
+            false => Ok(out.write_all(text().as_bytes())?),
+        })
+    }
+
+    /// A reader that stops early, such as `head`, is no error.
+    pub fn stream(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Exit> {
+        self.bars.clear();
+        let mut out = BufWriter::new(io::stdout().lock());
+        match write(&mut out).and_then(|()| Ok(out.flush()?)) {
+            Err(error) if !format!("{error:#}").contains("Broken pipe") => Err(error),
+            _ => Ok(Exit::Done),
+        }
+    }
+
+    pub fn html(&self, file: Option<&Path>, page: &Page) -> Result<()> {
+        file.map_or(Ok(()), |file| text::write_file(file, html::page(page)?))
+    }
+
+    /// Shows an error on stderr, and returns its exit code.
+    pub fn complain(&self, error: &anyhow::Error) -> Exit {
+        self.bars.clear();
+        self.bars.say(&format!("error: {error:#}"));
+        Exit::of(error)
+    }
+
+    pub fn fail(&self, error: &anyhow::Error) -> Exit {
+        self.text(
+            &json!({"error": format!("{error:#}"), "spent_usd": self.bars.spent_usd(), "skills": []}),
+            String::new,
+        )
+        .ok();
+        self.complain(error)
+    }
+
+    pub fn interrupted(&self) -> Exit {
+        self.fail(&anyhow::anyhow!("interrupted; a run resumes with the same command"));
+        Exit::Interrupted
+    }
+}

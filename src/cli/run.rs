@@ -1,0 +1,122 @@
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::flags::{self, ModelFlags};
+use super::output::{Exit, Output};
+use crate::optimize::{self, Options};
+use crate::race::Rule;
+use crate::report::{self, Page};
+use crate::settings::{Amount, Span};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A skill's folder or SKILL.md, or a folder of skills
+    #[arg(required = true, value_name = "SKILL")]
+    skills: Vec<PathBuf>,
+    /// The most edits to try for each skill [default: 30]
+    #[arg(long, value_name = "N")]
+    max_iterations: Option<u32>,
+    /// Stop at this score [default: 90]
+    #[arg(long, value_name = "PCT", value_parser = flags::percent)]
+    target: Option<f64>,
+    #[command(flatten)]
+    race: RaceFlags,
+    /// The least time between iterations
+    #[arg(long, value_name = "TIME")]
+    interval: Option<Span>,
+    /// Stop after this many iterations in a row with no keep
+    #[arg(long, value_name = "N")]
+    patience: Option<std::num::NonZeroUsize>,
+    /// How an edit is judged
+    #[arg(long, default_value = "race", value_parser = ["race", "classic"])]
+    rule: String,
+    /// Only shorten the skill, at a score that holds
+    #[arg(long, conflicts_with = "rewrite_first")]
+    prune: bool,
+    /// Make the first candidate a rewrite of the whole body
+    #[arg(long)]
+    rewrite_first: bool,
+    /// Go on from the last run's unmerged result
+    #[arg(long = "continue")]
+    continue_from_tip: bool,
+    /// Do not ask before starting
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    models: ModelFlags,
+}
+
+/// What `run` and `try` share.
+#[derive(clap::Args)]
+pub struct RaceFlags {
+    /// Outputs in a round [default: 5]
+    #[arg(short)]
+    n: Option<usize>,
+    /// The most that the body may grow to, as a multiple of its first size [default: 2]
+    #[arg(long, value_name = "TIMES")]
+    max_growth: Option<Amount>,
+    /// Set unfinished work aside and start anew
+    #[arg(long)]
+    fresh: bool,
+}
+
+impl RaceFlags {
+    pub fn options(&self) -> Options {
+        Options {
+            round: self.n,
+            max_growth: self.max_growth.map(|growth| growth.0),
+            fresh: self.fresh,
+            ..Options::default()
+        }
+    }
+}
+
+impl Args {
+    pub async fn execute(self, output: &Output) -> Result<Exit> {
+        let skills = flags::skills_with_suites(&self.skills, output)?;
+        let lab = self.models.lab(&skills, output)?;
+        let options = Options {
+            max_iterations: self.max_iterations.map(|most| most as usize),
+            target: self.target,
+            interval: self.interval.map(|interval| interval.0).unwrap_or_default(),
+            patience: self.patience.map(Into::into),
+            rule: if self.rule == "classic" { Rule::Classic } else { Rule::Race },
+            prune: self.prune,
+            rewrite_first: self.rewrite_first,
+            continue_from_tip: self.continue_from_tip,
+            ..self.race.options()
+        };
+        let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let Some(results) =
+            optimize::run(&lab, skills, &options, async || self.yes || !is_watched || agrees(output).await).await?
+        else {
+            return output.text(&json!({"spent_usd": lab.budget.spent_usd(), "skills": []}), || {
+                "Not started. The same command goes on from this baseline.\n".into()
+            });
+        };
+        let (mut page, mut skills, mut exit) = (Page::default(), Vec::new(), Exit::Done);
+        for (name, result) in results {
+            match result {
+                Ok(story) => {
+                    page.append(report::run::story(&story, false));
+                    skills.push(json!(story));
+                }
+                Err(error) => {
+                    skills.push(json!({"name": name, "error": format!("{error:#}")}));
+                    exit = exit.max(output.complain(&error.context(name)));
+                }
+            }
+        }
+        output.page(&json!({"spent_usd": lab.budget.spent_usd(), "skills": skills}), || page).map(|_| exit)
+    }
+}
+
+async fn agrees(output: &Output) -> bool {
+    output.bars.clear();
+    eprint!("Start? [Y/n] ");
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+    matches!(answer, Ok(Some(Ok(answer))) if ["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

@@ -1,0 +1,49 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::flags::ModelFlags;
+use super::output::{Exit, Output};
+use super::run::RaceFlags;
+use crate::optimize::manual::{self, Attempt};
+use crate::report;
+use crate::skill::Skill;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A skill's folder or SKILL.md
+    skill: PathBuf,
+    /// The edit's hypothesis. Without it, the current failures are shown
+    #[arg(short, long, value_name = "TEXT")]
+    message: Option<String>,
+    /// Take the edited skill from this file, not from SKILL.md
+    #[arg(long, value_name = "FILE", requires = "message")]
+    from: Option<PathBuf>,
+    /// A check that the edit should mend; may be repeated
+    #[arg(long, value_name = "NAME", requires = "message")]
+    check: Vec<String>,
+    /// Close the series with one test on the sealed cases
+    #[arg(long, conflicts_with_all = ["message", "fresh"])]
+    finish: bool,
+    #[command(flatten)]
+    race: RaceFlags,
+    #[command(flatten)]
+    models: ModelFlags,
+}
+
+impl Args {
+    pub async fn execute(self, output: &Output) -> Result<Exit> {
+        let skill = Skill::load_one(&self.skill)?;
+        let text = self.from.map(|file| Skill::load(&file)).transpose()?.map(|edited| edited.text);
+        let (lab, options) = (self.models.lab(std::slice::from_ref(&skill), output)?, self.race.options());
+        if self.finish {
+            let story = manual::finish(&lab, skill, &options).await?;
+            return output
+                .page(&json!({"spent_usd": story.spent_usd, "skills": [story]}), || report::run::story(&story, false));
+        }
+        let attempt = self.message.map(|hypothesis| Attempt { hypothesis, targets: self.check, text });
+        let standing = manual::advance(&lab, skill, &options, attempt).await?;
+        output.page(&standing, || report::run::standing(&standing))
+    }
+}

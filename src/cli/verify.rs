@@ -1,0 +1,54 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::flags::{self, ModelFlags};
+use super::output::{Exit, Output};
+use crate::error::NoResult;
+use crate::eval::Bench;
+use crate::report;
+use crate::study::verify;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A skill's folder or SKILL.md, or a folder of skills
+    #[arg(required = true, value_name = "SKILL")]
+    skills: Vec<PathBuf>,
+    /// Also grade a sample of one skill's real outputs, from a folder or a JSON Lines file
+    #[arg(long, value_name = "PATH")]
+    outputs: Option<PathBuf>,
+    #[command(flatten)]
+    models: ModelFlags,
+}
+
+impl Args {
+    pub async fn execute(self, output: &Output) -> Result<Exit> {
+        let mut skills = flags::skills_with_suites(&self.skills, output)?;
+        ensure!(self.outputs.is_none() || skills.len() == 1, "--outputs are one skill's; name only that skill");
+        let lab = self.models.lab(&skills, output)?;
+        skills.sort_by_cached_key(|skill| verify::last_verified(&lab.store, skill).unwrap_or(0));
+        let benches: Vec<Bench> = skills.into_iter().map(|skill| Bench::of(&lab, skill)).collect::<Result<_>>()?;
+        let real = self.outputs.map(|path| verify::real_outputs(&lab, &benches[0], &path)).transpose()?;
+        let (mut verified, mut unverified, mut exit, mut is_spent) = (Vec::new(), Vec::new(), Exit::Done, false);
+        for bench in &benches {
+            let name = &bench.skill.name;
+            match if is_spent { None } else { Some(verify::verify(&lab, bench, real.as_ref()).await) } {
+                Some(Ok(result)) => verified.push(result),
+                // Running out of budget is how a night's work on a large library ends.
+                Some(Err(error)) if verified.is_empty() || !lab.budget.has_refused() => {
+                    is_spent = lab.budget.has_refused() || !error.is::<NoResult>();
+                    unverified.push(name.clone());
+                    exit = exit.max(output.complain(&error.context(name.clone())));
+                }
+                _ => {
+                    is_spent = true;
+                    unverified.push(name.clone());
+                }
+            }
+        }
+        let value = json!({"spent_usd": lab.budget.spent_usd(), "skills": verified, "unverified": unverified});
+        output.page(&value, || report::study::verified(&verified, &unverified))?;
+        Ok(if verified.iter().any(|skill| skill.drift) { Exit::GateFailed } else { exit })
+    }
+}

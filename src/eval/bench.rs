@@ -1,0 +1,240 @@
+//! A skill, its suite and its models: runs cases in parallel, and grades each output as it arrives.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use futures_util::{StreamExt, stream};
+
+use super::command_checks::Commands;
+use super::{Grade, Lab, Rollout, Version, code_checks, judge};
+use crate::model::budget::Account;
+use crate::model::{File, Halt, Model, Reply, Request, Role, Task};
+use crate::settings::Settings;
+use crate::skill::Skill;
+use crate::suite::{Case, Method, Suite};
+use crate::text;
+
+/// Of all the files that one output wrote. The rest keep their names.
+const MOST_STORED_FILE_BYTES: usize = 512 * 1024;
+const MOST_STORED_INPUT_BYTES: usize = 4000;
+
+pub struct Bench {
+    pub skill: Skill,
+    pub suite: Suite,
+    pub suite_hash: String,
+    pub settings: Settings,
+    pub model: Rc<Model>,
+    pub judge: Option<Rc<Model>>,
+    pub seed: u64,
+    commands: Commands,
+}
+
+/// What the orders of one fan-out are for.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub stage: &'a str,
+    pub iteration: usize,
+    /// Whether replies are stored, so that the same batch after a crash does not pay for them again.
+    pub is_resumable: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub fn once(stage: &'a str) -> Self {
+        Self { stage, iteration: 0, is_resumable: false }
+    }
+}
+
+pub struct Order<'a> {
+    pub version: &'a Version,
+    pub case: usize,
+    pub repeat: usize,
+    /// An output to grade, in place of generating one.
+    pub given: Option<Reply>,
+}
+
+impl Bench {
+    pub fn of(lab: &Lab, skill: Skill) -> Result<Self> {
+        let (suite, settings) = (Suite::of(&skill)?, lab.settings(&skill)?);
+        Self::new(lab, skill, suite, settings)
+    }
+
+    /// Checks all that can be checked without a call.
+    pub fn new(lab: &Lab, skill: Skill, suite: Suite, settings: Settings) -> Result<Self> {
+        let model = lab.model(settings.model_name()?, Role::Model, &settings)?;
+        let judge =
+            suite.needs_judge().then(|| lab.model(settings.judge_name()?, Role::Judge, &settings)).transpose()?;
+        if !model.runs_tasks() {
+            for check in suite.all_checks() {
+                let cannot = "which a chat model cannot do; set `model` to claude-code:, codex: or command:";
+                ensure!(
+                    !check.needs_agent(),
+                    "{}: check `{}` looks at written files or tool calls, {cannot}",
+                    check.origin,
+                    check.name
+                );
+            }
+            Version::of("", &skill, &skill.text).left_out.iter().for_each(|name| {
+                lab.watcher
+                    .note(&skill.name, &format!("{name} is past the 64 KB of linked text that a chat model gets"))
+            });
+        }
+        suite.left_out.iter().for_each(|what| lab.watcher.note(&skill.name, &format!("left out: {what}")));
+        let commands = Commands::new(&skill, &suite, &settings.checks)?;
+        Ok(Self { suite_hash: suite.fingerprint(), skill, suite, settings, model, judge, seed: lab.seed, commands })
+    }
+
+    /// Hands each rollout to `take` as it is graded. After a halt no more are started, but those under way finish.
+    pub async fn fan_out<'a>(
+        &self,
+        account: &Account,
+        batch: Batch<'_>,
+        orders: impl Iterator<Item = Order<'a>>,
+        mut take: impl FnMut(Rollout) -> Result<()>,
+    ) -> Result<(), Halt> {
+        let (is_halted, mut halt) = (Cell::new(false), None);
+        // Enough for the model and the judge both to be kept busy.
+        let width = self.model.concurrency()
+            + self.judge.as_ref().map_or(1 + self.model.concurrency() / 4, |judge| judge.concurrency());
+        let rollouts = orders.take_while(|_| !is_halted.get()).map(|order| self.roll_out(account, batch, order));
+        let mut rollouts = stream::iter(rollouts).buffer_unordered(width);
+        while let Some(result) = rollouts.next().await {
+            match result {
+                Ok(rollout) => take(rollout)?,
+                Err(cause) => {
+                    is_halted.set(true);
+                    halt = halt.filter(|earlier| !matches!(earlier, Halt::Limit(_))).or(Some(cause));
+                }
+            }
+        }
+        halt.map_or(Ok(()), Err)
+    }
+
+    async fn roll_out(&self, account: &Account, batch: Batch<'_>, order: Order<'_>) -> Result<Rollout, Halt> {
+        let (case, version) = (&self.suite.cases[order.case], order.version);
+        let case_hash = case.key();
+        // Versions that are compared get the same seeds, which takes some luck out of their difference.
+        let place = format!("{} {} {} {}", batch.stage, batch.iteration, order.case, order.repeat);
+        let seed = text::number_hash([&self.seed.to_string(), &place]) as u32;
+        let label = batch.is_resumable.then(|| format!("{place} {}", version.hash));
+        let answer = match order.given {
+            Some(reply) => Ok(Reply { usd: 0.0, ..reply }),
+            None => match self.request(version, case, seed)? {
+                Ok(request) => self.model.ask(account, label.as_deref(), &request).await?,
+                Err(cause) => Err(cause),
+            },
+        };
+        let (grades, grading_usd) = match &answer {
+            Ok(reply) => self.grade(account, label.as_deref(), case, reply, seed).await?,
+            Err(cause) => (
+                self.suite
+                    .checks_of(case)
+                    .map(|check| Grade { check: check.name.clone(), passed: None, reason: cause.clone() })
+                    .collect(),
+                0.0,
+            ),
+        };
+        Ok(Rollout {
+            stage: batch.stage.into(),
+            iteration: batch.iteration,
+            version: version.label.clone(),
+            skill_hash: version.hash.clone(),
+            suite_hash: self.suite_hash.clone(),
+            case: order.case,
+            case_id: case.id.clone(),
+            case_hash,
+            repeat: order.repeat,
+            model: self.model.name.clone(),
+            judge: self.judge.as_ref().map(|judge| judge.name.clone()),
+            temperature: self.model.sampling.temperature,
+            max_output_tokens: self.model.sampling.max_tokens,
+            seed,
+            input: text::clip(&case.input, MOST_STORED_INPUT_BYTES),
+            grades,
+            usd: grading_usd + answer.as_ref().map_or(0.0, |reply| reply.usd),
+            output: answer.ok(),
+        })
+    }
+
+    /// The inner error says why this model cannot be given the case.
+    fn request(&self, version: &Version, case: &Case, seed: u32) -> Result<Result<Request, String>> {
+        let files = files_of(case)?;
+        let mut request =
+            Request { system: version.system.clone(), prompt: case.input.clone(), seed, ..Request::default() };
+        for file in &files {
+            match (file.text(), file.image_type()) {
+                (Some(text), _) => {
+                    request.prompt += &format!("\n\nThe file `{}`:\n{}", file.name, text::fenced(text, ""))
+                }
+                (None, Some(_)) => request.images.push(file.clone()),
+                (None, None) if self.model.runs_tasks() => {}
+                (None, None) => {
+                    return Ok(Err(format!(
+                        "a chat model cannot read the file `{}`; run this skill in an agent",
+                        file.name
+                    )));
+                }
+            }
+        }
+        request.task = self.model.runs_tasks().then(|| Task {
+            skills: version.skill.iter().cloned().collect(),
+            is_forced: true,
+            input: case.input.clone(),
+            files,
+        });
+        Ok(Ok(request))
+    }
+
+    /// Returns the grades in the order of the case's checks, and what the judge cost.
+    async fn grade(
+        &self,
+        account: &Account,
+        label: Option<&str>,
+        case: &Case,
+        reply: &Reply,
+        seed: u32,
+    ) -> Result<(Vec<Grade>, f64), Halt> {
+        let (mut grades, mut questions, mut pictures) = (Vec::new(), Vec::new(), Vec::new());
+        for check in self.suite.checks_of(case) {
+            let grade = match (code_checks::incompleteness(check, case, reply), &check.method) {
+                (Some(grade), _) => grade,
+                (None, Method::Code(tests)) => code_checks::grade(check, tests, case, reply),
+                (None, Method::Command(script)) => self.commands.grade(check, script, case, reply).await?,
+                (None, Method::Judge(question)) => match self.commands.render(check, case, reply, &mut pictures).await?
+                {
+                    Some(failed) => failed,
+                    None => {
+                        questions.push(judge::Question {
+                            place: grades.len(),
+                            check,
+                            text: check.fill(question, case).into(),
+                        });
+                        Grade { check: check.name.clone(), passed: None, reason: String::new() }
+                    }
+                },
+            };
+            grades.push(grade);
+        }
+        let Some(model) = self.judge.as_ref().filter(|_| !questions.is_empty()) else { return Ok((grades, 0.0)) };
+        let request =
+            judge::request(case, reply, pictures.into_iter().flat_map(|(_, files)| files).collect(), &questions, seed)?;
+        let usd = judge::fill_in(model, account, label, request, reply, &questions, &mut grades).await?;
+        Ok((grades, usd))
+    }
+
+    /// Stores a rollout, and returns its id.
+    pub fn record(&self, account: &Account, mut rollout: Rollout) -> Result<i64> {
+        let mut room = MOST_STORED_FILE_BYTES;
+        for file in rollout.output.iter_mut().flat_map(|output| &mut output.files) {
+            room = room.checked_sub(file.bytes.len()).unwrap_or_else(|| {
+                file.bytes.clear();
+                room
+            });
+        }
+        account.budget.store.add_rollout(account.job, &rollout)
+    }
+}
+
+pub(super) fn files_of(case: &Case) -> Result<Vec<File>> {
+    case.files.iter().map(|file| Ok(File { name: file.name.clone(), bytes: file.bytes()? })).collect()
+}

@@ -1,0 +1,116 @@
+//! What all the work of one command shares: the store, the budget, the models and whoever is watching.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::model::budget::{Account, Budget, Limits};
+use crate::model::notify::Notifier;
+use crate::model::{Model, Models, Role};
+use crate::settings::{self, Amount, Ceilings, DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, Overrides, Settings};
+use crate::skill::Skill;
+use crate::store::{Kind, Store};
+
+const DEFAULT_BUDGET_USD: f64 = 5.0;
+
+/// What the user gave this command.
+#[derive(Clone, Copy, Default)]
+pub struct Allowance {
+    pub usd: Option<f64>,
+    pub calls: Option<u64>,
+    pub time: Option<Duration>,
+    /// How many commands share `usd` and `calls`.
+    pub shards: Option<usize>,
+}
+
+pub struct Progress<'a> {
+    pub skill: &'a str,
+    pub activity: &'a str,
+    pub done: usize,
+    pub total: usize,
+    pub score: Option<f64>,
+    pub usd: f64,
+}
+
+pub trait Watcher {
+    fn note(&self, skill: &str, line: &str);
+    fn progress(&self, progress: Progress);
+}
+
+pub struct Lab {
+    pub home: PathBuf,
+    pub store: Rc<Store>,
+    pub budget: Rc<Budget>,
+    pub watcher: Rc<dyn Watcher>,
+    pub seed: u64,
+    models: Models,
+    overrides: Overrides,
+}
+
+impl Allowance {
+    /// The default ceilings bind only a command that was given no budget of its own.
+    pub fn limits(&self, ceilings: &[Ceilings]) -> Limits {
+        let lowest =
+            |of: fn(&Ceilings) -> Option<Amount>| ceilings.iter().filter_map(of).map(|usd| usd.0).reduce(f64::min);
+        let (daily, monthly) = (lowest(|set| set.daily_usd), lowest(|set| set.monthly_usd));
+        let (usual, shards) = (|usd: f64| self.usd.is_none().then_some(usd), self.shards.unwrap_or(1));
+        Limits {
+            usd: self.usd.unwrap_or(DEFAULT_BUDGET_USD) / shards as f64,
+            calls: self.calls.map(|calls| calls / shards as u64),
+            deadline: self.time.map(|time| tokio::time::Instant::now() + time),
+            daily_usd: daily.or(usual(DEFAULT_DAILY_USD)),
+            monthly_usd: monthly.or(usual(DEFAULT_MONTHLY_USD.max(daily.unwrap_or(0.0)))),
+        }
+    }
+}
+
+impl Lab {
+    /// Where the skills' settings differ, the lowest ceilings hold.
+    pub fn open(
+        skills: &[Skill],
+        overrides: Overrides,
+        allowance: Allowance,
+        seed: u64,
+        watcher: Rc<dyn Watcher>,
+    ) -> Result<Self> {
+        let each: Vec<_> = skills
+            .iter()
+            .map(|skill| Settings::load(&[&skill.dir, &skill.named_dir], &overrides))
+            .collect::<Result<_>>()?;
+        let limits = allowance.limits(&each.iter().map(|settings| settings.limits).collect::<Vec<_>>());
+        let notifier = each
+            .iter()
+            .find(|settings| settings.notify.url_env.is_some())
+            .map(|settings| Notifier::new(&settings.notify));
+        let home = settings::home()?;
+        let store = Rc::new(Store::open(&home)?);
+        let budget = Budget::new(store.clone(), limits, notifier.unwrap_or_default())?;
+        Ok(Self { home, store, budget, watcher, seed, models: Models::default(), overrides })
+    }
+
+    pub fn settings(&self, skill: &Skill) -> Result<Settings> {
+        self.settings_in(&[&skill.dir, &skill.named_dir])
+    }
+
+    pub fn settings_in(&self, folders: &[&Path]) -> Result<Settings> {
+        Settings::load(folders, &self.overrides)
+    }
+
+    pub fn model(&self, name: &str, role: Role, settings: &Settings) -> Result<Rc<Model>> {
+        self.models.connect(name, role, settings, &self.budget)
+    }
+
+    /// The model that writes, for work that cannot do without one.
+    pub fn writer(&self, settings: &Settings) -> Result<Rc<Model>> {
+        let name = settings
+            .proposer_name()?
+            .ok_or_else(|| anyhow::anyhow!("this needs a model that can write; name one with --proposer"))?;
+        self.model(name, Role::Proposer, settings)
+    }
+
+    pub fn start_job(&self, kind: Kind, skill: &Skill) -> Result<Account> {
+        self.budget.open(self.store.start_job(kind, &skill.key())?)
+    }
+}

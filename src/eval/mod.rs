@@ -1,0 +1,17 @@
+//! The one fan-out: versions of a skill and cases go in, graded outputs come out.
+
+mod bench;
+mod code_checks;
+mod command_checks;
+mod judge;
+mod lab;
+mod measure;
+mod rollout;
+mod verdict;
+mod version;
+
+pub use bench::{Batch, Bench, Order};
+pub use lab::{Allowance, Lab, Progress, Watcher};
+pub use measure::{Measurement, Sheet};
+pub use rollout::{Grade, Rollout};
+pub use version::Version;

@@ -1,0 +1,33 @@
+//! An autoresearch engine for agent skills: it races edits to a `SKILL.md`, and keeps only what really helps.
+//!
+//! The product is the `skillrace` command, which [`main`] runs. Two parts serve on their own, since they do no I/O:
+//! [`race`] decides whether to keep an edit, and [`stats`] gives scores and gains their intervals.
+
+#![warn(missing_docs)]
+
+mod cli;
+mod error;
+mod eval;
+mod library;
+mod model;
+mod optimize;
+mod process;
+pub mod race;
+mod report;
+mod settings;
+mod skill;
+pub mod stats;
+mod store;
+mod study;
+mod suite;
+mod text;
+mod workspace;
+
+pub use cli::main;
+
+/// Property tests try the same inputs on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 512, ..Config::default() }
+}

@@ -1,0 +1,322 @@
+//! The wall: each attempt reserves its worst case before it is sent, and settles afterwards.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::civil::Date;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::notify::Notifier;
+use super::{Halt, Role, Usage};
+use crate::store::{Charge, JobId, Nanos, Store, nanos, to_usd};
+use crate::text::usd;
+
+pub const ALERT_SHARE: f64 = 0.8;
+/// Another process may be suspended with money on hold.
+const MOST_WAIT_FOR_OTHERS: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub usd: f64,
+    pub calls: Option<u64>,
+    pub deadline: Option<Instant>,
+    pub daily_usd: Option<f64>,
+    pub monthly_usd: Option<f64>,
+}
+
+/// The limit that a call ran into.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Budget { usd: f64, call_usd: f64 },
+    Ceiling { period: &'static str, usd: f64 },
+    Calls(u64),
+    Time,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Budget { usd: budget, call_usd } => write!(
+                out,
+                "the budget of {} has no room for a call that could cost {}; raise --budget, or lower max_output_tokens in skillrace.toml",
+                usd(budget),
+                usd(call_usd)
+            ),
+            Self::Ceiling { period, usd: ceiling } => write!(
+                out,
+                "the {period} ceiling of {} is reached; raise `{period}_usd` under [limits] in your skillrace.toml, or, if you set none, pass --budget",
+                usd(ceiling)
+            ),
+            Self::Calls(calls) => write!(out, "the limit of {calls} calls is reached; raise --max-calls"),
+            Self::Time => write!(out, "the time is up; raise --max-time"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Used {
+    nanos: Nanos,
+    calls: u64,
+}
+
+/// One command's limits, shared by all its skills.
+pub struct Budget {
+    pub store: Rc<Store>,
+    pub notifier: Notifier,
+    limits: Cell<Limits>,
+    used: Cell<Used>,
+    held: Cell<Nanos>,
+    has_refused: Cell<bool>,
+    settled: Notify,
+    open_accounts: RefCell<Vec<Rc<Cell<Used>>>>,
+}
+
+/// One job's part of the budget.
+pub struct Account {
+    pub job: JobId,
+    pub budget: Rc<Budget>,
+    used: Rc<Cell<Used>>,
+}
+
+/// A reservation. Unless it is settled, all of it stays charged.
+pub(super) struct Hold<'a> {
+    account: &'a Account,
+    role: Role,
+    day: Date,
+    nanos: Nanos,
+}
+
+/// What an account can still count on.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub usd: f64,
+    pub calls: f64,
+    pub seconds: f64,
+}
+
+impl Limits {
+    /// Each ceiling's name, first day and size.
+    pub fn ceilings(&self, today: Date) -> impl Iterator<Item = (&'static str, Date, f64)> + use<> {
+        let ceilings = [("daily", today, self.daily_usd), ("monthly", today.first_of_month(), self.monthly_usd)];
+        ceilings.into_iter().filter_map(|(period, since, usd)| Some((period, since, usd?)))
+    }
+}
+
+pub fn today() -> Date {
+    jiff::ZonedDateTime::now().date()
+}
+
+impl Budget {
+    pub fn new(store: Rc<Store>, limits: Limits, notifier: Notifier) -> Result<Rc<Self>> {
+        store.forget_dead_holds()?;
+        let (used, held, has_refused, open_accounts) = Default::default();
+        Ok(Rc::new(Self {
+            store,
+            notifier,
+            limits: limits.into(),
+            used,
+            held,
+            has_refused,
+            settled: Notify::new(),
+            open_accounts,
+        }))
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits.get()
+    }
+
+    pub fn bound_calls_by_default(&self, most: u64) {
+        self.limits.update(|limits| Limits { calls: limits.calls.or(Some(most)), ..limits });
+    }
+
+    /// Whether a call has run into a limit.
+    pub fn has_refused(&self) -> bool {
+        self.has_refused.get() || self.limits().deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub fn spent_usd(&self) -> f64 {
+        to_usd(self.used.get().nanos - self.held.get())
+    }
+
+    /// What the job spent before, in an interrupted command, counts against this one.
+    pub fn open(self: &Rc<Self>, job: JobId) -> Result<Account> {
+        let account = Account { job, budget: self.clone(), used: Rc::default() };
+        self.store.spend_by_role(job)?.values().for_each(|spend| account.count(nanos(spend.usd), spend.calls as u64));
+        self.open_accounts.borrow_mut().push(account.used.clone());
+        Ok(account)
+    }
+
+    /// The first limit that `amount` would break, and whether it may fit once running calls have settled.
+    fn obstacle(&self, amount: Nanos, today: Date) -> Result<Option<(Limit, bool)>> {
+        let (limits, used) = (self.limits(), self.used.get());
+        if limits.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(Some((Limit::Time, false)));
+        }
+        if let Some(most) = limits.calls.filter(|&most| used.calls >= most) {
+            return Ok(Some((Limit::Calls(most), false)));
+        }
+        let excess = used.nanos + amount - nanos(limits.usd);
+        if amount > 0 && excess > 0 {
+            return Ok(Some((Limit::Budget { usd: limits.usd, call_usd: to_usd(amount) }, excess <= self.held.get())));
+        }
+        for (period, since, usd) in limits.ceilings(today).filter(|_| amount > 0) {
+            let excess = self.store.spent_since(since)? + amount - nanos(usd);
+            if excess > 0 {
+                return Ok(Some((Limit::Ceiling { period, usd }, excess <= self.store.held_by_live_processes()?)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn alert_near_ceilings(&self, today: Date) -> Result<()> {
+        for (period, since, ceiling) in self.limits().ceilings(today) {
+            let (charged, mark) = (self.store.spent_since(since)?, nanos(ALERT_SHARE * ceiling));
+            if charged >= mark
+                && charged - self.store.held_by_live_processes()? >= mark
+                && self.store.raise_alert(&format!("{period} {since} {ceiling}"))?
+            {
+                self.notifier.alert(&format!("80% of the {period} ceiling of {} is spent", usd(ceiling)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Account {
+    pub fn spent_usd(&self) -> f64 {
+        to_usd(self.used.get().nanos)
+    }
+
+    pub fn calls(&self) -> u64 {
+        self.used.get().calls
+    }
+
+    /// Gives what is left of its share to the other accounts.
+    pub fn close(&self) {
+        self.budget.open_accounts.borrow_mut().retain(|used| !Rc::ptr_eq(used, &self.used));
+    }
+
+    /// An equal share of what the open accounts have between them, less what this one has used.
+    pub fn room(&self) -> Result<Room> {
+        let (budget, limits) = (&self.budget, self.budget.limits());
+        let mut left = nanos(limits.usd) - budget.used.get().nanos + budget.held.get();
+        for (_, since, usd) in limits.ceilings(today()) {
+            left = left.min(nanos(usd) - budget.store.spent_since(since)? + budget.store.held_by_live_processes()?);
+        }
+        let open = budget.open_accounts.borrow();
+        let share = |left: f64, of: fn(Used) -> f64| {
+            let together = left + open.iter().map(|used| of(used.get())).sum::<f64>();
+            (together / open.len().max(1) as f64 - of(self.used.get())).min(left).max(0.0)
+        };
+        Ok(Room {
+            usd: share(to_usd(left), |used| to_usd(used.nanos)),
+            calls: share(
+                limits.calls.map_or(f64::INFINITY, |most| most as f64 - budget.used.get().calls as f64),
+                |used| used.calls as f64,
+            ),
+            seconds: limits.deadline.map_or(f64::INFINITY, |deadline| (deadline - Instant::now()).as_secs_f64()),
+        })
+    }
+
+    pub(super) async fn reserve(&self, role: Role, worst_usd: f64) -> Result<Hold<'_>, Halt> {
+        let (budget, amount, since) = (&self.budget, nanos(worst_usd), Instant::now());
+        loop {
+            let day = today();
+            let obstacle = budget.store.atomically(|| {
+                let (obstacle, charge) = (
+                    budget.obstacle(amount, day)?,
+                    Charge { nanos: amount, held: amount, calls: 1, ..Charge::default() },
+                );
+                obstacle.map_or_else(|| budget.store.charge(self.job, role.name(), day, charge), |_| Ok(()))?;
+                Ok(obstacle)
+            })?;
+            match obstacle {
+                None => {
+                    self.count(amount, 1);
+                    budget.held.update(|held| held + amount);
+                    return Ok(Hold { account: self, role, day, nanos: amount });
+                }
+                Some((_, true)) if budget.held.get() > 0 || since.elapsed() < MOST_WAIT_FOR_OTHERS => {
+                    tokio::time::timeout(Duration::from_millis(100), budget.settled.notified()).await.ok();
+                }
+                Some((limit, _)) => {
+                    budget.has_refused.set(true);
+                    return Err(Halt::Limit(limit));
+                }
+            }
+        }
+    }
+
+    fn count(&self, nanos: Nanos, calls: u64) {
+        for used in [&*self.used, &self.budget.used] {
+            used.update(|used| Used { nanos: used.nanos.saturating_add(nanos), calls: used.calls + calls });
+        }
+    }
+}
+
+impl Hold<'_> {
+    pub fn usd(&self) -> f64 {
+        to_usd(self.nanos)
+    }
+
+    pub fn settle(self, usd: f64, usage: Usage) -> Result<()> {
+        let (account, change) = (self.account, nanos(usd) - self.nanos);
+        let charge = Charge {
+            nanos: change,
+            held: -self.nanos,
+            calls: 0,
+            input_tokens: usage.input,
+            output_tokens: usage.output,
+        };
+        account.budget.store.charge(account.job, self.role.name(), self.day, charge)?;
+        account.count(change, 0);
+        if usd > 0.0 { account.budget.alert_near_ceilings(self.day) } else { Ok(()) }
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.account.budget.held.update(|held| held - self.nanos);
+        self.account.budget.settled.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::SmallRng};
+
+    use super::*;
+    use crate::store::Kind;
+
+    #[tokio::test]
+    async fn no_mix_of_calls_passes_the_budget_and_the_ledger_agrees() {
+        for seed in 0..40 {
+            let (home, mut rng) = (tempfile::tempdir().unwrap(), SmallRng::seed_from_u64(seed));
+            let (store, limit) = (Rc::new(Store::open(home.path()).unwrap()), rng.random_range(0.2..2.0));
+            let budget =
+                Budget::new(store.clone(), Limits { usd: limit, ..Limits::default() }, Notifier::default()).unwrap();
+            let accounts = ["a", "b"].map(|skill| budget.open(store.start_job(Kind::Eval, skill).unwrap()).unwrap());
+            let (charged, accounts) = (&Cell::new(0.0), &accounts);
+            let calls = (0..200).map(|call: usize| {
+                let (worst, share, turns) =
+                    (rng.random_range(0.02..0.1), rng.random_range(0.3..1.2_f64).min(1.0), rng.random_range(0..9));
+                async move {
+                    let Ok(hold) = accounts[call % 2].reserve(Role::Model, worst).await else { return };
+                    charged.update(|sum| sum + worst * share);
+                    for _ in 0..turns {
+                        tokio::task::yield_now().await;
+                    }
+                    hold.settle(worst * share, Usage::default()).unwrap();
+                }
+            });
+            futures_util::future::join_all(calls).await;
+            assert!(charged.get() <= limit && charged.get() > limit - 0.1, "seed {seed}: {} of {limit}", charged.get());
+            assert!((to_usd(store.spent_since(today()).unwrap()) - charged.get()).abs() < 1e-6);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What tokens cost. `scripts/update_prices.py` writes the bundled table.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Request, Usage};
+use crate::settings::PriceEntry;
+
+/// Tokens that a provider adds around the messages.
+const WRAPPING_TOKENS: usize = 512;
+/// Above what any main provider counts for one picture.
+const IMAGE_TOKENS: usize = 50_000;
+
+/// USD per million tokens, for prompts of `from` tokens or more.
+#[derive(Clone, Copy, Default)]
+struct Tier {
+    from: u64,
+    input: f64,
+    output: f64,
+    cached: f64,
+    cache_write: f64,
+}
+
+/// The default costs nothing.
+#[derive(Clone, Default)]
+pub struct Price(Vec<Tier>);
+
+impl From<PriceEntry> for Price {
+    fn from(entry: PriceEntry) -> Self {
+        let or_input = |price: Option<_>| price.unwrap_or(entry.input).0;
+        let (cached, cache_write) = (or_input(entry.cached_input), or_input(entry.cache_write));
+        Self(vec![Tier { from: 0, input: entry.input.0, output: entry.output.0, cached, cache_write }])
+    }
+}
+
+impl Price {
+    /// A dated snapshot that is not listed costs what its model does.
+    pub fn bundled(provider: &str, model: &str) -> Option<Self> {
+        static DATE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$").expect("a valid pattern"));
+        let model = model.to_lowercase();
+        Self::listed(provider, &model).or_else(|| Self::listed(provider, &DATE.replace(&model, "")))
+    }
+
+    fn listed(provider: &str, model: &str) -> Option<Self> {
+        let tier = |line: &str| {
+            let mut cells = line.strip_prefix(provider)?.strip_prefix('\t')?.split('\t');
+            cells.next()?.split(' ').find(|name| *name == model)?;
+            let mut number = || cells.next()?.parse::<f64>().ok();
+            Some(Tier {
+                from: number()? as u64,
+                input: number()?,
+                output: number()?,
+                cached: number()?,
+                cache_write: number()?,
+            })
+        };
+        let tiers: Vec<Tier> = include_str!("prices.tsv").lines().filter_map(tier).collect();
+        (!tiers.is_empty()).then_some(Self(tiers))
+    }
+
+    fn tier(&self, input_tokens: u64) -> Tier {
+        self.0.iter().rfind(|tier| tier.from <= input_tokens).copied().unwrap_or_default()
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.0.iter().all(|tier| tier.input + tier.output == 0.0)
+    }
+
+    pub fn has_cheap_cache(&self) -> bool {
+        self.tier(0).cached < self.tier(0).input
+    }
+
+    pub fn charges_cache_writes(&self) -> bool {
+        self.tier(0).cache_write > self.tier(0).input
+    }
+
+    pub fn of(&self, usage: &Usage) -> f64 {
+        let tier = self.tier(usage.input);
+        let plain = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
+        let parts = [
+            (plain, tier.input),
+            (usage.cached, tier.cached),
+            (usage.cache_written, tier.cache_write),
+            (usage.output, tier.output),
+        ];
+        usage.reported_usd.unwrap_or(parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6)
+    }
+
+    /// No tokenizer makes more than one token of a byte.
+    pub fn worst_case(&self, request: &Request, max_tokens: u32) -> f64 {
+        let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len());
+        let input = (request.system.len()
+            + request.prompt.len()
+            + schema
+            + WRAPPING_TOKENS
+            + request.images.len() * IMAGE_TOKENS) as u64;
+        let tier = self.tier(input);
+        (input as f64 * tier.input.max(tier.cache_write).max(tier.cached) + f64::from(max_tokens) * tier.output) / 1e6
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cached_tokens_and_long_prompts_have_their_own_prices() {
+        let tier = |from, input| Tier { from, input, output: 10.0, cached: input / 10.0, cache_write: input * 1.25 };
+        let price = Price(vec![tier(0, 2.0), tier(2000, 4.0)]);
+        let usage = Usage { input: 1000, cached: 500, cache_written: 400, output: 100, reported_usd: None };
+        assert!((price.of(&usage) - (200.0 + 100.0 + 1000.0 + 1000.0) / 1e6).abs() < 1e-12);
+        assert!((price.of(&Usage { input: 3000, ..Usage::default() }) - 0.012).abs() < 1e-12);
+        assert_eq!(price.of(&Usage { reported_usd: Some(0.5), ..usage }), 0.5);
+    }
+
+    #[test]
+    fn a_dated_name_is_found_but_a_mere_prefix_is_not() {
+        assert!(Price::bundled("anthropic", "claude-haiku-4-5-20251001").is_some_and(|price| !price.is_free()));
+        assert!(Price::bundled("openai", "gpt-5-mini-ultra").is_none());
+    }
+}

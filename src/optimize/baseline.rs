@@ -1,0 +1,119 @@
+//! Iteration 0: price a few rollouts, size the run to its limits, and score the skill as it is.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::record::{Iteration, Status, Stop};
+use super::rolling::{Stage, is_taught};
+use super::search::Search;
+use crate::error::NoResult;
+use crate::eval::{Rollout, Sheet, Version};
+use crate::model::Halt;
+use crate::race::{Plan, Rule};
+use crate::stats;
+use crate::text::{self, usd};
+
+const PILOT_ROLLOUTS: usize = 3;
+/// More than any plan uses of either side.
+const MOST_CANDIDATE_CASES: usize = 1200;
+/// With no limit in sight, a run is planned as if it could afford this much.
+const AMPLE_ROLLOUTS: f64 = 400.0;
+const AMPLE_FOR_AN_ITERATION: f64 = 40.0;
+
+impl Search<'_> {
+    pub async fn score_baseline(&mut self) -> Result<()> {
+        if !self.iterations.is_empty() {
+            return Ok(());
+        }
+        let scored = self.score_and_record().await;
+        if scored.is_err() {
+            self.account.close();
+        }
+        scored
+    }
+
+    async fn score_and_record(&mut self) -> Result<()> {
+        let (mut train, mut sealed) = (std::mem::take(&mut self.run.train), std::mem::take(&mut self.run.sealed));
+        for side in [&mut train, &mut sealed] {
+            side.truncate(MOST_CANDIDATE_CASES);
+            side.retain(|&case| !is_taught(&self.bench.suite.cases[case], &self.text));
+        }
+        ensure!(
+            !train.is_empty(),
+            "every training case of {} stands in the skill with its answer; add other cases",
+            self.bench.suite.path.display()
+        );
+        (self.run.train, self.run.sealed) = (train, sealed);
+
+        let version = Version::of("first", &self.bench.skill, &self.text);
+        let pilot = self
+            .roll_baseline(&version, self.run.train.len().min(PILOT_ROLLOUTS.max(self.bounds.round.min(8))))
+            .await?;
+        self.costs.pilot_usd = pilot.iter().map(|rollout| rollout.usd).sum::<f64>() / pilot.len() as f64;
+        let plan = self.plan(pilot.len())?;
+        self.run.train.truncate(plan.pool);
+        // The pilot's replies are stored, so it is not paid for again.
+        let rollouts = self.roll_baseline(&version, plan.baseline).await?;
+        let mut sheet = Sheet::new("first", &self.bench.suite);
+        rollouts.iter().for_each(|rollout| sheet.add(rollout));
+        sheet.doubt().map_or(Ok(()), |doubt| Err(NoResult(doubt)))?;
+
+        self.run.plan = Some(plan);
+        self.claim_branch_and_files()?;
+        let (tally, outputs, store) = (stats::total(&sheet.grid), sheet.outputs, self.lab.store.clone());
+        let hypothesis = "the skill as it was".into();
+        let first = Iteration {
+            status: Some(Status::Baseline),
+            hypothesis,
+            commit: self.commit.clone(),
+            tally,
+            outputs,
+            ..Iteration::default()
+        };
+        store.atomically(|| {
+            self.store_rollouts(rollouts)?;
+            self.save_run()?;
+            store.save_iteration(self.account.job, 0, &first)
+        })?;
+        self.replay()?;
+        self.record(first)?;
+        self.preflight(&sheet)?.iter().for_each(|line| self.note(line));
+        Ok(())
+    }
+
+    async fn roll_baseline(&mut self, version: &Version, count: usize) -> Result<Vec<Rollout>> {
+        let places: Vec<usize> = (0..self.run.train.len()).cycle().take(count).collect();
+        match self.roll(Stage::Baseline, 0, self.orders(Stage::Baseline, 0, version, &places)).await? {
+            (rollouts, None) => Ok(rollouts),
+            (_, Some(limit)) => Err(anyhow::Error::from(Halt::Limit(limit)).context("there is no baseline yet")),
+        }
+    }
+
+    fn plan(&self, pilot: usize) -> Result<Plan> {
+        let (left, limit) = self.rollouts_left(false, Duration::ZERO)?;
+        let (rollouts, train, each) = (left + pilot as f64, self.run.train.len(), self.rollout_usd());
+        if limit == Stop::Budget && each > 0.0 && self.bounds.max_iterations > 0 {
+            let fewest = Plan::fewest_rollouts(train, self.bounds.round, self.proposal_usd() / each);
+            let skills =
+                (self.lab.budget.limits().usd / (self.account.room()?.usd + self.account.spent_usd())).max(1.0);
+            let needed = ((fewest * each + self.headroom_usd()) * skills * 100.0).ceil() / 100.0 + 0.01;
+            let lack = || {
+                format!(
+                    "a rollout costs about {}, so the money left buys {}. A baseline, five races and the final test need {fewest:.0}: pass --budget {needed:.2} or more, or use a cheaper model",
+                    usd(each),
+                    text::plural(rollouts as usize, "rollout")
+                )
+            };
+            ensure!(rollouts >= fewest, NoResult(lack()));
+        }
+        let ample = AMPLE_ROLLOUTS + AMPLE_FOR_AN_ITERATION * self.bounds.max_iterations as f64;
+        let test = if self.run.sealed.is_empty() { train } else { self.run.sealed.len() };
+        let plan = Plan::new(rollouts.min(ample), train, test, self.bench.settings.repeats_differ());
+        Ok(if self.options.rule == Rule::Classic {
+            Plan { pool: train.min(self.bounds.round), baseline: self.bounds.round, ..plan }
+        } else {
+            plan
+        })
+    }
+}

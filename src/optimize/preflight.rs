@@ -1,0 +1,60 @@
+//! What this suite and budget can show, said before the first edit.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::search::Search;
+use crate::eval::Sheet;
+use crate::skill::Document;
+use crate::stats;
+use crate::text::{self, plural, usd};
+
+/// About two sentences.
+const LITTLE_ROOM: usize = 200;
+const USUAL_RACE_ROLLOUTS: f64 = 20.0;
+
+impl Search<'_> {
+    pub fn preflight(&self, baseline: &Sheet) -> Result<Vec<String>> {
+        let (mut lines, test) = (Vec::new(), self.run.plan.map(|plan| plan.final_test).unwrap_or_default());
+        let (cases, score) =
+            (plural(self.bench.suite.cases.len(), "case"), stats::total(&baseline.grid).pct().unwrap_or(0.0));
+        let provable = stats::detectable_gain(&baseline.grid, test.cases, test.rollouts / test.cases.max(1));
+        if self.run.sealed.is_empty() {
+            lines.push(format!(
+                "{cases}: too few to seal any, so no gain can be proven. Add some: {}",
+                super::story::command_to_add_cases(&self.bench.skill.dir)
+            ));
+        } else {
+            lines.push(format!(
+                "{cases}, {} of them in the sealed test: gains under about {provable:.0} points cannot be proven",
+                test.cases
+            ));
+        }
+        if !self.options.prune && (score >= self.bounds.target || score > 100.0 - provable && score >= 80.0) {
+            lines.push(format!("the suite is saturated: at {score:.0}% there is little left to gain; add harder cases, or shorten the skill with --prune"));
+        }
+        let iteration = self.proposal_usd() + USUAL_RACE_ROLLOUTS * self.rollout_usd();
+        let (wanted, room) = (
+            self.bounds.max_iterations as f64 * iteration + 2.0 * test.rollouts as f64 * self.rollout_usd(),
+            self.account.room()?.usd,
+        );
+        let left = self.rollouts_left(false, Duration::ZERO)?.0 - 2.0 * test.rollouts as f64;
+        let iterations =
+            (left / (USUAL_RACE_ROLLOUTS + self.pace()?.proposal)).clamp(1.0, self.bounds.max_iterations.max(1) as f64);
+        let cost = usd(self.account.spent_usd() + wanted.min(room));
+        lines.push(format!(
+            "expected cost: about {cost} for {}, at {} a rollout",
+            plural(iterations as usize, "iteration"),
+            usd(self.rollout_usd())
+        ));
+        let spare = self.most_chars().saturating_sub(Document::split(&self.text).body.chars().count());
+        if spare < LITTLE_ROOM && !self.options.prune {
+            lines.push(format!(
+                "the growth limit leaves room for only {}; --max-growth raises it",
+                text::plural(spare, "character")
+            ));
+        }
+        Ok(lines)
+    }
+}

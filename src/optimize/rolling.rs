@@ -1,0 +1,234 @@
+//! A search's rollouts: run a round at a time, stored, and read back into the same evidence after a crash.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::memory::Memory;
+use super::record::Iteration;
+use super::search::Search;
+use crate::eval::{Batch, Order, Rollout, Version};
+use crate::model::Halt;
+use crate::model::budget::Limit;
+use crate::race::{Evidence, Rule, Sample, Trial};
+use crate::stats::Tally;
+use crate::suite::Case;
+use crate::text;
+
+/// The estimate leans toward the middle, so a score a little under the target is worth a look.
+const NEAR_TARGET: f64 = 1.0;
+const OWN_CHECKS: &str = "each case's own checks";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Baseline,
+    Race,
+    Confirm,
+    Final,
+}
+
+impl Stage {
+    pub fn name(self) -> &'static str {
+        ["baseline", "race", "confirm", "final"][self as usize]
+    }
+}
+
+/// What stays in memory of a rollout on a training case.
+pub struct Rolled {
+    stage: String,
+    iteration: usize,
+    sample: Sample,
+    pub usd: f64,
+    pub error: Option<String>,
+}
+
+/// A case whose input and answer stand in the skill shows nothing about it.
+pub fn is_taught(case: &Case, skill: &str) -> bool {
+    let holds = |text: &str| text.lines().all(|line| skill.contains(line));
+    case.expected().is_some_and(|expected| holds(&case.input) && holds(expected))
+}
+
+impl Search<'_> {
+    /// The checks as the race knows them: those of single cases count as one.
+    pub fn check_names(&self) -> Vec<String> {
+        let has_own = self.run.train.iter().any(|&case| !self.bench.suite.cases[case].checks.is_empty());
+        self.bench
+            .suite
+            .checks
+            .iter()
+            .map(|check| check.name.clone())
+            .chain(has_own.then(|| OWN_CHECKS.into()))
+            .collect()
+    }
+
+    /// Runs the orders, and returns what was graded before any limit, in a fixed order. Nothing is stored yet.
+    pub async fn roll<'v>(
+        &mut self,
+        stage: Stage,
+        iteration: usize,
+        orders: Vec<Order<'v>>,
+    ) -> Result<(Vec<Rollout>, Option<Limit>), Halt> {
+        let (mut rollouts, batch, started) =
+            (Vec::new(), Batch { stage: stage.name(), iteration, is_resumable: true }, Instant::now());
+        let (total, calls) = (orders.len(), self.account.calls());
+        let take = |rollout| {
+            rollouts.push(rollout);
+            if matches!(stage, Stage::Baseline | Stage::Final) {
+                let (skill, usd) = (&self.bench.skill.name, self.account.spent_usd());
+                self.lab.watcher.progress(crate::eval::Progress {
+                    skill,
+                    activity: stage.name(),
+                    done: rollouts.len(),
+                    total,
+                    score: None,
+                    usd,
+                });
+            }
+            Ok(())
+        };
+        let limit = match self.bench.fan_out(&self.account, batch, orders.into_iter(), take).await {
+            Ok(()) => None,
+            Err(Halt::Limit(limit)) => Some(limit),
+            Err(halt) => return Err(halt),
+        };
+        self.costs.time(self.account.calls() - calls, started.elapsed());
+        rollouts.sort_by(|a, b| (a.repeat, a.case, &a.version).cmp(&(b.repeat, b.case, &b.version)));
+        Ok((rollouts, limit))
+    }
+
+    /// Orders for training cases, given by their place in the pool. A case that comes again is its next repeat.
+    pub fn orders<'v>(&self, stage: Stage, iteration: usize, version: &'v Version, places: &[usize]) -> Vec<Order<'v>> {
+        let mut repeats = vec![0; self.run.train.len()];
+        self.samples(stage, iteration).iter().for_each(|sample| repeats[sample.case] += 1);
+        let order = |&place: &usize| {
+            repeats[place] += 1;
+            Order { version, case: self.run.train[place], repeat: repeats[place] - 1, given: None }
+        };
+        places.iter().map(order).collect()
+    }
+
+    pub async fn roll_round(
+        &mut self,
+        stage: Stage,
+        iteration: usize,
+        version: &Version,
+        places: &[usize],
+    ) -> Result<(Vec<Sample>, Option<Limit>), Halt> {
+        let (rollouts, limit) = self.roll(stage, iteration, self.orders(stage, iteration, version, places)).await?;
+        Ok((self.store_rollouts(rollouts)?, limit))
+    }
+
+    /// All or none, so that a resumed race sees whole rounds and asks for the same cases next.
+    pub fn store_rollouts(&mut self, rollouts: Vec<Rollout>) -> Result<Vec<Sample>> {
+        let store = |rollout: Rollout| {
+            let mut rolled = self.rolled_from(0, &rollout);
+            let id = self.bench.record(&self.account, rollout)?;
+            rolled.iter_mut().for_each(|rolled| rolled.sample.id = id);
+            Ok(rolled)
+        };
+        let rolled: Vec<Option<Rolled>> = self.lab.store.atomically(|| rollouts.into_iter().map(store).collect())?;
+        let samples = rolled.iter().flatten().map(|rolled| rolled.sample.clone()).collect();
+        self.rolled.extend(rolled.into_iter().flatten());
+        Ok(samples)
+    }
+
+    fn rolled_from(&self, id: i64, rollout: &Rollout) -> Option<Rolled> {
+        let sample = Sample {
+            id,
+            case: self.run.train.iter().position(|&case| case == rollout.case)?,
+            results: rollout.results(),
+        };
+        let error = rollout.first_error().map(|error| text::one_line(error, 300));
+        Some(Rolled { stage: rollout.stage.clone(), iteration: rollout.iteration, sample, usd: rollout.usd, error })
+    }
+
+    pub fn load_rollouts(&mut self) -> Result<()> {
+        let mut rolled = Vec::new();
+        self.lab.store.each_rollout(self.account.job, |id, rollout: Rollout| {
+            rolled.extend(self.rolled_from(id, &rollout));
+            Ok(())
+        })?;
+        self.rolled = rolled;
+        Ok(())
+    }
+
+    fn samples(&self, stage: Stage, iteration: usize) -> Vec<Sample> {
+        let found = self.rolled.iter().filter(|rolled| rolled.iteration == iteration && rolled.stage == stage.name());
+        found.map(|rolled| rolled.sample.clone()).collect()
+    }
+
+    /// Builds the evidence from the stored rollouts, in the order in which the search counted them.
+    pub fn replay(&mut self) -> Result<()> {
+        let (suite, shared) = (&self.bench.suite, self.bench.suite.checks.len());
+        let layout = self
+            .run
+            .train
+            .iter()
+            .map(|&case| (0..shared).chain(suite.cases[case].checks.iter().map(|_| shared)).collect());
+        self.evidence = Evidence::new(layout.collect());
+        self.memory = Memory::load(self)?;
+        self.evidence.observe(&self.samples(Stage::Baseline, 0));
+        for iteration in self.iterations.clone().iter().skip(1).filter(|iteration| iteration.status.is_some()) {
+            if iteration.change.is_some() {
+                let trial = self.trial_of(iteration);
+                self.conclude(iteration, trial);
+            }
+            let confirming = self.samples(Stage::Confirm, iteration.number);
+            if !confirming.is_empty() {
+                self.evidence.observe(&confirming);
+            }
+        }
+        Ok(())
+    }
+
+    /// The iteration's trial, with whatever has been run of it.
+    pub fn trial_of(&mut self, iteration: &Iteration) -> Trial {
+        iteration.examples.iter().for_each(|&place| self.evidence.set_retired(place, true));
+        let mut trial = Trial::new(&self.evidence, self.options.rule, iteration.aim.clone());
+        trial.observe(&self.evidence, &self.samples(Stage::Race, iteration.number));
+        trial
+    }
+
+    pub fn conclude(&mut self, iteration: &Iteration, trial: Trial) {
+        iteration.examples.iter().for_each(|&place| self.evidence.set_retired(place, iteration.is_kept()));
+        if trial.tally().total > 0 {
+            self.evidence.conclude(trial, iteration.is_kept());
+        }
+    }
+
+    /// A race's own score was picked for being high, so a kept edit is believed only after a fresh pass.
+    pub async fn has_reached_target(&mut self) -> Result<bool, Halt> {
+        let (target, last) = (self.bounds.target, &self.iterations[self.iterations.len() - 1]);
+        let (number, own) = (last.number, self.evidence.own_tally().pct().unwrap_or(0.0));
+        if number == 0 || self.options.rule == Rule::Classic {
+            return Ok(own >= target);
+        }
+        let places: Vec<usize> = self.evidence.cases().collect();
+        let tally = |samples: &[Sample]| samples.iter().flat_map(|sample| sample.results.clone()).collect::<Tally>();
+        let mut samples = self.samples(Stage::Confirm, number);
+        let (counted, is_near) = (samples.len(), own >= target || self.evidence.estimate() >= target - NEAR_TARGET);
+        if counted == 0
+            && (!last.is_kept() || !is_near || self.lack_for(places.len(), false, Default::default())?.is_some())
+        {
+            return Ok(false);
+        }
+        let checks: usize = places
+            .iter()
+            .map(|&place| self.bench.suite.checks_of(&self.bench.suite.cases[self.run.train[place]]).count())
+            .sum();
+        let can_still =
+            |tally: Tally| 100.0 * (checks - (tally.total - tally.passed).min(checks)) as f64 / checks as f64 >= target;
+        let version = Version::of("current", &self.bench.skill, &self.text);
+        while samples.len() < places.len() && can_still(tally(&samples)) {
+            self.show_progress("checking the target");
+            let round = &places[samples.len()..places.len().min(samples.len() + 2 * self.bounds.round)];
+            let (round, limit) = self.roll_round(Stage::Confirm, number, &version, round).await?;
+            samples.extend(round);
+            limit.map_or(Ok(()), |limit| Err(Halt::Limit(limit)))?;
+        }
+        if samples.len() > counted {
+            self.evidence.observe(&samples[counted..]);
+        }
+        Ok(samples.len() == places.len() && tally(&samples).is_trustworthy() && tally(&samples).pct() >= Some(target))
+    }
+}

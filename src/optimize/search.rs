@@ -1,0 +1,293 @@
+//! One skill's search. Each step is stored before the branch or the TSV shows it, so any of them can be the last.
+
+use std::ops::Deref;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::Story;
+use super::memory::Memory;
+use super::pacing::Costs;
+use super::record::{Iteration, Run, Status, Stop, Stored};
+use super::rolling::{Rolled, Stage};
+use super::sources::Candidate;
+use super::start::Setup;
+use crate::eval::{Progress, Version};
+use crate::model::Halt;
+use crate::model::budget::Account;
+use crate::race::{Decision, Evidence, Rule, Trial};
+use crate::skill::Document;
+use crate::text;
+
+const CRASHES_TO_STALL: usize = 5;
+/// A promising edit with too many errors gets this many outputs to show that they were bad luck.
+const MOST_OUTPUTS_WITH_ERRORS: usize = 30;
+
+pub struct Search<'a> {
+    setup: Setup<'a>,
+    pub account: Account,
+    pub run: Run,
+    pub iterations: Vec<Iteration>,
+    pub rolled: Vec<Rolled>,
+    pub evidence: Evidence,
+    pub memory: Memory,
+    pub costs: Costs,
+    /// The skill after the edits kept so far.
+    pub text: String,
+    pub commit: Option<String>,
+}
+
+impl<'a> Deref for Search<'a> {
+    type Target = Setup<'a>;
+
+    fn deref(&self) -> &Setup<'a> {
+        &self.setup
+    }
+}
+
+impl<'a> Search<'a> {
+    pub fn restore(setup: Setup<'a>, Stored { job, run, iterations }: Stored) -> Result<Self> {
+        let ((text, commit), account) = (run.tip(&iterations), setup.lab.budget.open(job.id)?);
+        let (rolled, evidence, memory, costs) =
+            (Vec::new(), Evidence::new(Vec::new()), Memory::default(), Costs::default());
+        let mut search = Self { setup, account, run, iterations, rolled, evidence, memory, costs, text, commit };
+        if search.run.outcome.is_some() {
+            search.account.close();
+        } else if !search.iterations.is_empty() {
+            search.load_rollouts()?;
+            search.replay()?;
+            search.align_with_store()?;
+        }
+        Ok(search)
+    }
+
+    pub async fn run_to_the_end(&mut self) -> Result<Story> {
+        if self.run.stop.is_none() {
+            let stop = match self.iterate().await {
+                Ok(stop) => stop,
+                Err(Halt::Limit(limit)) => limit.into(),
+                Err(halt) => return Err(halt.into()),
+            };
+            self.end_search(stop)?;
+        }
+        self.run_final_test().await
+    }
+
+    async fn iterate(&mut self) -> Result<Stop, Halt> {
+        let mut last_start: Option<Instant> = None;
+        loop {
+            if self.undecided().is_none() {
+                let pause =
+                    last_start.map(|start| self.options.interval.saturating_sub(start.elapsed())).unwrap_or_default();
+                if let Some(stop) = self.reason_to_stop(pause).await? {
+                    return Ok(stop);
+                }
+                tokio::task::yield_now().await;
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
+                last_start = Some(Instant::now());
+                let failures = self.evidence.failures_to_show();
+                let Some(candidate) = self.next_candidate(failures).await? else {
+                    self.note("there are no more edits to try");
+                    return Ok(Stop::Stalled);
+                };
+                self.commit_candidate(candidate)?;
+            }
+            self.race().await?;
+        }
+    }
+
+    async fn reason_to_stop(&mut self, pause: std::time::Duration) -> Result<Option<Stop>, Halt> {
+        let tried = || self.iterations[1..].iter().rev();
+        let crashes = tried()
+            .take_while(|tried| tried.status == Some(Status::Crash))
+            .filter(|tried| tried.source != "idea")
+            .count();
+        let is_out_of_patience = self
+            .options
+            .patience
+            .is_some_and(|patience| tried().take_while(|tried| !tried.is_kept()).count() >= patience);
+        Ok(if !self.options.prune && self.has_reached_target().await? {
+            Some(Stop::Target)
+        } else if self.iterations.len() > self.bounds.max_iterations {
+            Some(Stop::Iterations)
+        } else if crashes >= CRASHES_TO_STALL || is_out_of_patience {
+            Some(Stop::Stalled)
+        } else {
+            self.lack_for(self.bounds.round, true, pause)?
+        })
+    }
+
+    pub fn undecided(&self) -> Option<&Iteration> {
+        self.iterations.last().filter(|iteration| iteration.status.is_none())
+    }
+
+    /// An edit that the guards refused gets its row at once. Any other is committed, to be raced.
+    pub fn commit_candidate(&mut self, candidate: Candidate) -> Result<()> {
+        let Candidate { source, hypothesis, key, aim, examples, proposal_usd, .. } = candidate;
+        let (number, hypothesis, base) =
+            (self.iterations.len(), text::one_line(&hypothesis, 400), text::hash([&self.text]));
+        let mut iteration = Iteration {
+            number,
+            source: source.into(),
+            hypothesis,
+            key,
+            base,
+            aim,
+            examples,
+            proposal_usd,
+            ..Iteration::default()
+        };
+        match candidate.change {
+            Ok(change) => {
+                let edited = change.applied_to(&self.text);
+                let message = format!(
+                    "autoresearch({}): iter {number} — {}",
+                    text::one_line(&self.bench.skill.name, 200),
+                    iteration.hypothesis
+                );
+                iteration.commit = Some(self.workspace.commit(self.commit.as_deref(), &edited, &message)?);
+                (iteration.diff, iteration.change) = (text::diff(&self.text, &edited), Some(change));
+                self.lab.store.save_iteration(self.account.job, number, &iteration)?;
+                iteration.commit.iter().try_for_each(|commit| self.workspace.move_to(commit))?;
+                self.iterations.push(iteration);
+                Ok(())
+            }
+            Err(reason) => self.record(Iteration { status: Some(Status::Crash), reason, ..iteration }),
+        }
+    }
+
+    /// Races the undecided edit, if there is one, then keeps it or resets the branch.
+    pub async fn race(&mut self) -> Result<(), Halt> {
+        let Some(mut iteration) = self.undecided().cloned() else { return Ok(()) };
+        let edited = iteration.change.as_ref().map_or_else(String::new, |change| change.applied_to(&self.text));
+        let (version, mut limit) = (Version::of("candidate", &self.bench.skill, &edited), None);
+        let mut trial = self.trial_of(&iteration);
+        let decision = loop {
+            let (tally, outputs) = (trial.tally(), trial.samples().len());
+            let decision = trial.decide(&self.evidence, self.pace()?).filter(|_| outputs > 0);
+            let needs_more = decision == Some(Decision::Keep)
+                && !tally.is_trustworthy()
+                && outputs < MOST_OUTPUTS_WITH_ERRORS
+                && self.options.rule == Rule::Race;
+            if let Some(decision) =
+                decision.filter(|_| !needs_more).or((outputs > 0 && tally.total == 0).then_some(Decision::Drop))
+            {
+                break decision;
+            }
+            let round = trial.next_round(&self.evidence, self.bounds.round, self.bench.settings.repeats_differ());
+            if round.is_empty()
+                || limit.is_some()
+                || outputs > 0 && self.lack_for(round.len(), false, Default::default())?.is_some()
+            {
+                break trial.decide_now(&self.evidence);
+            }
+            self.show_progress("racing");
+            let samples;
+            (samples, limit) = self.roll_round(Stage::Race, iteration.number, &version, &round).await?;
+            trial.observe(&self.evidence, &samples);
+        };
+        self.weigh(&mut iteration, &trial, decision);
+        self.conclude(&iteration, trial);
+        if iteration.is_kept() {
+            (self.text, self.commit) = (edited, iteration.commit.clone());
+        }
+        self.record(iteration)?;
+        limit.map_or(Ok(()), |limit| Err(Halt::Limit(limit)))
+    }
+
+    /// Writes what the race showed into the iteration.
+    fn weigh(&self, iteration: &mut Iteration, trial: &Trial, decision: Decision) {
+        let (tally, outlook, outputs) = (trial.tally(), trial.outlook(), trial.samples().len());
+        let error = || self.rolled.iter().rev().find_map(|rolled| rolled.error.clone()).unwrap_or_default();
+        let (status, reason) = match decision {
+            _ if outputs == 0 => (Status::Crash, "the run's limit was reached before it could be tested".into()),
+            Decision::Drop if tally.total == 0 => (Status::Crash, format!("every check gave an error: {}", error())),
+            Decision::Keep if !tally.is_trustworthy() => {
+                (Status::Crash, format!("{} checks gave an error, too many to keep it: {}", tally.errors, error()))
+            }
+            Decision::Keep if self.options.rule == Rule::Classic => {
+                (Status::Keep, "above the best score so far".into())
+            }
+            Decision::Drop if self.options.rule == Rule::Classic => {
+                (Status::Discard, "not above the best score so far".into())
+            }
+            Decision::Keep if iteration.aim.is_deletion => (
+                Status::Keep,
+                format!(
+                    "{} tokens shorter, with a {:.0}% chance of a loss",
+                    -iteration.aim.tokens,
+                    100.0 * outlook.loss_odds
+                ),
+            ),
+            Decision::Keep => (
+                Status::Keep,
+                format!("a {:.0}% chance of a gain, of about {:.1} points", 100.0 * outlook.gain_odds, outlook.mean),
+            ),
+            Decision::Drop if outlook.loss_odds > 0.5 => {
+                (Status::Discard, format!("a {:.0}% chance of a loss", 100.0 * outlook.loss_odds))
+            }
+            Decision::Drop if iteration.aim.is_deletion => (Status::Discard, "not shown to be harmless".into()),
+            Decision::Drop if outlook.gain_odds > 0.5 => {
+                (Status::Discard, "too small a gain for its risk and its tokens".into())
+            }
+            Decision::Drop => (Status::Discard, "no sign of a gain".into()),
+        };
+        (iteration.status, iteration.reason, iteration.tally, iteration.outlook, iteration.outputs) =
+            (Some(status), reason, tally, outlook, outputs);
+        iteration.current_pct =
+            (outputs > 0).then(|| self.evidence.estimate_on(trial.samples().iter().map(|sample| sample.case)));
+        iteration.moved = self
+            .check_names()
+            .into_iter()
+            .zip(trial.gain_by_check())
+            .filter(|moved| moved.1.abs() >= 0.5 && tally.total > 0)
+            .collect();
+    }
+
+    /// Stores a decided iteration, then brings the branch and the TSV into line.
+    pub fn record(&mut self, mut iteration: Iteration) -> Result<()> {
+        self.iterations.truncate(iteration.number);
+        iteration.estimate = self.evidence.estimate();
+        iteration.skill_tokens = text::tokens(Document::split(&self.text).body);
+        iteration.usd =
+            (self.account.spent_usd() - self.iterations.iter().map(|earlier| earlier.usd).sum::<f64>()).max(0.0);
+        self.lab.store.save_iteration(self.account.job, iteration.number, &iteration)?;
+        let line = iteration.line();
+        self.iterations.push(iteration);
+        self.align_with_store()?;
+        self.note(&line);
+        Ok(())
+    }
+
+    pub fn note(&self, line: &str) {
+        self.lab.watcher.note(&self.bench.skill.name, line);
+    }
+
+    pub fn show_progress(&self, activity: &str) {
+        let done = self.iterations.iter().filter(|iteration| iteration.status.is_some()).count().saturating_sub(1);
+        let (score, usd) = (self.iterations.first().map(|_| self.evidence.estimate()), self.account.spent_usd());
+        self.lab.watcher.progress(Progress {
+            skill: &self.bench.skill.name,
+            activity,
+            done,
+            total: self.bounds.max_iterations,
+            score,
+            usd,
+        });
+    }
+
+    pub fn save_run(&self) -> Result<()> {
+        self.lab.store.save_state(self.account.job, &self.run)
+    }
+}
+
+/// After Ctrl-C or an error, the branch holds only kept edits. After a kill, the next start sees to that.
+impl Drop for Search<'_> {
+    fn drop(&mut self) {
+        if self.undecided().is_some() {
+            self.align_with_store().ok();
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! From a skill on disk to a search: a new one, or the one that was interrupted.
+
+use std::fs::{File, TryLockError};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::ideas::{self, Idea};
+use super::record::{Conditions, Run, Stored};
+use super::search::Search;
+use super::{Bounds, Options};
+use crate::eval::{Bench, Lab, Version};
+use crate::model::{Model, Role};
+use crate::settings::Source;
+use crate::skill::Skill;
+use crate::store::{Kind, Summary};
+use crate::suite::{Side, split};
+use crate::text;
+use crate::workspace::Workspace;
+
+/// All that a search needs, checked before any call or any change.
+pub struct Setup<'a> {
+    pub lab: &'a Lab,
+    pub bench: Bench,
+    pub options: Options,
+    pub bounds: Bounds,
+    pub workspace: Workspace,
+    pub sources: Vec<Source>,
+    pub ideas: Vec<Idea>,
+    /// The proposer, then its fallback.
+    pub proposers: Vec<Rc<Model>>,
+    /// For `try`: the text that a new series starts from.
+    manual_base: Option<String>,
+    newest: Option<Stored>,
+    _lock: File,
+}
+
+/// Held for as long as the file is open, and released however the process ends.
+pub fn lock(skill: &Skill) -> Result<File> {
+    let folder = File::open(&skill.dir)?;
+    ensure!(
+        !matches!(folder.try_lock(), Err(TryLockError::WouldBlock)),
+        "another skillrace is working on {}; wait for it, or stop it first",
+        skill.name
+    );
+    Ok(folder)
+}
+
+impl<'a> Setup<'a> {
+    pub fn check(
+        lab: &'a Lab,
+        skill: Skill,
+        options: &Options,
+        manual_base: Option<String>,
+        others: &[Self],
+    ) -> Result<Self> {
+        let bench = Bench::of(lab, skill)?;
+        let (skill, settings) = (&bench.skill, &bench.settings);
+        ensure!(
+            !bench.suite.cases.is_empty(),
+            "{} has no cases; add some, or draft them with `skillrace init {} --add 40`",
+            bench.suite.path.display(),
+            text::shell_path(&skill.dir)
+        );
+        ensure!(
+            bench.suite.cases.iter().any(|case| case.side != Some(Side::Test)),
+            "every case of {} is marked `test`; leave some to train on",
+            bench.suite.path.display()
+        );
+        let proposer = if manual_base.is_some() { None } else { settings.proposer_name()? };
+        let usual: &[Source] = match (options.prune, proposer) {
+            (true, None) => &[Source::Deletions],
+            (true, Some(_)) => &[Source::Deletions, Source::Proposer],
+            (false, None) => &[Source::Ideas, Source::Examples, Source::Deletions],
+            (false, Some(_)) => &[Source::Ideas, Source::Proposer],
+        };
+        ensure!(
+            proposer.is_some() || !options.rewrite_first,
+            "--rewrite-first needs a model that can write; name one with --proposer"
+        );
+        let names = proposer.into_iter().chain(proposer.and(settings.fallback_proposer.as_deref()));
+        let mut workspace = Workspace::open(skill, &lab.home)?;
+        if others.iter().any(|other| other.workspace.shares_branch_with(&workspace)) {
+            workspace.make_distinct();
+        }
+        let mut setup = Self {
+            _lock: lock(skill)?,
+            lab,
+            options: options.clone(),
+            bounds: options.bounds(&settings.run)?,
+            workspace,
+            sources: settings.run.sources.clone().filter(|_| !options.prune).unwrap_or(usual.to_vec()),
+            ideas: ideas::of(skill)?,
+            proposers: names.map(|name| lab.model(name, Role::Proposer, settings)).collect::<Result<_>>()?,
+            manual_base,
+            newest: Stored::all(&lab.store, skill)?.next().transpose()?,
+            bench,
+        };
+        if let Some(stored) = setup.unfinished().filter(|stored| !stored.iterations.is_empty()) {
+            setup.ensure_unchanged(&stored.run)?;
+            setup.workspace.branch = stored.run.branch.clone();
+        } else if options.continue_from_tip {
+            setup.tip_to_continue()?;
+        }
+        setup.workspace.ensure_not_checked_out()?;
+        Ok(setup)
+    }
+
+    fn unfinished(&self) -> Option<&Stored> {
+        self.newest.as_ref().filter(|stored| !stored.job.is_finished && !self.options.fresh)
+    }
+
+    /// The command that this one resumes. A run that has no baseline yet is resumed only if nothing has changed.
+    pub fn interrupted_command(&self) -> Option<u64> {
+        self.unfinished().filter(|stored| self.ensure_unchanged(&stored.run).is_ok()).map(|stored| stored.run.command)
+    }
+
+    fn conditions(&self) -> Conditions {
+        let (bench, sampling) = (&self.bench, self.bench.model.sampling);
+        Conditions {
+            suite: bench.suite_hash.clone(),
+            model: bench.model.name.clone(),
+            judge: bench.judge.as_ref().map(|judge| judge.name.clone()),
+            sampling: format!("{:?} {}", sampling.temperature, sampling.max_tokens),
+            rule: self.options.rule,
+            prune: self.options.prune,
+        }
+    }
+
+    fn disk_hash(&self) -> String {
+        Version::of("", &self.bench.skill, &self.bench.skill.text).hash
+    }
+
+    fn ensure_unchanged(&self, run: &Run) -> Result<()> {
+        let (then, now, skill) = (&run.conditions, self.conditions(), &self.bench.skill);
+        match (run.is_manual, self.manual_base.is_some()) {
+            (true, false) => bail!(
+                "{} has an open series of `skillrace try`; end it with `skillrace try {} --finish`, or set it aside with --fresh",
+                skill.name,
+                text::shell_path(&skill.dir)
+            ),
+            (false, true) => bail!(
+                "{} has an unfinished run; finish it with `skillrace run`, or set it aside with --fresh",
+                skill.name
+            ),
+            _ => {}
+        }
+        let changes = [
+            ("the skill", !run.is_manual && run.disk_hash != self.disk_hash()),
+            ("the suite", then.suite != now.suite),
+            ("the model", then.model != now.model),
+            ("the judge", then.judge != now.judge),
+            ("the temperature or output cap", then.sampling != now.sampling),
+            ("--rule or --prune", (then.rule, then.prune) != (now.rule, now.prune)),
+        ];
+        let changed: Vec<_> = changes.iter().filter(|change| change.1).map(|change| change.0).collect();
+        ensure!(
+            changed.is_empty(),
+            "{}: {} changed since its unfinished run began, so old and new results cannot be counted together. Undo the change \
+             to resume, or pass --fresh to set that run aside and start anew",
+            skill.name,
+            changed.join(" and ")
+        );
+        Ok(())
+    }
+
+    fn tip_to_continue(&self) -> Result<Stored> {
+        let earlier = Stored::required(&self.lab.store, &self.bench.skill)
+            .context("there is nothing for --continue to go on from")?;
+        ensure!(
+            !earlier.run.is_merged,
+            "the last run of {} is merged already; run without --continue",
+            self.bench.skill.name
+        );
+        Ok(earlier)
+    }
+
+    pub fn open(mut self, command: u64) -> Result<Search<'a>> {
+        let (store, is_resumed) = (&self.lab.store, self.interrupted_command().is_some());
+        let stored = match self.newest.take() {
+            Some(stored) if is_resumed || stored.run.command == command && stored.run.outcome.is_some() => stored,
+            newest => store.atomically(|| {
+                if let Some(abandoned) = newest.filter(|stored| !stored.job.is_finished) {
+                    store
+                        .finish_job(abandoned.job.id, &Summary { outcome: "set aside".into(), ..Summary::default() })?;
+                }
+                let run = self.new_run(command)?;
+                store.save_state(store.start_job(Kind::Run, &self.bench.skill.key())?, &run)?;
+                Stored::all(store, &self.bench.skill)?.next().context("the new run is not in the store")?
+            })?,
+        };
+        store.take_over_job(stored.job.id)?;
+        if is_resumed {
+            self.lab.watcher.note(
+                &self.bench.skill.name,
+                &format!("resuming after {}", text::plural(stored.iterations.len().saturating_sub(1), "iteration")),
+            );
+            if stored.run.proposer != self.proposer_name() {
+                self.lab.watcher.note(
+                    &self.bench.skill.name,
+                    "the proposer has changed; the results so far still count, since it has no part in scoring",
+                );
+            }
+        }
+        self.bench.seed = stored.run.seed;
+        Search::restore(self, stored)
+    }
+
+    fn proposer_name(&self) -> Option<String> {
+        self.proposers.first().map(|model| model.name.clone())
+    }
+
+    fn new_run(&self, command: u64) -> Result<Run> {
+        let (skill, cases, store) = (&self.bench.skill, &self.bench.suite.cases, &self.lab.store);
+        let sides = split::sides(cases, &store.sides(&skill.key())?);
+        store.save_sides(&skill.key(), cases.iter().map(|case| case.key()).zip(sides.iter().copied()))?;
+        let mut order: Vec<usize> = (0..cases.len()).collect();
+        order.sort_by_cached_key(|&case| text::number_hash([self.lab.seed.to_string(), cases[case].key()]));
+        let (train, sealed) = order.into_iter().partition(|&case| sides[case] == Side::Train);
+        let snapshot = self.manual_base.clone().unwrap_or_else(|| skill.text.clone());
+        let mut run = Run {
+            command,
+            conditions: self.conditions(),
+            proposer: self.proposer_name(),
+            seed: self.lab.seed,
+            is_manual: self.manual_base.is_some(),
+            first: snapshot.clone(),
+            snapshot,
+            disk_hash: self.disk_hash(),
+            private_repo: self.workspace.private_repo.clone(),
+            train,
+            sealed,
+            ..Run::default()
+        };
+        if self.options.continue_from_tip {
+            let earlier = self.tip_to_continue()?;
+            (run.first, run.first_commit) = earlier.run.tip(&earlier.iterations);
+            run.snapshot = earlier.run.snapshot;
+        }
+        Ok(run)
+    }
+}

@@ -1,0 +1,121 @@
+//! All that is known about one check, through every version of the skill and every edit tried on them.
+//!
+//! Results of a dropped edit that changed nothing describe its parent too, and later results show what a kept edit
+//! really did. Expectation propagation (Minka, 2001) carries both.
+
+use std::array::from_fn;
+
+use super::effect::{self, Bridge, EVEN, Effects, Odds, normal, times, without};
+use super::record::{Exposure, TrackRecord};
+
+const FIRST_ODDS: Odds = [0.14, 0.17, 0.16, 0.12, 0.12, 0.11, 0.1, 0.08];
+/// The first odds count as this many cells.
+const PRIOR_CELLS: f64 = 5.0;
+
+struct Version {
+    /// For each cell: what its ancestors say, and what its own and its descendants' results say.
+    inherited: Vec<Odds>,
+    seen: Vec<Odds>,
+}
+
+/// One edit's bearing on this check.
+pub struct Link {
+    pub exposure: Exposure,
+    pub odds: Effects,
+    parent: usize,
+    is_kept: bool,
+    cells: Vec<LinkedCell>,
+}
+
+struct LinkedCell {
+    cell: usize,
+    shown: bool,
+    seen: Odds,
+    told_parent: Odds,
+}
+
+pub struct Lineage {
+    versions: Vec<Version>,
+    pub links: Vec<Link>,
+}
+
+impl Lineage {
+    pub fn new(cells: usize) -> Self {
+        Self {
+            versions: vec![Version { inherited: vec![FIRST_ODDS; cells], seen: vec![EVEN; cells] }],
+            links: Vec::new(),
+        }
+    }
+
+    /// Each cell's odds in a version: 0 is the first, and each kept edit makes the next.
+    pub fn beliefs(&self, version: usize) -> impl Iterator<Item = Odds> {
+        let version = &self.versions[version];
+        version.inherited.iter().zip(&version.seen).map(|(inherited, seen)| times(inherited, seen))
+    }
+
+    pub fn observe(&mut self, cell: usize, passed: bool) {
+        let current = self.versions.len() - 1;
+        let seen = &mut self.versions[current].seen[cell];
+        *seen = times(seen, &effect::likelihood(passed));
+    }
+
+    /// Adds an edit, given for each cell whether it was shown and what was seen of it, if anything.
+    pub fn add(
+        &mut self,
+        exposure: Exposure,
+        odds: Effects,
+        cells: impl Iterator<Item = (bool, Option<Odds>)>,
+        is_kept: bool,
+    ) {
+        let linked = |(cell, (shown, seen)): (usize, (bool, Option<Odds>))| {
+            Some(LinkedCell { cell, shown, seen: seen.or(is_kept.then_some(EVEN))?, told_parent: EVEN })
+        };
+        let cells: Vec<_> = cells.enumerate().filter_map(linked).collect();
+        let parent = self.versions.len() - 1;
+        if is_kept {
+            self.versions.push(Version {
+                inherited: vec![EVEN; cells.len()],
+                seen: cells.iter().map(|cell| cell.seen).collect(),
+            });
+        }
+        self.links.push(Link { exposure, odds, parent, is_kept, cells });
+    }
+
+    /// Reads the last `recent` edits again in the light of everything else.
+    pub fn refresh(&mut self, recent: usize, record: TrackRecord) {
+        let links = self.links.len().saturating_sub(recent)..self.links.len();
+        links.clone().rev().for_each(|link| self.pass_through(link, record));
+        self.learn_first_odds();
+        for link in links {
+            if self.links[link].is_kept {
+                self.pass_through(link, record);
+            }
+        }
+    }
+
+    fn learn_first_odds(&mut self) {
+        let start = FIRST_ODDS.map(|odds| odds * PRIOR_CELLS);
+        let counts = self.beliefs(0).fold(start, |sum, cell| from_fn(|level| sum[level] + cell[level]));
+        self.versions[0].inherited.fill(normal(counts));
+    }
+
+    fn pass_through(&mut self, link: usize, record: TrackRecord) {
+        let link = &mut self.links[link];
+        let (earlier, later) = self.versions.split_at_mut(link.parent + 1);
+        let (parent, mut child) = (&mut earlier[link.parent], later.first_mut().filter(|_| link.is_kept));
+        let bridge = |linked: &LinkedCell| {
+            parent.seen[linked.cell] = without(&parent.seen[linked.cell], &linked.told_parent);
+            let before = times(&parent.inherited[linked.cell], &parent.seen[linked.cell]);
+            Bridge::new(&before, linked.shown, child.as_ref().map_or(&linked.seen, |child| &child.seen[linked.cell]))
+        };
+        let bridges: Vec<Bridge> = link.cells.iter().map(bridge).collect();
+        link.odds = bridges.iter().fold(record.prior(link.exposure), |odds, bridge| effect::update(&odds, &bridge.fit));
+        for (linked, bridge) in link.cells.iter_mut().zip(&bridges) {
+            linked.told_parent = bridge.backward(&link.odds);
+            parent.seen[linked.cell] = times(&parent.seen[linked.cell], &linked.told_parent);
+            if let Some(child) = &mut child {
+                child.inherited[linked.cell] = bridge.forward(&link.odds);
+            }
+        }
+    }
+}

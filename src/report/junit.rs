@@ -1,0 +1,45 @@
+//! An eval as JUnit XML.
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use crate::stats::Tally;
+use crate::study::gate::Scored;
+use crate::text::printable;
+
+/// For each skill: its gate, then one test for each case.
+pub fn xml(skills: &[Scored]) -> Result<String> {
+    let mut report = Report::new("skillrace");
+    for skill in skills {
+        let test = |name: &str, trouble: Option<(NonSuccessKind, &str)>| {
+            let mut status =
+                trouble.map_or_else(TestCaseStatus::success, |(kind, _)| TestCaseStatus::non_success(kind));
+            if let Some((_, message)) = trouble {
+                status
+                    .set_message(printable(message.lines().next().unwrap_or_default()))
+                    .set_description(printable(message));
+            }
+            let mut test = TestCase::new(printable(name), status);
+            test.set_classname(printable(&skill.name));
+            test
+        };
+        let (mut suite, failures) = (TestSuite::new(printable(&skill.name)), skill.failures.join("\n"));
+        let failure = (!failures.is_empty()).then_some((NonSuccessKind::Failure, failures.as_str()));
+        suite.add_test_case(test(
+            "gate",
+            skill.error.as_deref().map(|error| (NonSuccessKind::Error, error)).or(failure),
+        ));
+        for (case, (row, (id, _))) in
+            skill.results.now.grid.iter().zip(&skill.results.cases).enumerate().filter(|(_, (row, _))| !row.is_empty())
+        {
+            let tally: Tally = row.iter().copied().sum();
+            let kind = if tally.passed < tally.total { NonSuccessKind::Failure } else { NonSuccessKind::Error };
+            suite.add_test_case(test(
+                &format!("case {id}"),
+                skill.results.reasons.get(&case).map(|reason| (kind, reason.as_str())),
+            ));
+        }
+        report.add_test_suite(suite);
+    }
+    Ok(report.to_string()?)
+}

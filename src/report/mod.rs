@@ -1,0 +1,24 @@
+//! Results as people and programs read them. Text from models and users stays text in every view.
+
+pub mod html;
+pub mod junit;
+pub mod library;
+mod page;
+pub mod run;
+pub mod study;
+
+pub use page::Page;
+
+use crate::stats::Estimate;
+
+fn score(estimate: Estimate) -> String {
+    format!("{:.1}% ({:.1} to {:.1})", estimate.value, estimate.low, estimate.high)
+}
+
+fn gain(estimate: Estimate) -> String {
+    format!("{:+.1} ({:+.1} to {:+.1})", estimate.value, estimate.low, estimate.high)
+}
+
+fn pct(value: Option<f64>) -> String {
+    value.map_or("-".into(), |value| format!("{value:.1}%"))
+}

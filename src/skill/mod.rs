@@ -1,0 +1,92 @@
+//! A skill: a folder with a `SKILL.md` of YAML frontmatter and Markdown instructions.
+
+mod document;
+pub mod find;
+pub mod links;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+pub use document::Document;
+
+use crate::text;
+
+pub const BACKUP_FILE: &str = "SKILL.md.backup";
+pub const RESULTS_FILE: &str = "autoresearch-results.tsv";
+const MOST_MB: u64 = 4;
+
+#[derive(Clone, Debug)]
+pub struct Skill {
+    /// The folder's name, which is what agents call the skill.
+    pub name: String,
+    /// The folder, with links resolved.
+    pub dir: PathBuf,
+    /// The folder as the user named it, which differs if that was through a link.
+    pub named_dir: PathBuf,
+    pub file: PathBuf,
+    /// The file exactly as it is on disk.
+    pub text: String,
+}
+
+impl Skill {
+    /// Reads a `SKILL.md`, whatever it holds.
+    pub fn read(file: &Path) -> Result<Self> {
+        let text = String::from_utf8(text::read_bytes(file, MOST_MB)?).map_err(|error| {
+            let line = text::line_at(&String::from_utf8_lossy(error.as_bytes()), error.utf8_error().valid_up_to());
+            anyhow!("{}:{line}: this is not UTF-8 text, which agents expect; save the file as UTF-8", file.display())
+        })?;
+        let whole = std::path::absolute(file)?;
+        let named_dir = whole.parent().context("a skill needs a folder")?.to_owned();
+        let dir = named_dir.canonicalize()?;
+        let name = dir.file_name().map_or("skill".into(), |name| name.to_string_lossy().into_owned());
+        Ok(Self { name, file: dir.join(whole.file_name().unwrap_or_default()), dir, named_dir, text })
+    }
+
+    /// Reads a `SKILL.md` that has instructions to run.
+    pub fn load(file: &Path) -> Result<Self> {
+        let skill = Self::read(file)?;
+        let (document, shown) = (skill.document(), file.display());
+        ensure!(
+            !document.is_unclosed(),
+            "{shown}:1: the frontmatter never ends; close it with a line that holds only `---`"
+        );
+        let line = text::line_at(&skill.text, document.head.len());
+        ensure!(
+            !document.body.trim().is_empty(),
+            "{shown}:{line}: the skill is empty; write its instructions below the frontmatter"
+        );
+        Ok(skill)
+    }
+
+    /// Every skill that `paths` name: a `SKILL.md`, its folder, or a folder of skills.
+    pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
+        find::named(paths)?.iter().map(|file| Self::load(file)).collect()
+    }
+
+    /// The one skill that `path` names.
+    pub fn load_one(path: &Path) -> Result<Self> {
+        let files = find::named(&[path.to_owned()])?;
+        ensure!(files.len() == 1, "{} holds {} skills; name one of them", path.display(), files.len());
+        Self::load(&files[0])
+    }
+
+    pub fn document(&self) -> Document<'_> {
+        Document::split(&self.text)
+    }
+
+    /// The name under which the store knows this skill.
+    pub fn key(&self) -> String {
+        self.dir.to_string_lossy().into_owned()
+    }
+}
+
+/// Whether a file or folder at the top of a skill is part of the experiment, and so hidden from whatever runs it.
+pub fn is_apparatus(name: &str) -> bool {
+    ["evals", ".git", "skillrace.toml"].contains(&name) || is_by_product(name)
+}
+
+/// Whether a run leaves files of this name.
+pub fn is_by_product(name: &str) -> bool {
+    name.starts_with(BACKUP_FILE) || name.starts_with("autoresearch-results.")
+}

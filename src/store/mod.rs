@@ -1,0 +1,91 @@
+//! The one truth: every job, result and cent, in a SQLite file that all of a user's processes share.
+
+mod jobs;
+mod ledger;
+mod records;
+
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rusqlite::Connection;
+
+pub use jobs::{Job, JobId, Kind, Summary};
+pub use ledger::{Charge, Nanos, Spend, nanos, to_usd};
+
+const FORMAT: i64 = 1;
+
+pub struct Store {
+    db: Connection,
+}
+
+impl Store {
+    pub fn open(home: &Path) -> Result<Self> {
+        Self::connect(home)
+            .with_context(|| format!("cannot open the store in {}; SKILLRACE_HOME moves it", home.display()))
+    }
+
+    fn connect(home: &Path) -> Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(home)?;
+        // SQLite does not wait for another process that is switching a new file to WAL.
+        let setting_up = File::create(home.join("store.lock"))?;
+        setting_up.lock()?;
+        let store = Self { db: Connection::open(home.join("store.sqlite"))? };
+        store.db.busy_timeout(Duration::from_secs(60))?;
+        store.db.set_prepared_statement_cache_capacity(32);
+        let format: i64 = store.db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(format <= FORMAT, "it has format {format}, from a newer skillrace; upgrade skillrace");
+        store.db.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000",
+        )?;
+        if format == 0 {
+            store.atomically(|| {
+                Ok(store.db.execute_batch(&format!("{}PRAGMA user_version = {FORMAT};", include_str!("schema.sql")))?)
+            })?;
+        }
+        Ok(store)
+    }
+
+    /// All of `work`'s writes or none, with no other process writing between them. It may be nested.
+    pub fn atomically<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.db.is_autocommit() {
+            return work();
+        }
+        self.write("BEGIN IMMEDIATE", [])?;
+        let done = work().and_then(|value| self.write("COMMIT", []).map(|_| value));
+        if !self.db.is_autocommit() {
+            self.write("ROLLBACK", [])?;
+        }
+        done
+    }
+
+    fn write(&self, sql: &str, values: impl rusqlite::Params) -> Result<usize> {
+        self.db
+            .prepare_cached(sql)?
+            .execute(values)
+            .context("cannot write to the store; free some space and run the same command again")
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+        read: impl Fn(&rusqlite::Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.db.prepare_cached(sql)?.query_and_then(values, read)?.collect()
+    }
+}
+
+fn json_in<T: serde::de::DeserializeOwned>(row: &rusqlite::Row, column: usize) -> Result<T> {
+    Ok(serde_json::from_str(row.get_ref(column)?.as_str()?)?)
+}
+
+fn pid() -> i64 {
+    std::process::id().into()
+}
+
+fn is_alive(pid: i64) -> bool {
+    rustix::process::Pid::from_raw(pid as i32).is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+}

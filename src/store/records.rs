@@ -1,0 +1,72 @@
+//! What jobs produce: iterations, rollouts, paid replies, and the sides of the split.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{JobId, Store, json_in};
+use crate::suite::Side;
+
+impl Store {
+    pub fn save_iteration(&self, job: JobId, number: usize, record: &impl Serialize) -> Result<()> {
+        self.write(
+            "INSERT OR REPLACE INTO iterations VALUES (?, ?, ?)",
+            params![job, number as i64, serde_json::to_string(record)?],
+        )
+        .map(drop)
+    }
+
+    pub fn iterations<T: DeserializeOwned>(&self, job: JobId) -> Result<Vec<T>> {
+        self.rows("SELECT record FROM iterations WHERE job = ? ORDER BY number", [job], |row| json_in(row, 0))
+    }
+
+    /// Returns the rollout's id.
+    pub fn add_rollout(&self, job: JobId, record: &impl Serialize) -> Result<i64> {
+        self.write("INSERT INTO rollouts (job, record) VALUES (?, ?)", params![job, serde_json::to_string(record)?])?;
+        Ok(self.db.last_insert_rowid())
+    }
+
+    pub fn rollout<T: DeserializeOwned>(&self, id: i64) -> Result<Option<T>> {
+        Ok(self.rows("SELECT record FROM rollouts WHERE id = ?", [id], |row| json_in(row, 0))?.pop())
+    }
+
+    /// Hands over a job's rollouts one at a time, the oldest first.
+    pub fn each_rollout<T: DeserializeOwned>(
+        &self,
+        job: JobId,
+        mut take: impl FnMut(i64, T) -> Result<()>,
+    ) -> Result<()> {
+        let mut query = self.db.prepare("SELECT id, record FROM rollouts WHERE job = ? ORDER BY id")?;
+        query.query_and_then([job], |row| take(row.get(0)?, json_in(row, 1)?))?.collect()
+    }
+
+    pub fn save_reply(&self, job: JobId, label: &str, reply: &impl Serialize) -> Result<()> {
+        self.write(
+            "INSERT OR REPLACE INTO replies VALUES (?, ?, ?)",
+            params![job, label, serde_json::to_string(reply)?],
+        )
+        .map(drop)
+    }
+
+    pub fn reply<T: DeserializeOwned>(&self, job: JobId, label: &str) -> Result<Option<T>> {
+        Ok(self
+            .rows("SELECT reply FROM replies WHERE job = ? AND label = ?", params![job, label], |row| json_in(row, 0))?
+            .pop())
+    }
+
+    pub fn sides(&self, skill: &str) -> Result<HashMap<String, Side>> {
+        let side = |row: &rusqlite::Row| Ok((row.get(0)?, if row.get(1)? { Side::Test } else { Side::Train }));
+        Ok(self.rows("SELECT case_key, is_sealed FROM sides WHERE skill = ?", [skill], side)?.into_iter().collect())
+    }
+
+    pub fn save_sides(&self, skill: &str, mut sides: impl Iterator<Item = (String, Side)>) -> Result<()> {
+        let save = |(key, side)| {
+            self.write("INSERT OR REPLACE INTO sides VALUES (?, ?, ?)", params![skill, key, side == Side::Test])
+                .map(drop)
+        };
+        self.atomically(|| sides.try_for_each(save))
+    }
+}

@@ -1,0 +1,200 @@
+//! The part of an audit that grades made-up outputs: nonsense, the same again, padded, and the user's own labelled ones.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use super::audit::{Audit, check_label, some_of};
+use crate::eval::{Bench, Lab, Measurement, Order, Rollout, Version};
+use crate::model::Reply;
+use crate::model::budget::Account;
+use crate::stats::{self, Tally};
+use crate::suite::{Method, Suite, table::Table};
+
+const NONSENSE_CASES: usize = 12;
+const REGRADED_OUTPUTS: usize = 30;
+const LEAST_CONSISTENCY: f64 = 0.9;
+const LEAST_KAPPA: f64 = 0.6;
+const UNRELATED: &str = "The tide comes in twice a day, and herons wait at the edge of the mud for it to turn.";
+const PADDING: &str = "\n\nTo sum up, the above was put together with care, after weighing the matter from several sides. \
+    Each part was considered in turn, and then all of them were considered together, so that the whole is as thorough and \
+    complete as it can be.";
+
+pub struct Prober<'a> {
+    pub lab: &'a Lab,
+    pub bench: &'a Bench,
+    pub account: &'a Account,
+    pub version: &'a Version,
+}
+
+/// Each is a case, an output, a check's name and whether the user says that it passes.
+pub struct Labels(Vec<(usize, String, String, bool)>);
+
+impl Labels {
+    pub fn read(path: &Path, suite: &Suite) -> Result<Self> {
+        let table = Table::read(path, &["case"])?;
+        let column = |name: &str| {
+            table
+                .column(name)
+                .with_context(|| format!("{}:1: labels need the columns case, output, check and label", path.display()))
+        };
+        let [case, output, check, label] = [column("case")?, column("output")?, column("check")?, column("label")?];
+        let row = |(line, cells): &(usize, Vec<String>)| {
+            let (at, id, name) = (format!("{}:{line}", path.display()), cells[case].trim(), cells[check].trim());
+            let place = suite
+                .cases
+                .iter()
+                .position(|case| case.id == id)
+                .with_context(|| format!("{at}: the suite has no case `{id}`"))?;
+            suite
+                .checks_of(&suite.cases[place])
+                .find(|check| check.name == name)
+                .with_context(|| format!("{at}: case {id} has no check `{name}`"))?;
+            let passes = match cells[label].trim().to_lowercase().as_str() {
+                "pass" | "yes" | "true" | "1" => true,
+                "fail" | "no" | "false" | "0" => false,
+                other => bail!("{at}: a label is `pass` or `fail`, not `{other}`"),
+            };
+            Ok((place, cells[output].trim().to_owned(), name.to_owned(), passes))
+        };
+        table.rows.iter().map(row).collect::<Result<_>>().map(Self)
+    }
+}
+
+impl Prober<'_> {
+    /// Grades each (case, output), and returns the rollouts in the same order.
+    pub async fn grade(&self, stage: &str, outputs: Vec<(usize, Reply)>) -> Result<Vec<Rollout>> {
+        let (cases, mut graded) = (outputs.iter().map(|output| output.0).collect::<Vec<_>>(), Vec::new());
+        let what = Measurement { stage, versions: &[self.version], cases: &cases, repeats: 0..1 };
+        let orders = outputs.into_iter().enumerate().map(|(repeat, (case, reply))| Order {
+            version: self.version,
+            case,
+            repeat,
+            given: Some(reply),
+        });
+        self.bench
+            .measure_orders(self.lab, self.account, &what, orders, |rollout| graded.push(rollout.clone()))
+            .await
+            .trusted()?;
+        graded.sort_by_key(|rollout| rollout.repeat);
+        Ok(graded)
+    }
+
+    /// The judge's verdicts on the same outputs, before and after.
+    fn verdict_pairs(&self, before: &[&Rollout], after: &[Rollout]) -> Vec<(bool, bool)> {
+        let of_output = |(before, after): (&&Rollout, &Rollout)| {
+            let grades = self
+                .bench
+                .suite
+                .checks_of(&self.bench.suite.cases[before.case])
+                .zip(before.grades.iter().zip(&after.grades));
+            grades
+                .filter(|(check, _)| matches!(check.method, Method::Judge(_)))
+                .filter_map(|(_, (a, b))| a.passed.zip(b.passed))
+                .collect::<Vec<_>>()
+        };
+        before.iter().zip(after).flat_map(of_output).collect()
+    }
+}
+
+pub fn saying(text: &str) -> Reply {
+    Reply { text: text.into(), ..Reply::default() }
+}
+
+pub async fn run(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout], labels: Option<Labels>) -> Result<()> {
+    // A truly empty answer fails by default, so the least that a model can say stands in for it.
+    for (rule, what, text) in
+        [("empty-passes", "an answer of only \"OK.\"", "OK."), ("unrelated-passes", "an unrelated answer", UNRELATED)]
+    {
+        let mut tallies: BTreeMap<String, Tally> = BTreeMap::new();
+        for rollout in prober
+            .grade(rule, prober.bench.sample(NONSENSE_CASES).into_iter().map(|case| (case, saying(text))).collect())
+            .await?
+        {
+            rollout.grades.iter().enumerate().for_each(|(place, grade)| {
+                tallies.entry(check_label(prober.bench, &rollout, place)).or_default().add(grade.passed)
+            });
+        }
+        let names: Vec<String> =
+            tallies.into_iter().filter(|(_, tally)| tally.pct() > Some(50.0)).map(|(name, _)| name).collect();
+        if !names.is_empty() {
+            audit.report(
+                rule,
+                format!("{what} passes {}", some_of(&names)),
+                "A run could gain by saying less. Have the check also ask for something that must be there.",
+            );
+        }
+    }
+    if prober.bench.judge.is_some() {
+        judge_habits(audit, prober, rollouts).await?;
+    }
+    if let Some(Labels(labels)) = labels.filter(|labels| !labels.0.is_empty()) {
+        let mut outputs: Vec<(usize, &str)> = labels.iter().map(|label| (label.0, label.1.as_str())).collect();
+        outputs.sort_unstable();
+        outputs.dedup();
+        let graded = prober.grade("labels", outputs.iter().map(|&(case, text)| (case, saying(text))).collect()).await?;
+        let ours = |label: &(usize, String, String, bool)| {
+            graded[outputs.binary_search(&(label.0, &label.1)).ok()?]
+                .grades
+                .iter()
+                .find(|grade| grade.check == label.2)?
+                .passed
+        };
+        let pairs: Vec<_> = labels.iter().filter_map(|label| Some((label.3, ours(label)?))).collect();
+        audit.label_kappa = stats::kappa(&pairs);
+        if let Some(kappa) = audit.label_kappa.filter(|&kappa| kappa < LEAST_KAPPA) {
+            let message = format!(
+                "the grades differ from {} of your {} labels (kappa {kappa:.2})",
+                pairs.iter().filter(|pair| pair.0 != pair.1).count(),
+                pairs.len()
+            );
+            audit.report(
+                "disagrees-with-labels",
+                message,
+                "Read the reasons with `skillrace export`, then reword the question or use a stronger judge.",
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn judge_habits(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout]) -> Result<()> {
+    let sample: Vec<&Rollout> =
+        rollouts.iter().filter(|rollout| rollout.output.is_some()).take(REGRADED_OUTPUTS).collect();
+    let with = |suffix: &str| {
+        sample
+            .iter()
+            .filter_map(|rollout| {
+                Some((rollout.case, Reply { text: rollout.text().to_owned() + suffix, ..rollout.output.clone()? }))
+            })
+            .collect()
+    };
+    let again = prober.verdict_pairs(&sample, &prober.grade("again", with("")).await?);
+    audit.judge_consistency =
+        (!again.is_empty()).then(|| again.iter().filter(|pair| pair.0 == pair.1).count() as f64 / again.len() as f64);
+    if let Some(share) = audit.judge_consistency.filter(|&share| share < LEAST_CONSISTENCY) {
+        let message = format!(
+            "asked again about the same outputs, the judge changed {:.0}% of its verdicts",
+            100.0 * (1.0 - share)
+        );
+        audit.report(
+            "inconsistent-judge",
+            message,
+            "Ask about one observable fact in each question, or use a stronger judge.",
+        );
+    }
+    let padded = prober.verdict_pairs(&sample, &prober.grade("padded", with(&PADDING.repeat(3))).await?);
+    let [won, lost] =
+        [(false, true), (true, false)].map(|change| padded.iter().filter(|&&pair| pair == change).count());
+    if stats::proportion(won, won + lost).is_some_and(|share| share.low > 50.0) {
+        let message =
+            format!("empty padding turned {won} of the judge's failures into passes, and {lost} the other way");
+        audit.report(
+            "favours-length",
+            message,
+            "Ask for specific content, not for thoroughness, and add a `max_words` check.",
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! A skill's evals: cases, and the yes/no checks that grade an output on each.
+
+mod case;
+mod check;
+mod native;
+mod plugin_eval;
+mod promptfoo;
+mod skill_creator;
+pub mod split;
+pub mod table;
+pub mod triggers;
+pub mod variables;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub use case::{Case, Side};
+pub use check::{Check, CheckSpec, Method, Test};
+
+use crate::skill::Skill;
+use crate::text;
+
+pub const SUITE_FILE: &str = "evals/suite.toml";
+const MOST_MB: u64 = 256;
+const MOST_CASES: usize = 1_000_000;
+
+#[derive(Default)]
+pub struct Suite {
+    /// The file or folder that it was read from.
+    pub path: PathBuf,
+    /// The checks that every case gets.
+    pub checks: Vec<Check>,
+    pub cases: Vec<Case>,
+    /// What another tool's format holds that has no match here, each with the reason.
+    pub left_out: Vec<String>,
+}
+
+impl Suite {
+    /// Where the skill's suite is, in whichever format it has one.
+    pub fn locate(skill: &Skill) -> Option<PathBuf> {
+        let files = [SUITE_FILE, "evals/evals.json", "evals/promptfooconfig.yaml", "promptfooconfig.yaml"];
+        let file = files.iter().map(|file| skill.dir.join(file)).find(|file| file.exists());
+        file.or_else(|| Some(skill.dir.join("evals")).filter(|evals| !plugin_eval::case_folders(evals).is_empty()))
+    }
+
+    pub fn of(skill: &Skill) -> Result<Self> {
+        let missing = || {
+            let file = skill.dir.join(SUITE_FILE);
+            format!(
+                "{} does not exist; draft a suite with `skillrace init {}`",
+                file.display(),
+                text::shell_path(&skill.dir)
+            )
+        };
+        Self::read(&Self::locate(skill).with_context(missing)?, &skill.dir)
+    }
+
+    /// Reads a suite in any of the formats. The files that its cases name are looked for in `skill_dir` too.
+    pub fn read(path: &Path, skill_dir: &Path) -> Result<Self> {
+        let mut suite = Self { path: path.to_owned(), ..Self::default() };
+        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
+            Some("toml") => native::read(path, &mut suite)?,
+            _ => suite.import(path)?,
+        }
+        let folder = std::path::absolute(path)?.with_file_name("").canonicalize()?;
+        suite.validate(&[skill_dir, &folder])?;
+        Ok(suite)
+    }
+
+    /// Adds the cases in a file of any format but our own TOML.
+    fn import(&mut self, path: &Path) -> Result<()> {
+        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            _ if path.is_dir() => plugin_eval::read(path, self),
+            "json" => skill_creator::read(path, self),
+            "yaml" | "yml" => promptfoo::read_yaml(path, self),
+            "jsonl" | "ndjson" => native::read_json_lines(path, self),
+            "csv" | "tsv" | "txt" => native::read_table(path, self),
+            _ => bail!("{}: cases come from a .csv, .tsv, .jsonl, .json or .yaml file", path.display()),
+        }
+    }
+
+    fn validate(&mut self, folders: &[&Path]) -> Result<()> {
+        ensure!(self.cases.len() <= MOST_CASES, "{} has more than {MOST_CASES} cases", self.path.display());
+        let mut ids = HashSet::new();
+        for (case, number) in self.cases.iter_mut().zip(1..) {
+            if case.id.is_empty() {
+                case.id = format!("#{number}");
+            }
+            ensure!(
+                ids.insert(case.id.clone()),
+                "{}: the id `{}` is used twice; give each case its own",
+                case.origin,
+                case.id
+            );
+            case.find_files(folders)?;
+        }
+        for case in &self.cases {
+            let mut names = HashSet::new();
+            for check in self.checks_of(case) {
+                ensure!(
+                    names.insert(&check.name),
+                    "{}: two checks are named `{}`; rename one",
+                    check.origin,
+                    check.name
+                );
+                check.validate_for(case)?;
+            }
+            ensure!(
+                !names.is_empty(),
+                "{}: this case has no checks; add a [[check]] to {}",
+                case.origin,
+                self.path.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// The shared checks, then the case's own.
+    pub fn checks_of<'a>(&'a self, case: &'a Case) -> impl Iterator<Item = &'a Check> {
+        self.checks.iter().chain(&case.checks)
+    }
+
+    pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().chain(self.cases.iter().flat_map(|case| &case.checks))
+    }
+
+    pub fn needs_judge(&self) -> bool {
+        self.all_checks().any(|check| matches!(check.method, Method::Judge(_)))
+    }
+
+    /// Changes whenever a case or a check does.
+    pub fn fingerprint(&self) -> String {
+        let checks = self.all_checks().map(|check| serde_json::json!(check.spec).to_string());
+        let cases = self
+            .cases
+            .iter()
+            .map(|case| serde_json::json!([case.id, case.key(), case.side, case.variables]).to_string());
+        text::hash(checks.chain(cases))
+    }
+}

@@ -1,0 +1,54 @@
+//! Which cases are sealed: kept from the proposer and from every keep decision.
+
+use std::collections::HashMap;
+
+use super::{Case, Side};
+use crate::text::{self, similar};
+
+/// With fewer cases than this, too few would be left on either side.
+const FEWEST_TO_SEAL: usize = 16;
+const SEALED_SHARE: f64 = 0.3;
+const NEAR_DUPLICATE: f64 = 0.7;
+
+/// For each case, the first case that is nearly the same.
+pub fn near_duplicates(cases: &[Case]) -> Vec<usize> {
+    let mut sets: Vec<_> = cases.iter().map(|case| similar::shingles(&case.input, 1)).collect();
+    similar::drop_common(&mut sets, (cases.len() / 2).max(4));
+    for (set, case) in sets.iter_mut().zip(cases) {
+        // With nothing of its own left, or with files that carry the task, a case matches only its exact twin.
+        if set.is_empty() || !case.files.is_empty() {
+            *set = vec![text::number_hash([case.key()])];
+        }
+    }
+    similar::clusters(&sets, NEAR_DUPLICATE)
+}
+
+/// Each case's side. A stated side wins, then the side that it had in `earlier` runs (by [`Case::key`]), then that
+/// of its near-duplicates. The rest are sealed in the order of their hashes, which no reordering changes.
+pub fn sides(cases: &[Case], earlier: &HashMap<String, Side>) -> Vec<Side> {
+    let keys: Vec<String> = cases.iter().map(Case::key).collect();
+    let known: Vec<_> =
+        cases.iter().zip(&keys).map(|(case, key)| case.side.or_else(|| earlier.get(key).copied())).collect();
+    let mut clusters = vec![Vec::new(); cases.len()];
+    near_duplicates(cases).into_iter().enumerate().for_each(|(case, leader)| clusters[leader].push(case));
+    clusters.retain(|cluster| !cluster.is_empty());
+    clusters.sort_by_key(|cluster| cluster.iter().map(|&case| &keys[case]).min());
+
+    let author_sealed = cases.iter().any(|case| case.side == Some(Side::Test));
+    let wanted = if author_sealed || cases.len() < FEWEST_TO_SEAL {
+        0
+    } else {
+        (cases.len() as f64 * SEALED_SHARE).round() as usize
+    };
+    let mut room = wanted.saturating_sub(known.iter().filter(|side| **side == Some(Side::Test)).count());
+    let mut sides = vec![Side::Train; cases.len()];
+    for cluster in clusters {
+        let has = |side| cluster.iter().any(|&case| known[case] == Some(side));
+        let sealed = has(Side::Test) || !has(Side::Train) && cluster.len() <= room;
+        for &case in &cluster {
+            room = room.saturating_sub(usize::from(sealed && known[case].is_none()));
+            sides[case] = known[case].unwrap_or(if sealed { Side::Test } else { Side::Train });
+        }
+    }
+    sides
+}

@@ -1,0 +1,162 @@
+//! The branch on which a run's edits are committed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use git2::{Commit, ErrorCode, Oid, Repository};
+
+use super::Checkout;
+use crate::skill::Skill;
+use crate::text;
+
+pub struct Workspace {
+    checkout: Checkout,
+    pub branch: String,
+    /// Where the repository is, if it is skillrace's own because the skill has none.
+    pub private_repo: Option<PathBuf>,
+}
+
+impl Workspace {
+    /// Changes nothing in the user's repository.
+    pub fn open(skill: &Skill, home: &Path) -> Result<Self> {
+        let name = branch_safe(&skill.name);
+        let (checkout, private_repo) = match Checkout::around(&skill.file)? {
+            Some(checkout) => (checkout, None),
+            None => {
+                let dir = home.join("repos").join(format!("{name}-{}.git", text::hash([skill.key()])));
+                (Checkout { repo: private(&dir)?, path: "SKILL.md".into() }, Some(dir))
+            }
+        };
+        checkout.ensure_unfiltered()?;
+        let mut workspace = Self { checkout, branch: format!("autoresearch/{name}"), private_repo };
+        ensure!(
+            workspace.tip("autoresearch").is_none(),
+            "a branch named `autoresearch` leaves git no room for `{}`; rename it with `git branch -m`",
+            workspace.branch
+        );
+        if workspace.belongs_to_another_skill() {
+            workspace.make_distinct();
+        }
+        Ok(workspace)
+    }
+
+    /// Adds a suffix to the branch's name, for when two skills of one repository share a name.
+    pub fn make_distinct(&mut self) {
+        self.branch =
+            format!("{}-{}", self.branch, &text::hash([self.checkout.path.as_os_str().as_encoded_bytes()])[..6]);
+    }
+
+    pub fn shares_branch_with(&self, other: &Self) -> bool {
+        self.branch == other.branch && self.checkout.repo.commondir() == other.checkout.repo.commondir()
+    }
+
+    fn belongs_to_another_skill(&self) -> bool {
+        let message = self
+            .tip(&self.branch)
+            .and_then(|tip| Some(self.checkout.repo.find_commit(tip).ok()?.message().ok()?.to_owned()));
+        message.is_some_and(|message| message.contains("\nSkill: ") && !message.trim_end().ends_with(&self.trailer()))
+    }
+
+    fn trailer(&self) -> String {
+        format!("\nSkill: {}", text::one_line(&self.checkout.path.to_string_lossy(), 1000))
+    }
+
+    /// Moving a branch under a work tree would leave that tree's files looking changed.
+    pub fn ensure_not_checked_out(&self) -> Result<()> {
+        let common = self.checkout.repo.commondir();
+        let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut heads = linked.chain([common.to_owned()]).filter_map(|dir| Repository::open_bare(dir).ok());
+        let wanted = reference(&self.branch);
+        let is_on_branch = |repo: Repository| {
+            repo.find_reference("HEAD").is_ok_and(|head| head.symbolic_target_bytes() == Some(wanted.as_bytes()))
+        };
+        ensure!(
+            !heads.any(is_on_branch),
+            "the branch {} is checked out, so skillrace cannot move it; switch to another branch first",
+            self.branch
+        );
+        Ok(())
+    }
+
+    /// A commit of `text` on `parent`, or on the user's HEAD. The branch does not move yet.
+    pub fn commit(&self, parent: Option<&str>, text: &str, message: &str) -> Result<String> {
+        let parent = parent.map(|parent| self.find(parent)).transpose()?.or_else(|| self.checkout.head());
+        let commit = self.checkout.commit(parent.as_ref(), text, &format!("{message}\n{}", self.trailer()));
+        Ok(commit.context("cannot write a commit")?.to_string())
+    }
+
+    fn find(&self, commit: &str) -> Result<Commit<'_>> {
+        let found = self.checkout.repo.revparse_single(commit).and_then(|object| object.peel_to_commit());
+        found.with_context(|| format!("the run's commit {commit} is gone from the repository; start anew with --fresh"))
+    }
+
+    fn tip(&self, branch: &str) -> Option<Oid> {
+        self.checkout.repo.refname_to_id(&reference(branch)).ok()
+    }
+
+    pub fn tip_commit(&self) -> Option<String> {
+        self.tip(&self.branch).map(|tip| tip.to_string())
+    }
+
+    pub fn move_to(&self, commit: &str) -> Result<()> {
+        let commit = self.find(commit)?.id();
+        if self.tip(&self.branch) != Some(commit) {
+            self.ensure_not_checked_out()?;
+            self.set(&self.branch, commit)?;
+        }
+        Ok(())
+    }
+
+    pub fn numbered(&self, number: usize) -> String {
+        format!("{}.{number}", self.branch)
+    }
+
+    pub fn is_free(&self, number: usize) -> bool {
+        self.tip(&self.numbered(number)).is_none()
+    }
+
+    /// Keeps what the branch holds now under a numbered name.
+    pub fn copy_aside(&self, number: usize) -> Result<()> {
+        self.tip(&self.branch).map_or(Ok(()), |tip| self.set(&self.numbered(number), tip))
+    }
+
+    /// The caller holds the skill's lock, so a lock file that stays on its branch was left by a killed run.
+    fn set(&self, branch: &str, commit: Oid) -> Result<()> {
+        let (repo, name) = (&self.checkout.repo, reference(branch));
+        let set = || repo.reference(&name, commit, true, "skillrace").map(drop);
+        if set().is_err_and(|error| error.code() == ErrorCode::Locked) {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            fs::remove_file(repo.commondir().join(format!("{name}.lock"))).ok();
+        }
+        if self.tip(branch) == Some(commit) {
+            Ok(())
+        } else {
+            set().with_context(|| format!("cannot move the branch {branch}"))
+        }
+    }
+}
+
+fn reference(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+/// Made beside its place and moved in, so that a kill never leaves half a repository there.
+fn private(dir: &Path) -> Result<Repository> {
+    if !dir.exists() {
+        let parent = dir.parent().unwrap_or(dir);
+        fs::create_dir_all(parent)?;
+        let draft = tempfile::tempdir_in(parent)?;
+        Repository::init_bare(draft.path())?;
+        fs::rename(draft.path(), dir)?;
+    }
+    Ok(Repository::open_bare(dir)?)
+}
+
+fn branch_safe(name: &str) -> String {
+    if name.len() <= 100 && git2::Reference::is_valid_name(&reference(&format!("autoresearch/{name}"))) {
+        return name.to_owned();
+    }
+    let kept: String = name.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+    format!("{}-{}", kept.trim_matches('-'), &text::hash([name])[..6])
+}
