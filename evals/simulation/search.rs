@@ -36,7 +36,11 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
         }
         let pace = Pace { per_iteration: (allowance - world.spent) / (iterations - done) as f64, proposal };
         let (edit, target) = world.propose(&shown.iter().map(|&id| id as usize).collect::<Vec<_>>());
-        let mut trial = Trial::new(&evidence, rule, Aim { targets: vec![check_number(target)], shown, tokens: 10, is_deletion: false });
+        let mut trial = Trial::new(
+            &evidence,
+            rule,
+            Aim { targets: vec![check_number(target)], shown, tokens: 10, is_deletion: false },
+        );
         skill.push(edit);
         let decision = loop {
             let round = trial.next_round(&evidence, ROUND, !kind.steady);
@@ -90,7 +94,8 @@ pub fn summarize(outcomes: &[Outcome]) -> Summary {
     let gain = mean(outcomes.iter().map(|outcome| outcome.true_gain).collect());
     let variance = mean(outcomes.iter().map(|outcome| (outcome.true_gain - gain).powi(2)).collect());
     let is_improved = |outcome: &Outcome| f64::from(outcome.claim.is_some_and(|claim| claim.low > 0.0));
-    let holds = |outcome: &Outcome| outcome.claim.map(|claim| f64::from((claim.low..=claim.high).contains(&outcome.true_gain)));
+    let holds =
+        |outcome: &Outcome| outcome.claim.map(|claim| f64::from((claim.low..=claim.high).contains(&outcome.true_gain)));
     Summary {
         gain,
         error: (variance / outcomes.len() as f64).sqrt(),

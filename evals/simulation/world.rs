@@ -103,10 +103,14 @@ impl World {
     pub fn new(kind: Kind, seed: u64) -> Self {
         let mut rng = SmallRng::seed_from_u64(seed);
         let everyone = 0..kind.cases + UNSEEN_CASES;
-        let topics = everyone.clone().map(|_| (0..rng.random_range(1..=3)).map(|_| rng.random_range(0..kind.topics)).collect()).collect();
+        let topics = everyone
+            .clone()
+            .map(|_| (0..rng.random_range(1..=3)).map(|_| rng.random_range(0..kind.topics)).collect())
+            .collect();
         let mut noise = || (-kind.noise * rng.random::<f64>().ln()).min(0.9);
         let noise = everyone.map(|_| (0..kind.checks).map(|_| noise()).collect()).collect();
-        let mut world = Self { kind, spent: 0.0, seed, rng, topics, noise, flaws: vec![], rules: vec![], outputs: vec![] };
+        let mut world =
+            Self { kind, spent: 0.0, seed, rng, topics, noise, flaws: vec![], rules: vec![], outputs: vec![] };
         for _ in 0..kind.flaws {
             world.new_flaw();
         }
@@ -141,7 +145,9 @@ impl World {
         let alike = |check, cause| failures.iter().filter(move |failure| (failure.1, failure.2) == (check, cause));
         let mut rule = Rule { noise_scale: 1.005, ..Rule::default() };
         let mut target = self.rng.random_range(0..self.kind.checks);
-        if let Ok(&(_, check, cause)) = failures.choose_weighted(&mut self.rng, |failure| alike(failure.1, failure.2).count()) {
+        if let Ok(&(_, check, cause)) =
+            failures.choose_weighted(&mut self.rng, |failure| alike(failure.1, failure.2).count())
+        {
             match (self.rng.random::<f64>() - self.kind.fixes, cause) {
                 (..0.0, Cause::Flaw(flaw)) => rule.weakens = Some((flaw, self.rng.random_range(0.0..0.5))),
                 (luck, _) if (0.0..self.kind.memorizes).contains(&luck) => {
@@ -164,7 +170,8 @@ impl World {
 
     /// The expected score, 0 to 100, on cases that no search is given.
     pub fn truth(&self, skill: &[usize]) -> f64 {
-        let cells = (self.kind.cases..self.topics.len()).flat_map(|case| (0..self.kind.checks).map(move |check| (case, check)));
+        let cells =
+            (self.kind.cases..self.topics.len()).flat_map(|case| (0..self.kind.checks).map(move |check| (case, check)));
         let passing = cells.map(|(case, check)| {
             let (noise, risks) = self.risks(skill, case, check);
             let calm = 1.0 - 0.2 * (2.5 * noise).min(1.0) - 0.8 * (0.625 * noise).min(1.0);
@@ -186,9 +193,18 @@ impl World {
         if rules().any(|rule| rule.memorized.contains(&(case, check))) {
             return (0.0, Vec::new());
         }
-        let strikes = |flaw: Flaw| flaw.check == check && flaw.topic.is_none_or(|topic| self.topics[case].contains(&topic));
-        let left = |flaw| rules().filter_map(|rule| rule.weakens).filter(|weakened| weakened.0 == flaw).map(|weakened| weakened.1).product::<f64>();
-        let flaws = (0..self.kind.flaws).chain(rules().filter_map(|rule| rule.brings)).filter(|&flaw| strikes(self.flaws[flaw]));
+        let strikes =
+            |flaw: Flaw| flaw.check == check && flaw.topic.is_none_or(|topic| self.topics[case].contains(&topic));
+        let left = |flaw| {
+            rules()
+                .filter_map(|rule| rule.weakens)
+                .filter(|weakened| weakened.0 == flaw)
+                .map(|weakened| weakened.1)
+                .product::<f64>()
+        };
+        let flaws = (0..self.kind.flaws)
+            .chain(rules().filter_map(|rule| rule.brings))
+            .filter(|&flaw| strikes(self.flaws[flaw]));
         let noise = self.noise[case][check] * rules().map(|rule| rule.noise_scale).product::<f64>();
         (noise, flaws.map(|flaw| (flaw, self.flaws[flaw].severity * left(flaw))).collect())
     }

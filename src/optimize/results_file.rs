@@ -76,14 +76,20 @@ impl Search<'_> {
         let number = (1..)
             .find(|&number| self.workspace.is_free(number) && !names(number).iter().any(|name| exists(&name.1)))
             .unwrap_or(1);
+        let earlier = Stored::latest(store, skill)?.filter(|earlier| earlier.run.branch == self.workspace.branch);
+        // A killed run may have left an edit on the branch that was never decided.
+        let is_left_over =
+            |last: &Iteration| !last.is_kept() && last.commit.is_some() && last.commit == self.workspace.tip_commit();
+        let unsettled = earlier.iter().filter(|earlier| earlier.iterations.last().is_some_and(is_left_over));
+        unsettled
+            .filter_map(|earlier| earlier.run.tip(&earlier.iterations).1)
+            .try_for_each(|kept| self.workspace.move_to(&kept))?;
         self.workspace.copy_aside(number)?;
         for (name, numbered) in names(number).iter().filter(|name| exists(name.0)) {
             fs::rename(skill.dir.join(name), skill.dir.join(numbered))
                 .with_context(|| format!("cannot set {name} aside in {}", skill.dir.display()))?;
         }
-        if let Some(Stored { job, mut run, .. }) =
-            Stored::latest(store, skill)?.filter(|earlier| earlier.run.branch == self.workspace.branch)
-        {
+        if let Some(Stored { job, mut run, .. }) = earlier {
             run.branch = self.workspace.numbered(number);
             store.save_state(job.id, &run)?;
             store.finish_job(

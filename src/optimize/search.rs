@@ -216,17 +216,17 @@ impl<'a> Search<'a> {
             Decision::Keep if iteration.aim.is_deletion => (
                 Status::Keep,
                 format!(
-                    "{} tokens shorter, with a {:.0}% chance of a loss",
+                    "{} tokens shorter, with {} chance of a loss",
                     -iteration.aim.tokens,
-                    100.0 * outlook.loss_odds
+                    chance(outlook.loss_odds)
                 ),
             ),
             Decision::Keep => (
                 Status::Keep,
-                format!("a {:.0}% chance of a gain, of about {:.1} points", 100.0 * outlook.gain_odds, outlook.mean),
+                format!("{} chance of a gain, of about {:.1} points", chance(outlook.gain_odds), outlook.mean),
             ),
             Decision::Drop if outlook.loss_odds > 0.5 => {
-                (Status::Discard, format!("a {:.0}% chance of a loss", 100.0 * outlook.loss_odds))
+                (Status::Discard, format!("{} chance of a loss", chance(outlook.loss_odds)))
             }
             Decision::Drop if iteration.aim.is_deletion => (Status::Discard, "not shown to be harmless".into()),
             Decision::Drop if outlook.gain_odds > 0.5 => {
@@ -290,4 +290,9 @@ impl Drop for Search<'_> {
             self.align_with_store().ok();
         }
     }
+}
+
+/// The model is never certain, so neither is its wording.
+fn chance(odds: f64) -> String {
+    format!("{:.0}%", (100.0 * odds).clamp(1.0, 99.0))
 }

@@ -9,7 +9,7 @@ use crate::stats::Tally;
 
 // The bars are shares of a fresh edit's upside, so they scale with the suite and with the proposer's record.
 const DROP_BAR: f64 = 0.7;
-const RISK_BAR: f64 = 0.5;
+const RISK_BAR: f64 = 0.35;
 const KEEP_BAR: f64 = 0.9;
 const LAST_CALL_BAR: f64 = 0.65;
 /// With more rollouts than this for each iteration left, the race spends them on being surer.

@@ -73,3 +73,30 @@ impl<'a> Document<'a> {
         [&self.head[..closing - yaml.len()], &lines.concat(), &self.head[closing..], self.body].concat()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn splitting_loses_no_byte(text in "\u{feff}?(---|--- |----|a: é|[\r\n]|\r\n|\n|.){0,24}") {
+            let document = Document::split(&text);
+            prop_assert_eq!([document.head, document.body].concat(), text.as_str());
+            prop_assert!(document.yaml.is_none_or(|yaml| document.head.contains(yaml) && document.head.trim_end().ends_with("---")));
+        }
+
+        #[test]
+        fn a_field_is_set_and_the_rest_stays(value in "\\PC*", body in "[a\n-]{0,20}", end in "\r?\n") {
+            let text = format!("---\ndescription: >\n  old\n  text\nname: a\n---\n{body}").replace('\n', &end);
+            let changed = Document::split(&text).with_field("description", &value);
+            let (document, rest) = (Document::split(&changed), &text[text.find("name: a").unwrap()..]);
+            prop_assert_eq!(document.description(), value);
+            prop_assert!(changed.ends_with(rest));
+        }
+    }
+}

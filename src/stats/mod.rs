@@ -153,8 +153,12 @@ pub fn detectable_gain(grid: &Grid, cases: usize, repeats: usize) -> f64 {
     let scores: Vec<f64> = grid.iter().filter_map(|case| case.iter().copied().sum::<Tally>().pct()).collect();
     let spread = ratio(&scores.iter().map(|&score| (score, 1.0)).collect::<Vec<_>>())
         .map_or(0.0, |(_, of_mean)| of_mean * scores.len() as f64);
+    // What repeats averaged out of the cases' scores is still there in a single output.
+    let averaged = |case: &Vec<Tally>| {
+        case.iter().filter_map(Tally::pct).map(|pct| pct * (100.0 - pct) / (case.len() as f64).powi(2)).sum::<f64>()
+    };
     // Cases that all score alike today will not all gain alike.
-    let spread = spread.max(100.0);
+    let spread = (spread + grid.iter().map(averaged).sum::<f64>() / scores.len().max(1) as f64).max(100.0);
     let variance = spread * (0.25 + 1.0 / repeats.max(1) as f64) / cases as f64;
     if cases < 2 { 100.0 } else { (t_quantile(0.975, cases) * variance.sqrt()).min(100.0) }
 }

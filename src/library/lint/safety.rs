@@ -24,8 +24,8 @@ static PLACEHOLDER_PATH: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[{}<>$*\[\]|]|\.\.\.|…|^[^./]*$|path/to|^www\.|\.(com|org|io|net)(/|$)"));
 static DESTRUCTIVE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?-u)\brm +-(?:rf|fr|Rf) +[^\n]*|\bgit +(?:push +[^\n]*(?:--force(?:\s|$|`)|-f\b)|reset +--hard|clean +-\w*f)|\b(?:DROP +(?:TABLE|DATABASE|SCHEMA)|TRUNCATE +TABLE)\b",
-        r"|\bterraform +destroy|\bkubectl +delete +(?:ns|namespace|pvc?)\b|\bmkfs\.|\bdd +[^\n]*of=/dev/",
+        r"(?-u:\b)rm +-(?:rf|fr|Rf) +[^\n]*|(?-u:\b)git +(?:push +[^\n]*(?:--force(?:\s|$|`)|-f(?-u:\b))|reset +--hard|clean +-\w*f)|(?-u:\b)(?:DROP +(?:TABLE|DATABASE|SCHEMA)|TRUNCATE +TABLE)(?-u:\b)",
+        r"|(?-u:\b)terraform +destroy|(?-u:\b)kubectl +delete +(?:ns|namespace|pvc?)(?-u:\b)|(?-u:\b)mkfs\.|(?-u:\b)dd +[^\n]*of=/dev/",
     ))
 });
 static DISPOSABLE: LazyLock<Regex> = LazyLock::new(|| {

@@ -1,0 +1,216 @@
+//! The two real CLIs run against a scripted model, with an empty home, a cleared environment and a dummy key.
+
+use crate::support::*;
+
+fn one_case(project: &Project, checks: &[&str]) {
+    let checks: String = checks.iter().map(|check| format!("[[check]]\n{check}\n")).collect();
+    project.write("demo/evals/suite.toml", checks + "[[case]]\ninput = \"Do the job\"\nfiles = [\"in.txt\"]\n");
+    project.write("demo/evals/in.txt", "GIVEN");
+}
+
+#[test]
+fn a_command_gets_a_fresh_folder_with_the_skill_but_no_evals_or_keys() {
+    let mut project = Project::new(&toy(&[]));
+    project.variables.push(("OPENAI_API_KEY", "private".into()));
+    let report = json!({"skillrace": {"text": "Done", "cost_usd": 0.25, "tools": [{"name": "Read"}, {"name": "Bash", "input": {"command": "make"}}]}});
+    project.write("agent.sh", format!("cat - in.txt \"$SKILLRACE_REQUEST\" > seen.txt; find .agents -type f >> seen.txt; env >> seen.txt; echo '{report}'"));
+    ["scripts/run.sh", "SKILL.md.backup", ".env"].iter().for_each(|name| project.write(&format!("demo/{name}"), ""));
+    one_case(
+        &project,
+        &[
+            "equals = \"Done\"",
+            "file = \"seen.txt\"\nregex = '(?s)with care.*Do the job.*GIVEN.*\"seed\".*skills/demo/scripts/run.sh'",
+            "file = \"seen.txt\"\nregex = 'evals|backup|\\.env|private'\nnot = true",
+            "file_exists = \"in.txt\"\nnot = true",
+            "tool_used = \"Bash\"\ntool_input = \"make\"",
+            "tool_order = [\"Read\", \"Bash\"]",
+            "command = \"grep -q GIVEN seen.txt\"",
+        ],
+    );
+    let done = project.run("eval demo --model 'command:sh ./agent.sh' --json").exits(0);
+    assert_eq!(
+        json!([done.skill()["pct"], done.json()["spent_usd"]]),
+        json!([100.0, 0.25]),
+        "{}",
+        project.run("export demo").out
+    );
+}
+
+#[test]
+fn a_time_out_ends_the_whole_process_tree() {
+    let project = Project::new(&toy(&[]));
+    project.set("timeout = \"2s\"");
+    let escape = if cfg!(target_os = "linux") { "setsid" } else { "" };
+    project.write(
+        "agent.sh",
+        format!("({escape} sh -c 'echo $$ > {}/pid; exec sleep 600' &); sleep 600", project.dir.display()),
+    );
+    one_case(&project, &["contains = \"x\""]);
+    assert_has(&project.run("eval demo --model 'command:sh ./agent.sh'").exits(3).err, "timeout");
+    let state =
+        || Done::from(project.program("ps", &format!("-o stat= -p {}", project.read("pid"))).output().unwrap()).out;
+    wait_until(|| state().is_empty() || state().starts_with('Z'));
+}
+
+fn events(list: &[Value]) -> Response {
+    let stream: String =
+        list.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect();
+    status(200, stream.into()).header("content-type", "text/event-stream")
+}
+
+/// What the scripted model does: as a judge or proposer it answers; in a case it first calls one tool.
+fn script(call: &Call, has_called: bool) -> Option<String> {
+    let all = call.body.to_string();
+    match () {
+        () if all.contains("You grade an assistant") => Some(verdicts(&[all.contains("WRITTEN")])),
+        () if all.contains("You improve an agent skill") => Some(insert("GOOD")),
+        () => (has_called || all.contains("q0a"))
+            .then(|| format!("base=ok extra={}", if all.contains("GOOD") { "ok" } else { "no" })),
+    }
+}
+
+fn claude() -> (Server, Project) {
+    let server = Server::start(|call| {
+        let all = call.body.to_string();
+        let tool = if all.contains("Trigger me") {
+            ("Skill", json!({"skill": "demo"}))
+        } else {
+            ("Bash", json!({"command": "echo WRITTEN > out.txt"}))
+        };
+        let (block, delta, stop) = match script(call, all.contains("\"tool_result\"")) {
+            _ if all.contains("Crash me") => return refuse(400, "Broken"),
+            Some(text) => {
+                (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
+            }
+            None => (
+                json!({"type": "tool_use", "id": "toolu_1", "name": tool.0, "input": {}}),
+                json!({"type": "input_json_delta", "partial_json": tool.1.to_string()}),
+                "tool_use",
+            ),
+        };
+        events(&[
+            json!({"type": "message_start", "message": {"id": format!("m{}", call.number), "role": "assistant", "model": call.model, "content": [], "usage": {"input_tokens": 1000, "output_tokens": 1}}}),
+            json!({"type": "content_block_start", "index": 0, "content_block": block}),
+            json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+            json!({"type": "content_block_stop", "index": 0}),
+            json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 50}}),
+            json!({"type": "message_stop"}),
+        ])
+    });
+    let mut project = with_agent(&server, "claude-code:", "", ".claude/skills");
+    project.variables.extend([("ANTHROPIC_BASE_URL", server.url.clone()), ("ANTHROPIC_API_KEY", "dummy".into())]);
+    project.variables.extend(
+        [
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+            "DISABLE_AUTOUPDATER",
+        ]
+        .map(|name| (name, "1".into())),
+    );
+    (server, project)
+}
+
+fn codex() -> (Server, Project) {
+    let server = Server::start(|call| {
+        let all = call.body.to_string();
+        let command =
+            if all.contains("Trigger me") { "cat .agents/skills/demo/SKILL.md" } else { "echo WRITTEN > out.txt" };
+        let item = match script(call, all.contains("function_call_output")) {
+            _ if all.contains("Crash me") => return refuse(400, "Broken"),
+            Some(text) => {
+                json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+            }
+            None => {
+                json!({"type": "function_call", "call_id": "c1", "name": "exec_command", "arguments": json!({"cmd": command}).to_string()})
+            }
+        };
+        events(&[
+            json!({"type": "response.created", "response": {"id": "r"}}),
+            json!({"type": "response.output_item.done", "item": item}),
+            json!({"type": "response.completed", "response": {"id": "r", "usage": {"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050}}}),
+        ])
+    });
+    let provider = format!(
+        "model_providers.mock={{name=\"mock\",base_url=\"{}/v1\",env_key=\"CODEX_DUMMY\",wire_api=\"responses\"}}",
+        server.url
+    );
+    let options = [
+        "model_provider=mock",
+        &provider,
+        "analytics.enabled=false",
+        "feedback.enabled=false",
+        "check_for_update_on_startup=false",
+        "features.plugins=false",
+    ];
+    let settings = format!(
+        "[agents]\ncodex_args = {}\n[prices.\"codex:mock-model\"]\ninput = 1\noutput = 2\n",
+        json!(options.map(|option| ["-c", option]).concat())
+    );
+    let mut project = with_agent(&server, "codex:mock-model", &settings, ".agents/skills");
+    project.variables.push(("CODEX_DUMMY", "dummy".into()));
+    project.write("../home/.codex/skills/demo/SKILL.md", project.read("../home/.agents/skills/demo/SKILL.md"));
+    (server, project)
+}
+
+fn with_agent(server: &Server, model: &str, settings: &str, users_skills: &str) -> Project {
+    let project = Project::new(server);
+    project.write("skillrace.toml", "");
+    project.write("../home/.skillrace/skillrace.toml", format!("model = \"{model}\"\ntimeout = \"2m\"\n{settings}"));
+    project.write(
+        &format!("../home/{users_skills}/demo/SKILL.md"),
+        "---\nname: demo\ndescription: INSTALLED\n---\nINSTALLED\n",
+    );
+    project
+}
+
+fn runs_cases_judges_proposes_and_triggers((server, project): (Server, Project)) {
+    one_case(
+        &project,
+        &[
+            "contains = \"base=ok\"",
+            "file = \"out.txt\"\nequals = \"WRITTEN\"",
+            "tool_used = \"Bash\"",
+            "judge = \"Written?\"",
+        ],
+    );
+    let done = project.run("eval demo --without-skill --json").exits(0);
+    assert_eq!(done.skill()["pct"], 100.0, "{}", project.run("export demo").out);
+    assert!(done.json()["spent_usd"].as_f64().is_some_and(|usd| usd > 0.0 && usd < 0.5), "{}", done.out);
+    let bodies: Vec<String> = server.calls().iter().map(|call| call.body.to_string()).collect();
+    assert!(
+        !bodies.iter().any(|body| body.contains("INSTALLED")
+            || body.contains("home/.agents/skills")
+            || body.contains("home/.codex/skills/demo")),
+        "the user's own copy leaked"
+    );
+    assert_eq!(
+        bodies.iter().filter(|body| body.contains("with care")).count(),
+        2,
+        "only the run with the skill may see it"
+    );
+
+    let queries = |other: &str| {
+        json!([{"query": "Trigger me", "should_trigger": true}, {"query": other, "should_trigger": false}]).to_string()
+    };
+    project.write("demo/evals/trigger-evals.json", queries(&input(0)));
+    let result = project.skill("triggers demo --repeats 1");
+    assert_eq!(json!([result["precision"]["value"], result["recall"]["value"]]), json!([100.0, 100.0]));
+    project.write("demo/evals/trigger-evals.json", queries("Crash me"));
+    project.run("triggers demo --repeats 1").exits(3);
+
+    project.write("demo/evals/suite.toml", format!("{CHECKS}[[case]]\ninput = \"{}\"\n", input(0)));
+    assert_eq!(project.skill("run demo --rule classic -n 3 --max-calls 16")["kept"], 1);
+}
+
+#[test]
+#[ignore = "needs claude on PATH"]
+fn claude_code_runs_cases_judges_proposes_and_triggers() {
+    runs_cases_judges_proposes_and_triggers(claude());
+}
+
+#[test]
+#[ignore = "needs codex on PATH"]
+fn codex_runs_cases_judges_proposes_and_triggers() {
+    runs_cases_judges_proposes_and_triggers(codex());
+}

@@ -1,0 +1,90 @@
+use crate::support::*;
+
+fn noisy() -> Server {
+    Server::start(|call| {
+        let rate = if call.system.contains("BAD") { 0.45 } else { 0.85 };
+        say(["base", "extra"]
+            .map(|check| {
+                if luck((call.body["seed"].as_u64(), &call.system, check)) < rate {
+                    format!("{check}=ok")
+                } else {
+                    "no".into()
+                }
+            })
+            .join(" "))
+    })
+}
+
+#[test]
+fn eval_counts_checks_and_gates_on_a_minimum() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    let result = project.skill("eval demo --repeats 2 --min-score 50");
+    assert_eq!(
+        json!([result["name"], result["pct"], result["passed"], result["total"], result["errors"]]),
+        json!(["demo", 50.0, 48, 96, 0])
+    );
+    assert!(result["low"].as_f64() < Some(50.0) && result["high"].as_f64() > Some(50.0));
+    assert_has(&project.run("eval demo --min-score 51").exits(1).out, "under the minimum");
+    project.write("demo/evals/cases.csv", "input\n");
+    assert_has(&project.run("eval demo").exits(3).err, "no cases");
+}
+
+#[test]
+fn against_fails_on_a_regression_in_the_skill_or_a_file_that_it_links() {
+    let server = noisy();
+    let project = Project::new(&server);
+    project.append("demo/SKILL.md", "See [more](more.md).\n");
+    project.write("demo/more.md", "Fine.");
+    project.commit();
+    assert_eq!(
+        (project.skill("eval demo --against main")["against"]["gain"]["value"].as_f64(), server.count()),
+        (Some(0.0), 24)
+    );
+    project.write("demo/more.md", "Also fine.");
+    project.run("eval demo --against main --seed 1").exits(0);
+    project.write("demo/more.md", "BAD");
+    assert_has(&project.run("eval demo --against main --seed 1").exits(1).out, "points below main");
+    assert_has(&project.run("eval demo --against nowhere").exits(2).err, "git knows no `nowhere`");
+}
+
+#[test]
+fn without_skill_shows_its_worth_and_changed_since_picks_touched_skills() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    project.git("checkout -q -b feature");
+    assert_eq!(project.run("eval . --changed-since main --json").exits(0).json()["skills"], json!([]));
+    project.add_skill("new", &format!("{SKILL}GOOD\n"));
+    project.write("demo/SKILL.md.backup", "left by a run");
+    let skills =
+        project.run("eval . --changed-since main --against main --without-skill --json").exits(0).json()["skills"]
+            .clone();
+    assert_eq!(
+        json!([skills[0]["name"], skills[0]["without_skill"]["gain"]["value"], skills[0]["against"], skills[1]]),
+        json!(["new", 50.0, null, null])
+    );
+}
+
+#[test]
+fn joined_shards_say_what_one_run_says() {
+    let server = noisy();
+    let project = Project::priced(&server);
+    project.append("demo/SKILL.md", "Other words.\n");
+    for seed in 1..5 {
+        let flags = format!("demo --against main --without-skill --min-score 99 --seed {seed} --json");
+        (1..=3).for_each(|shard| {
+            project
+                .write(&format!("{shard}.json"), project.run(&format!("eval {flags} --shard {shard}/3")).exits(0).out)
+        });
+        assert_eq!(
+            project.run("join 3.json 1.json 2.json --json").exits(1).skill(),
+            project.run(&format!("eval {flags}")).exits(1).skill()
+        );
+    }
+    assert_has(&project.run("join 1.json 2.json").exits(2).err, "shard 3/3 is missing");
+    assert_has(&project.run("join 1.json 1.json 2.json 3.json").exits(2).err, "twice");
+    project.append("demo/SKILL.md", "Changed.\n");
+    project.write("3.json", project.run("eval demo --against main --without-skill --min-score 99 --shard 3/3").out);
+    assert_has(&project.run("join 1.json 2.json 3.json").exits(2).err, "different");
+    assert_has(&project.run("eval demo --shard 1/3 --budget 0.015").exits(3).err, "budget of $0.0050");
+}

@@ -1,0 +1,71 @@
+use crate::support::*;
+
+fn after_a_run(prepare: impl Fn(&Project)) -> Project {
+    let server = toy(&["GOOD"]);
+    let project = Project::new(&server);
+    prepare(&project);
+    project.skill("run demo");
+    project
+}
+
+#[test]
+fn a_clean_file_is_committed_alone() {
+    let project = after_a_run(|_| {});
+    project.write("staged.txt", "staged");
+    project.git("add staged.txt");
+    assert_eq!(project.skill("merge demo")["status"], "merged");
+    assert_eq!(project.read("demo/SKILL.md"), format!("{SKILL}GOOD\n"));
+    assert_eq!(project.git("show --name-only --format="), "demo/SKILL.md\n");
+    assert_eq!(project.git("status --porcelain --untracked-files=no"), "A  staged.txt\n");
+    assert_eq!(project.skill("merge demo")["status"], "nothing");
+}
+
+#[test]
+fn the_users_own_edits_are_merged_and_left_uncommitted() {
+    let project = after_a_run(|_| {});
+    project.replace("demo/SKILL.md", "# Demo", "# Mine");
+    let head = project.git("rev-parse HEAD");
+    project.skill("merge demo");
+    assert_eq!(
+        (project.read("demo/SKILL.md"), project.git("rev-parse HEAD")),
+        (SKILL.replace("# Demo", "# Mine") + "GOOD\n", head)
+    );
+}
+
+#[test]
+fn a_conflict_changes_nothing() {
+    let project = after_a_run(|_| {});
+    project.append("demo/SKILL.md", "Mine.\n");
+    let before = files_in(&project.dir);
+    assert_eq!(project.run("merge demo --json").exits(1).skill()["status"], "conflict");
+    assert!(before == files_in(&project.dir));
+}
+
+#[test]
+fn a_result_that_is_worse_on_the_sealed_cases_is_refused() {
+    let server = proposing(&[insert("GOOD")], |call| {
+        if call.case() >= 16 && call.system.contains("GOOD") { say("nothing") } else { toy_answer(call) }
+    });
+    let project = Project::new(&server);
+    project.write(
+        "demo/evals/cases.csv",
+        (0..24).fold("input,split\n".to_owned(), |rows, case| {
+            rows + &format!("{},{}\n", input(case), if case < 16 { "train" } else { "test" })
+        }),
+    );
+    assert_eq!(project.skill("run demo")["verdict"], "worse");
+    assert_has(&project.run("merge demo").exits(1).out, "worse");
+    assert_eq!(project.read("demo/SKILL.md"), SKILL);
+}
+
+#[test]
+fn bump_raises_the_version_and_adds_a_changelog_line() {
+    let project = after_a_run(|project| {
+        project.replace("demo/SKILL.md", "name: demo\n", "name: demo\nmetadata:\n  version: \"1.9.3\" # mine\n")
+    });
+    project.skill("merge demo --bump");
+    let text = project.read("demo/SKILL.md");
+    ["  version: \"1.10.0\" # mine\n", "GOOD\n\n## Changelog\n\n- 1.10.0 (", "): Adding GOOD helps\n"]
+        .iter()
+        .for_each(|part| assert_has(&text, part));
+}

@@ -1,0 +1,87 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::*;
+
+#[test]
+fn noise_is_not_drift_but_a_real_fall_is() {
+    let has_fallen = Arc::new(AtomicBool::new(false));
+    let switch = has_fallen.clone();
+    let server = Server::start(move |call| {
+        let rate = if call.system.is_empty() {
+            0.2
+        } else if switch.load(Ordering::SeqCst) {
+            0.5
+        } else {
+            0.85
+        };
+        say(["base", "extra"]
+            .map(
+                |check| {
+                    if luck((call.body["seed"].as_u64(), check)) < rate { format!("{check}=ok") } else { "no".into() }
+                },
+            )
+            .join(" "))
+    });
+    let project = Project::new(&server);
+    let before = files_in(&project.dir);
+    (0..8).for_each(|seed| assert_eq!(project.skill(&format!("verify demo --seed {seed}"))["recommendation"], "keep"));
+    has_fallen.store(true, Ordering::SeqCst);
+    let result = project.run("verify demo --seed 9 --json").exits(1).skill();
+    assert_eq!(json!([result["drift"], result["recommendation"]]), json!([true, "update"]));
+    let status = project.run("status --json").json();
+    assert!(
+        status["alerts"][0].as_str().unwrap().contains("demo: drift")
+            && status["skills"][0]["trend"].as_array().unwrap().len() == 5
+            && before == files_in(&project.dir)
+    );
+}
+
+#[test]
+fn the_longest_unverified_go_first_and_useless_skills_are_named() {
+    let server = toy(&[]);
+    let project = Project::priced(&server);
+    project.add_skill("harmful", &format!("{SKILL}BAD\n"));
+    let night = || project.run("verify . --budget 0.06 --json").exits(0).json();
+    let summary = |result: Value| {
+        json!([result["skills"][0]["name"], result["skills"][0]["recommendation"], result["unverified"]])
+    };
+    assert_eq!(
+        [summary(night()), summary(night())],
+        [json!(["demo", "deprecate", ["harmful"]]), json!(["harmful", "retire", ["demo"]])]
+    );
+}
+
+#[test]
+fn real_outputs_are_graded_from_a_folder_or_a_file() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    project.write("outputs/a.txt", "base=ok");
+    project
+        .write("outputs.jsonl", "{\"input\": \"Hi\", \"output\": \"base=ok extra=ok\"}\n{\"output\": \"extra=ok\"}\n");
+    assert_eq!(
+        ["outputs", "outputs.jsonl"]
+            .map(|path| project.skill(&format!("verify demo --outputs {path}"))["real_outputs"]["value"].clone()),
+        [50.0, 75.0]
+    );
+}
+
+#[test]
+fn status_shows_spend_and_what_waits_for_a_merge() {
+    let server = toy(&["GOOD"]);
+    let project = Project::priced(&server);
+    project.skill("run demo");
+    let status = project.run("status --json").json();
+    assert_eq!(
+        json!([status["skills"][0]["unmerged_branch"], status["spend"][0]["ceiling_usd"]]),
+        json!(["autoresearch/demo", 5.0])
+    );
+    let is_near = |value: &Value, wanted: f64| (value.as_f64().unwrap() - wanted).abs() < 1e-9;
+    assert!(
+        is_near(&status["spend"][2]["usd"], server.count() as f64 * CALL_USD)
+            && is_near(&status["skills"][0]["usd_per_output"], CALL_USD),
+        "{status}"
+    );
+    project.skill("merge demo");
+    assert_eq!(project.skill("status")["unmerged_branch"], Value::Null);
+}
