@@ -11,7 +11,13 @@ from typing import Any
 
 from genai_prices import data
 
-PROVIDERS = {"openai": "openai", "anthropic": "anthropic", "google": "gemini", "openrouter": "openrouter", "deepseek": "deepseek"}
+PROVIDERS = {
+    "openai": "openai",
+    "anthropic": "anthropic",
+    "google": "gemini",
+    "openrouter": "openrouter",
+    "deepseek": "deepseek",
+}
 FIELDS = ["input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok"]
 TABLE = Path(__file__).parent.parent / "src" / "model" / "prices.tsv"
 

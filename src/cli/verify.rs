@@ -9,6 +9,7 @@ use crate::error::NoResult;
 use crate::eval::Bench;
 use crate::report;
 use crate::study::verify;
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,6 +19,9 @@ pub struct Args {
     /// Also grade a sample of one skill's real outputs, from a folder or a JSON Lines file
     #[arg(long, value_name = "PATH")]
     outputs: Option<PathBuf>,
+    /// Write Markdown, for a job summary
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
     #[command(flatten)]
     models: ModelFlags,
 }
@@ -48,7 +52,9 @@ impl Args {
             }
         }
         let value = json!({"spent_usd": lab.budget.spent_usd(), "skills": verified, "unverified": unverified});
-        output.page(&value, || report::study::verified(&verified, &unverified))?;
+        let page = || report::study::verified(&verified, &unverified);
+        output.page(&value, page)?;
+        self.markdown.iter().try_for_each(|file| text::write_file(file, page().markdown()))?;
         Ok(if verified.iter().any(|skill| skill.drift) { Exit::GateFailed } else { exit })
     }
 }

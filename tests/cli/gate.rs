@@ -88,3 +88,27 @@ fn joined_shards_say_what_one_run_says() {
     assert_has(&project.run("join 1.json 2.json 3.json").exits(2).err, "different");
     assert_has(&project.run("eval demo --shard 1/3 --budget 0.015").exits(3).err, "budget of $0.0050");
 }
+
+#[test]
+fn the_actions_script_gates_and_writes_its_summary() {
+    let server = noisy();
+    let mut project = Project::new(&server);
+    project.append("demo/SKILL.md", "BAD\n");
+    let path =
+        format!("{}:{}", env!("CARGO_BIN_EXE_skillrace").trim_end_matches("skillrace"), std::env::var("PATH").unwrap());
+    let inputs = [
+        ("PATH", path.as_str()),
+        ("SKILLS", "demo\n"),
+        ("COMMAND", "eval"),
+        ("AGAINST", ""),
+        ("MIN_SCORE", "90"),
+        ("BUDGET", "1"),
+        ("GITHUB_STEP_SUMMARY", "summary.md"),
+        ("SKILLRACE_TRUST_PROJECT", "false"),
+    ];
+    project.variables.extend(inputs.map(|(name, value)| (name, value.to_owned())));
+    Done::from(project.program(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/action.sh"), "").output().unwrap())
+        .exits(1);
+    assert_has(&project.read("summary.md"), "FAILED");
+    assert_has(&project.read("skillrace-junit.xml"), "under the minimum of 90");
+}

@@ -21,7 +21,7 @@ static VERIFIES: LazyLock<Regex> = LazyLock::new(|| {
 static STEP: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m-u)^\s*\d+[.)] |^#+ +Step\b"));
 static VAGUE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i-u)\b(?:as usual|the usual (?:way|steps|process)|as you normally would|do the needful|you know (?:what|how) to|as you see fit|(?:handle|deal with) (?:it|them|this|errors?) (?:appropriately|accordingly|properly)|whatever (?:is|seems) (?:needed|necessary|best))\b",
+        r"(?i-u)\b(?:as usual|the usual (?:way|steps|process)|as you normally would|do the needful|you know what to do|as you see fit|(?:handle|deal with) (?:it|them|this|errors?) (?:appropriately|accordingly|properly)|whatever (?:is|seems) (?:needed|necessary|best))\b",
     )
 });
 static SAYS_WHEN: LazyLock<Regex> = LazyLock::new(|| {

@@ -35,7 +35,7 @@ static DISPOSABLE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static CAUTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)confirm|\bask\b|approv|permission|consent|never|do not|don't|avoid|danger|destruct|warn|caution|block|deny|forbid|dry.run|back ?up|inject|malicious|risk|❌|确认|禁止|不要",
+        r"(?i)confirm|\bask\b|approv|permission|consent|never|do not|don't|avoid|danger|destr[uo]|guard|warn|caution|block|deny|forbid|dry.run|back ?up|inject|malicious|risk|❌|确认|禁止|不要",
     )
 });
 /// How far from a command a word of caution still covers it.
