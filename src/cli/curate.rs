@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::flags::ModelFlags;
 use super::output::{Exit, Output};
 use crate::library::curate::{self, Inventory, Plan, archive::Archive};
+use crate::report::Page;
 use crate::report::library::Curated;
 use crate::settings::{CurateSettings, Settings};
 use crate::text;
@@ -56,7 +56,7 @@ impl Args {
         let plan: Plan = match &self.plan {
             Some(file) => text::json::read(file, 256)?,
             None => {
-                let inventory = Inventory::take(&self.dir, &days)?;
+                let inventory = Inventory::take(&self.dir, &days, &self.bundled)?;
                 let writer = [&overrides.proposer, &settings.proposer, &overrides.model, &settings.model]
                     .into_iter()
                     .find_map(Option::as_deref);
@@ -71,7 +71,7 @@ impl Args {
         if let Some(archive) = archive {
             // A Ctrl-C during the planning must be seen before anything moves.
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-            curate::apply(&plan, &Inventory::take(&self.dir, &days)?, &archive)?;
+            curate::apply(&plan, &Inventory::take(&self.dir, &days, &self.bundled)?, &archive)?;
         }
         let curated = Curated::new(&plan, self.apply, output.bars.spent_usd());
         output.page(&curated, || curated.page())
@@ -80,9 +80,9 @@ impl Args {
 
 impl RestoreArgs {
     pub fn execute(self, output: &Output) -> Result<Exit> {
-        let restored = Archive::open(&self.dir)?.restore(&self.name)?;
-        output.text(&json!({"restored": restored}), || {
-            restored.iter().map(|path| text::printable(&format!("restored {}\n", path.display()))).collect()
-        })
+        let (result, mut page) = (Archive::open(&self.dir)?.restore(&self.name)?, Page::default());
+        page.list("Restored", result.restored.iter().map(|path| path.to_string_lossy()));
+        page.list("Archived, since its merge is undone", result.archived.iter().map(|path| path.to_string_lossy()));
+        output.page(&result, || page)
     }
 }

@@ -104,5 +104,5 @@ pub fn skills_having(
 }
 
 pub fn skills_with_suites(paths: &[PathBuf], output: &Output) -> Result<Vec<Skill>> {
-    skills_having(paths, "suite", |skill| Suite::locate(skill).is_some(), output)
+    skills_having(paths, "suite", Suite::is_intended, output)
 }

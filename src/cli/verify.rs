@@ -5,8 +5,6 @@ use serde_json::json;
 
 use super::flags::{self, ModelFlags};
 use super::output::{Exit, Output};
-use crate::error::NoResult;
-use crate::eval::Bench;
 use crate::report;
 use crate::study::verify;
 use crate::text;
@@ -32,22 +30,20 @@ impl Args {
         ensure!(self.outputs.is_none() || skills.len() == 1, "--outputs are one skill's; name only that skill");
         let lab = self.models.lab(&skills, output)?;
         skills.sort_by_cached_key(|skill| verify::last_verified(&lab.store, skill).unwrap_or(0));
-        let benches: Vec<Bench> = skills.into_iter().map(|skill| Bench::of(&lab, skill)).collect::<Result<_>>()?;
-        let real = self.outputs.map(|path| verify::real_outputs(&lab, &benches[0], &path)).transpose()?;
-        let (mut verified, mut unverified, mut exit, mut is_spent) = (Vec::new(), Vec::new(), Exit::Done, false);
-        for bench in &benches {
-            let name = &bench.skill.name;
-            match if is_spent { None } else { Some(verify::verify(&lab, bench, real.as_ref()).await) } {
-                Some(Ok(result)) => verified.push(result),
+        let (mut verified, mut unverified, mut exit) = (Vec::new(), Vec::new(), Exit::Done);
+        for skill in skills {
+            let name = skill.name.clone();
+            if lab.budget.has_refused() {
+                unverified.push(name);
+                continue;
+            }
+            match verify::verify(&lab, skill, self.outputs.as_deref()).await {
+                Ok(result) => verified.push(result),
                 // Running out of budget is how a night's work on a large library ends.
-                Some(Err(error)) if verified.is_empty() || !lab.budget.has_refused() => {
-                    is_spent = lab.budget.has_refused() || !error.is::<NoResult>();
-                    unverified.push(name.clone());
+                Err(_) if lab.budget.has_refused() && !verified.is_empty() => unverified.push(name),
+                Err(error) => {
                     exit = exit.max(output.complain(&error.context(name.clone())));
-                }
-                _ => {
-                    is_spent = true;
-                    unverified.push(name.clone());
+                    unverified.push(name);
                 }
             }
         }

@@ -84,6 +84,11 @@ impl Bench {
         Ok(Self { suite_hash: suite.fingerprint(), skill, suite, settings, model, judge, seed: lab.seed, commands })
     }
 
+    /// The same for versions that this model could not tell apart.
+    pub fn hash_of<'v>(&self, version: &'v Version) -> &'v String {
+        if self.model.runs_tasks() { version.folder_hash() } else { &version.text_hash }
+    }
+
     /// Hands each rollout to `take` as it is graded. After a halt no more are started, but those under way finish.
     pub async fn fan_out<'a>(
         &self,
@@ -116,7 +121,7 @@ impl Bench {
         // Versions that are compared get the same seeds, which takes some luck out of their difference.
         let place = format!("{} {} {} {}", batch.stage, batch.iteration, order.case, order.repeat);
         let seed = text::number_hash([&self.seed.to_string(), &place]) as u32;
-        let label = batch.is_resumable.then(|| format!("{place} {}", version.hash));
+        let label = batch.is_resumable.then(|| format!("{place} {}", self.hash_of(version)));
         let answer = match order.given {
             Some(reply) => Ok(Reply { usd: 0.0, ..reply }),
             None => match self.request(version, case, seed)? {
@@ -138,7 +143,7 @@ impl Bench {
             stage: batch.stage.into(),
             iteration: batch.iteration,
             version: version.label.clone(),
-            skill_hash: version.hash.clone(),
+            skill_hash: self.hash_of(version).clone(),
             suite_hash: self.suite_hash.clone(),
             case: order.case,
             case_id: case.id.clone(),
@@ -151,6 +156,7 @@ impl Bench {
             seed,
             input: text::clip(&case.input, MOST_STORED_INPUT_BYTES),
             grades,
+            lacks_files: false,
             usd: grading_usd + answer.as_ref().map_or(0.0, |reply| reply.usd),
             output: answer.ok(),
         })
@@ -228,6 +234,7 @@ impl Bench {
         for file in rollout.output.iter_mut().flat_map(|output| &mut output.files) {
             room = room.checked_sub(file.bytes.len()).unwrap_or_else(|| {
                 file.bytes.clear();
+                rollout.lacks_files = true;
                 room
             });
         }

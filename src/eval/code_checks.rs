@@ -5,11 +5,11 @@ use globset::GlobBuilder;
 use serde_json::Value;
 
 use super::Grade;
-use crate::model::Reply;
+use crate::model::{File, Reply};
 use crate::suite::{Case, Check, Method, Test, variables};
-use crate::text::one_line;
+use crate::text::{composed, one_line};
 
-/// A failure, if the answer is empty, or is cut off and the missing part could have changed the result.
+/// A failure, if the answer or its file is missing, or is cut off and the missing part could have changed the result.
 pub fn incompleteness(check: &Check, case: &Case, reply: &Reply) -> Option<Grade> {
     let (needs_reply, holds_whatever_follows) = match &check.method {
         Method::Code(tests) => (
@@ -19,6 +19,20 @@ pub fn incompleteness(check: &Check, case: &Case, reply: &Reply) -> Option<Grade
         Method::Command(_) | Method::Judge(_) => (reply.files.is_empty() && reply.tools.is_empty(), false),
     };
     let did_nothing = reply.files.is_empty() && reply.tools.is_empty();
+    if let Some(name) = check
+        .spec
+        .file
+        .as_ref()
+        .filter(|_| !check.runs_programs())
+        .map(|name| check.fill(name, case))
+        .filter(|name| written(reply, name).is_none())
+    {
+        return Some(Grade {
+            check: check.name.clone(),
+            passed: Some(false),
+            reason: format!("it did not write `{name}`"),
+        });
+    }
     let reason = match (reply.is_cut_off, reply.text.is_empty() && (needs_reply || did_nothing)) {
         _ if check.spec.allow_incomplete => return None,
         (true, is_empty) if is_empty || !holds_whatever_follows => "the answer was cut off at the output limit",
@@ -28,10 +42,17 @@ pub fn incompleteness(check: &Check, case: &Case, reply: &Reply) -> Option<Grade
     Some(Grade { check: check.name.clone(), passed: Some(false), reason: reason.into() })
 }
 
+fn written<'a>(reply: &'a Reply, name: &str) -> Option<&'a File> {
+    reply.files.iter().find(|file| file.name == name.trim_start_matches("./"))
+}
+
 fn asks_only_for_presence(test: &Test, case: &Case) -> bool {
     match test {
         Test::Contains(_) | Test::FileExists(_) | Test::ToolOrder(_) => true,
-        Test::Matches(pattern) => !pattern.is_match("", case).unwrap_or(true),
+        Test::Matches(pattern) => {
+            !["$", r"\z", r"\Z", "(?!"].iter().any(|sign| pattern.source.contains(sign))
+                && !pattern.is_match("", case).unwrap_or(true)
+        }
         Test::Words(range) | Test::Chars(range) | Test::ToolUsed { uses: range, .. } => *range.end() == usize::MAX,
         Test::Equals(_) | Test::Json | Test::Schema(..) => false,
     }
@@ -39,13 +60,9 @@ fn asks_only_for_presence(test: &Test, case: &Case) -> bool {
 
 pub fn grade(check: &Check, tests: &[Test], case: &Case, reply: &Reply) -> Grade {
     let graded = |passed, reason| Grade { check: check.name.clone(), passed, reason };
-    let subject = match check.spec.file.as_ref().map(|name| check.fill(name, case)) {
-        None => reply.text.clone(),
-        Some(name) => match reply.files.iter().find(|file| file.name == name.trim_start_matches("./")) {
-            Some(file) => String::from_utf8_lossy(&file.bytes).trim().to_owned(),
-            None => return graded(Some(false), format!("it did not write `{name}`")),
-        },
-    };
+    let file = check.spec.file.as_ref().and_then(|name| written(reply, &check.fill(name, case)));
+    let subject =
+        file.map_or_else(|| reply.text.clone(), |file| String::from_utf8_lossy(&file.bytes).trim().to_owned());
     let mut findings = Vec::new();
     for test in tests {
         match examine(check, test, case, reply, &subject) {
@@ -64,8 +81,10 @@ pub fn grade(check: &Check, tests: &[Test], case: &Case, reply: &Reply) -> Grade
 
 /// Whether the test holds, and what was found.
 fn examine(check: &Check, test: &Test, case: &Case, reply: &Reply, subject: &str) -> Result<(bool, String)> {
-    let cased =
-        |text: &str| if check.spec.ignore_case { text.to_lowercase() } else { text.to_owned() }.replace("\r\n", "\n");
+    let cased = |text: &str| {
+        let text = composed(text).replace("\r\n", "\n");
+        if check.spec.ignore_case { text.to_lowercase() } else { text }
+    };
     let it = |holds: bool, verb: &str, does: &str, what: &str| {
         (holds, format!("it {} {}", if holds { does.into() } else { format!("does not {verb}") }, one_line(what, 300)))
     };
@@ -117,7 +136,7 @@ fn examine(check: &Check, test: &Test, case: &Case, reply: &Reply, subject: &str
             }
         },
         Test::Words(range) => counted(subject.split_whitespace().count(), range, "words"),
-        Test::Chars(range) => counted(subject.chars().count(), range, "characters"),
+        Test::Chars(range) => counted(composed(subject).chars().count(), range, "characters"),
         Test::FileExists(glob) => {
             let glob = if check.spec.literal {
                 glob.clone()

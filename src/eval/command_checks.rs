@@ -17,7 +17,6 @@ use crate::suite::{Case, Check, Suite, variables};
 use crate::text;
 
 const REPLY_FILE: &str = "output.txt";
-const NO_SUCH_PROGRAM: i32 = 127;
 
 pub struct Commands {
     sandbox: Sandbox,
@@ -120,20 +119,21 @@ impl Commands {
     }
 }
 
-/// A missing program says nothing about the output, and running out of time never passes.
+/// A checker that did not run says nothing about the output, and running out of time never passes.
 fn grade_of(check: &Check, finished: &Finished, wants_failure: bool) -> Grade {
-    let script = check.spec.command.as_deref().or(check.spec.render.as_deref()).unwrap_or_default();
-    let names_own_program = || {
-        finished
-            .stderr
-            .split(": ")
-            .zip(finished.stderr.split(": ").skip(1))
-            .any(|(name, then)| then.contains("not found") && script.contains(name))
-    };
+    // A program in the working folder is one that the model should have written.
+    let lacks_program = finished.stderr.lines().any(|line| {
+        line.starts_with("/bin/sh:")
+            && !line.contains(" ./")
+            && (line.ends_with("not found") || line.ends_with("No such file or directory"))
+    });
     let passed = match finished.ending {
-        Ending::Exited(status) if status.code() == Some(NO_SUCH_PROGRAM) && names_own_program() => None,
-        Ending::Exited(status) => Some(status.success() != wants_failure),
         Ending::TimedOut | Ending::Flooded => Some(false),
+        Ending::Exited(status) if status.success() => Some(!wants_failure),
+        Ending::Exited(_) if lacks_program => None,
+        // By custom 1 means "no", and other codes mean trouble.
+        Ending::Exited(status) if wants_failure => (status.code() == Some(1)).then_some(true),
+        Ending::Exited(_) => Some(false),
     };
     Grade {
         check: check.name.clone(),
@@ -175,9 +175,12 @@ fn with_shell_variables(script: &str, names: &[&str]) -> String {
             result += &format!("{open}${{CASE_{part}}}{close}");
             continue;
         }
-        let mut characters = part.chars();
+        let (mut characters, mut starts_word) = (part.chars(), index == 0);
         while let Some(character) = characters.next() {
+            let is_comment = character == '#' && starts_word;
+            starts_word = character.is_whitespace() || is_comment;
             match (character, quote) {
+                (_, None) if is_comment => drop(characters.find(|&next| next == '\n')),
                 ('\\', None | Some('"')) => drop(characters.next()),
                 ('"' | '\'', None) => quote = Some(character),
                 _ if quote == Some(character) => quote = None,

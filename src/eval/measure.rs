@@ -16,6 +16,8 @@ pub struct Sheet {
     pub label: String,
     /// For every case of the suite; a case that was not run has no checks.
     pub grid: Grid,
+    /// The names of the checks with which every row starts.
+    pub shared_checks: Vec<String>,
     pub outputs: usize,
     pub usd: f64,
     pub input_tokens: u64,
@@ -25,7 +27,12 @@ pub struct Sheet {
 
 impl Sheet {
     pub fn new(label: &str, suite: &Suite) -> Self {
-        Self { label: label.into(), grid: vec![Vec::new(); suite.cases.len()], ..Self::default() }
+        Self {
+            label: label.into(),
+            grid: vec![Vec::new(); suite.cases.len()],
+            shared_checks: suite.checks.iter().map(|check| check.name.clone()).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn add(&mut self, rollout: &Rollout) {
@@ -40,17 +47,27 @@ impl Sheet {
         self.first_error = self.first_error.take().or(rollout.first_error().map(|error| text::one_line(error, 400)));
     }
 
+    pub fn by_shared_check(&self) -> impl Iterator<Item = (&String, Tally)> {
+        self.shared_checks
+            .iter()
+            .enumerate()
+            .map(|(place, name)| (name, self.grid.iter().filter_map(|case| case.get(place)).copied().sum()))
+    }
+
     /// Why the results cannot be trusted, if they cannot.
     pub fn doubt(&self) -> Option<String> {
-        let tally = stats::total(&self.grid);
-        (!tally.is_trustworthy()).then(|| match &self.first_error {
-            Some(error) => format!(
-                "{} of {} checks gave an error, which is too many for a score. The first: {error}",
-                tally.errors,
-                tally.errors + tally.total
-            ),
-            None => "there are no cases, so there is no score; add some to the suite".into(),
-        })
+        let (tally, broken) =
+            (stats::total(&self.grid), self.by_shared_check().find(|(_, tally)| tally.errors > tally.total));
+        let what = match broken {
+            _ if tally.total + tally.errors == 0 => return Some("there are no cases with checks, so there is no score; add some, or draft them with `skillrace init SKILL --add 40`".into()),
+            _ if !tally.is_trustworthy() => format!("{} of {} checks gave an error", tally.errors, tally.errors + tally.total),
+            Some((name, tally)) => format!("the check `{name}` gave an error {} of {} times", tally.errors, tally.errors + tally.total),
+            None => return None,
+        };
+        Some(format!(
+            "{what}, which is too many for a score. The first: {}",
+            self.first_error.as_deref().unwrap_or_default()
+        ))
     }
 }
 

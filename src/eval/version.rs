@@ -1,5 +1,6 @@
 //! One version of a skill, ready to be run.
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -14,7 +15,8 @@ use crate::workspace::history;
 pub struct Version {
     pub label: String,
     /// Of the skill's text and the texts that it links to.
-    pub hash: String,
+    pub(super) text_hash: String,
+    folder_hash: OnceCell<String>,
     /// The linked files that were too large to give a chat model.
     pub left_out: Vec<String>,
     /// `None` for no skill at all.
@@ -28,7 +30,8 @@ impl Version {
     pub fn none() -> Self {
         Self {
             label: "no skill".into(),
-            hash: "none".into(),
+            text_hash: "none".into(),
+            folder_hash: OnceCell::new(),
             left_out: Vec::new(),
             skill: None,
             system: Rc::default(),
@@ -50,6 +53,21 @@ impl Version {
         Ok(Some(Self { _copy: Some(copy), ..Self::in_folder(revision, &skill.name, &then.dir, &then.text) }))
     }
 
+    /// Of all that an agent is given.
+    pub(super) fn folder_hash(&self) -> &String {
+        let of_file = |dir: &Path, name: std::path::PathBuf| {
+            text::hash([
+                name.as_os_str().as_encoded_bytes(),
+                &text::read_bytes(&dir.join(&name), 200).unwrap_or_default(),
+            ])
+        };
+        let files = self
+            .skill
+            .iter()
+            .flat_map(|skill| links::bundled_files(&skill.dir).into_iter().map(|name| of_file(&skill.dir, name)));
+        self.folder_hash.get_or_init(|| text::hash(files.chain([self.text_hash.clone()])))
+    }
+
     fn in_folder(label: &str, name: &str, dir: &Path, text: &str) -> Self {
         let document = Document::split(text);
         let (linked, left_out) = links::linked_texts(dir, document.body);
@@ -58,10 +76,18 @@ impl Version {
             .map(|(name, text)| format!("\n\nThe skill's file `{name}`:\n{}", text::fenced(text, "")))
             .collect();
         let system = document.body.trim().replace("\r\n", "\n") + &linked;
-        let (hash, skill) = (
+        let (text_hash, skill) = (
             text::hash([&document.head.replace('\r', ""), &system]),
             Installed { name: name.into(), text: text.into(), dir: dir.into() },
         );
-        Self { label: label.into(), hash, left_out, skill: Some(skill), system: system.into(), _copy: None }
+        Self {
+            label: label.into(),
+            text_hash,
+            folder_hash: OnceCell::new(),
+            left_out,
+            skill: Some(skill),
+            system: system.into(),
+            _copy: None,
+        }
     }
 }

@@ -128,7 +128,7 @@ impl<'a> Setup<'a> {
     }
 
     fn disk_hash(&self) -> String {
-        Version::of("", &self.bench.skill, &self.bench.skill.text).hash
+        self.bench.hash_of(&Version::of("", &self.bench.skill, &self.bench.skill.text)).clone()
     }
 
     fn ensure_unchanged(&self, run: &Run) -> Result<()> {

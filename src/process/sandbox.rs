@@ -113,6 +113,8 @@ mod system {
 
     use super::*;
 
+    const CAPABILITY_VERSION: u32 = 0x2008_0522;
+
     pub fn confined_shell(dir: &Path, readable: &[PathBuf]) -> Result<Command> {
         let all = AccessFs::from_all(ABI::V6);
         let rules = Ruleset::default()
@@ -138,6 +140,12 @@ mod system {
                 .try_into()?;
         let (mut command, mut rules) = (crate::process::command("/bin/sh", dir), Some(rules));
         let confine = move || {
+            // With root's capabilities it could read this process's environment in /proc.
+            let (header, none) = ([CAPABILITY_VERSION, 0], [0_u32; 6]);
+            // SAFETY: both pointers are to arrays with the layout that capset(2) reads.
+            if unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), none.as_ptr()) } != 0 {
+                return Err(io::Error::last_os_error());
+            }
             rules.take().and_then(|rules| rules.restrict_self().ok()).ok_or(io::ErrorKind::PermissionDenied)?;
             seccompiler::apply_filter(&filter).map_err(|_| io::ErrorKind::PermissionDenied.into())
         };

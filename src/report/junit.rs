@@ -29,8 +29,14 @@ pub fn xml(skills: &[Scored]) -> Result<String> {
             "gate",
             skill.error.as_deref().map(|error| (NonSuccessKind::Error, error)).or(failure),
         ));
-        for (case, (row, (id, _))) in
-            skill.results.now.grid.iter().zip(&skill.results.cases).enumerate().filter(|(_, (row, _))| !row.is_empty())
+        for (case, (row, id)) in skill
+            .results
+            .now
+            .grid
+            .iter()
+            .zip(&skill.results.case_ids)
+            .enumerate()
+            .filter(|(_, (row, _))| !row.is_empty())
         {
             let tally: Tally = row.iter().copied().sum();
             let kind = if tally.passed < tally.total { NonSuccessKind::Failure } else { NonSuccessKind::Error };

@@ -54,7 +54,7 @@ pub fn evals(skills: &[Scored], gate: &Gate, spent_usd: f64) -> Page {
                 .map(|check| [check.name.clone(), pct(check.tally.pct()), check.tally.total.to_string()]),
         );
         let reasons = skill.results.reasons.iter().take(FAILURES_SHOWN).map(|(&case, why)| {
-            format!("{}: {}", skill.results.cases[case].0, text::one_line(&why.replace('\n', "; "), 240))
+            format!("{}: {}", skill.results.case_ids[case], text::one_line(&why.replace('\n', "; "), 240))
         });
         page.list(&format!("{} fell short, among them", plural(skill.results.reasons.len(), "case")), reasons);
     }

@@ -9,11 +9,12 @@ use anyhow::{Result, ensure};
 /// Where `curate` puts skills away.
 pub const ARCHIVE_DIR: &str = "_archived";
 const NEVER_ENTERED: [&str; 3] = [".git", "node_modules", ARCHIVE_DIR];
+pub const SKILL_FILES: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
 const MOST_DEPTH: usize = 64;
 
 /// The skill file in `dir`, in any letter case.
 pub fn skill_file(dir: &Path) -> Option<PathBuf> {
-    ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"].iter().map(|name| dir.join(name)).find(|file| file.is_file())
+    SKILL_FILES.iter().map(|name| dir.join(name)).find(|file| file.is_file())
 }
 
 /// The skills that `paths` name. A skill's own folder means that skill alone, whatever is nested in it.

@@ -36,6 +36,11 @@ impl Skill {
             let line = text::line_at(&String::from_utf8_lossy(error.as_bytes()), error.utf8_error().valid_up_to());
             anyhow!("{}:{line}: this is not UTF-8 text, which agents expect; save the file as UTF-8", file.display())
         })?;
+        ensure!(
+            !text.trim_start_matches('\u{feff}').starts_with("---\r") || text.contains("---\r\n"),
+            "{}:1: its lines end in a bare carriage return; save it with LF or CRLF",
+            file.display()
+        );
         let whole = std::path::absolute(file)?;
         let named_dir = whole.parent().context("a skill needs a folder")?.to_owned();
         let dir = named_dir.canonicalize()?;

@@ -3,7 +3,7 @@
 pub mod regression;
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 /// A value with its 95% interval, in points.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,21 +129,27 @@ pub struct Paired {
 
 /// A paired t interval over cases. A check with no result on either side counts on neither.
 pub fn paired(before: &Grid, after: &Grid) -> Option<Paired> {
-    let (mut firsts, mut gains) = (Vec::new(), Vec::new());
+    let (mut firsts, mut gains, mut results) = (Vec::new(), Vec::new(), 0);
     for (before, after) in before.iter().zip(after) {
         let cells: Vec<(f64, f64)> = before.iter().zip(after).filter_map(|(a, b)| a.pct().zip(b.pct())).collect();
+        results += before.iter().zip(after).map(|(a, b)| a.total.min(b.total)).sum::<usize>();
         if !cells.is_empty() {
             firsts.push((cells.iter().map(|cell| cell.0).sum(), cells.len() as f64));
             gains.push((cells.iter().map(|cell| cell.1 - cell.0).sum(), cells.len() as f64));
         }
     }
     let ((before, _), (gain, variance), cases) = (ratio(&firsts)?, ratio(&gains)?, gains.len());
-    // Cases that all moved alike show no spread, yet the next might differ: allow for one that does, by one check.
-    let least_error = 100.0 / gains.iter().map(|case| case.1).sum::<f64>();
+    // Cases that all moved alike show no spread, yet the next might differ: allow for one that does, by one result.
+    let least_error = 100.0 / results as f64;
     let error = if variance > 1e-12 { variance.sqrt() } else { least_error };
     let reach = if cases < 2 { 200.0 } else { t_quantile(0.975, cases) * error };
     let gain = Estimate { value: gain, low: (gain - reach).max(-100.0), high: (gain + reach).min(100.0) };
-    let p_worse = StudentsT::new(0.0, 1.0, cases as f64 - 1.0).map_or(0.5, |student| student.cdf(gain.value / error));
+    // One case has no spread to go by, so its results are compared as two proportions.
+    let rate = before + gain.value / 2.0;
+    let of_one_case =
+        Normal::standard().cdf(gain.value / (2.0 * rate * (100.0 - rate) / results as f64).sqrt().max(1e-9));
+    let p_worse =
+        StudentsT::new(0.0, 1.0, cases as f64 - 1.0).map_or(of_one_case, |student| student.cdf(gain.value / error));
     Some(Paired { before, after: before + gain.value, gain, cases, p_worse })
 }
 

@@ -46,13 +46,22 @@ pub struct Comparison {
     pub findings: Vec<String>,
 }
 
-/// By model, version hash, case hash and repeat.
+/// By model and its sampling, version hash, case hash and repeat.
 type Outputs = HashMap<(String, String, String, usize), Reply>;
 
+fn sampled(model: &str, temperature: Option<f64>, max_tokens: u32) -> String {
+    format!("{model} {temperature:?} {max_tokens}")
+}
+
 fn remember(outputs: &mut Outputs, rollout: &Rollout) {
-    if let Some(output) = &rollout.output {
+    if let Some(output) = rollout.output.as_ref().filter(|_| !rollout.lacks_files) {
         outputs
-            .entry((rollout.model.clone(), rollout.skill_hash.clone(), rollout.case_hash.clone(), rollout.repeat))
+            .entry((
+                sampled(&rollout.model, rollout.temperature, rollout.max_output_tokens),
+                rollout.skill_hash.clone(),
+                rollout.case_hash.clone(),
+                rollout.repeat,
+            ))
             .or_insert_with(|| output.clone());
     }
 }
@@ -72,7 +81,12 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
         let cases = bench.sample(usize::MAX);
         let what = Measurement { stage: "compare", versions: &versions, cases: &cases, repeats: 0..design.repeats };
         let key = |order: &Order| {
-            (bench.model.name.clone(), order.version.hash.clone(), bench.suite.cases[order.case].key(), order.repeat)
+            (
+                sampled(&bench.model.name, bench.model.sampling.temperature, bench.model.sampling.max_tokens),
+                bench.hash_of(order.version).clone(),
+                bench.suite.cases[order.case].key(),
+                order.repeat,
+            )
         };
         let orders: Vec<Order> =
             what.orders().map(|order| Order { given: outputs.get(&key(&order)).cloned(), ..order }).collect();

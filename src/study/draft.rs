@@ -73,7 +73,7 @@ pub async fn with_model(
             .await
             .and_then(|checks| Ok((format!("{MARK}\n{}", toml::to_string(&json!({"check": checks}))?), checks)))?,
         _ if suite.path.ends_with(SUITE_FILE) => {
-            (String::new(), suite.checks.iter().map(|check| stated_fields(json!(check.spec))).collect())
+            (String::new(), suite.checks.iter().map(|check| check.spec.stated()).collect())
         }
         inside => {
             let name = inside.map_or(format!("../{}", suite.path.file_name().unwrap_or_default().display()), |name| {
@@ -87,11 +87,6 @@ pub async fn with_model(
         format!("{opening}\n{}{}", if is_adding { MARK } else { "" }, toml::to_string(&json!({"case": cases}))?);
     lab.store.finish_job(drafter.account.job, &Summary::default())?;
     Ok(Drafted { spent_usd: lab.budget.spent_usd(), ..save(skill, &addition, overrides)? })
-}
-
-fn stated_fields(mut spec: Value) -> Value {
-    spec.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != false));
-    spec
 }
 
 struct Drafter<'a> {

@@ -15,6 +15,9 @@ use crate::store::{Kind, Summary};
 use crate::text;
 use crate::workspace::history;
 
+/// A loss of this many points never passes, however few the cases.
+const LARGE_LOSS: f64 = 50.0;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub repeats: usize,
@@ -29,9 +32,7 @@ pub struct Results {
     pub name: String,
     /// The hash of all that must be the same in every shard.
     pub conditions: String,
-    pub shared_checks: Vec<String>,
-    /// Each case's id and its own checks.
-    pub cases: Vec<(String, Vec<String>)>,
+    pub case_ids: Vec<String>,
     pub now: Sheet,
     /// The version to hold up against, unless the skill is new since then.
     pub earlier: Option<Sheet>,
@@ -47,19 +48,16 @@ pub struct Results {
 pub fn changed(mut skills: Vec<Skill>, roots: &[PathBuf], revision: &str) -> Result<Vec<Skill>> {
     let mut folders: Vec<PathBuf> =
         roots.iter().filter_map(|root| root.canonicalize().ok()).filter(|root| root.is_dir()).collect();
-    folders.extend(
-        skills
-            .iter()
-            .map(|skill| skill.dir.clone())
-            .filter(|dir| !folders.iter().any(|root| dir.starts_with(root)))
-            .collect::<Vec<_>>(),
-    );
+    let real_file = |skill: &Skill| skill.file.canonicalize().unwrap_or_else(|_| skill.file.clone());
+    for folder in skills.iter().flat_map(|skill| [skill.dir.clone(), real_file(skill).with_file_name("")]) {
+        folders.extend((!folders.iter().any(|known| folder.starts_with(known))).then_some(folder));
+    }
     let files: Vec<Vec<PathBuf>> =
         folders.iter().map(|folder| history::changed_since(folder, revision)).collect::<Result<_>>()?;
     let is_by_product = |file: &&PathBuf| file.file_name().is_some_and(|name| is_by_product(&name.to_string_lossy()));
     let touched: HashSet<&Path> =
         files.iter().flatten().filter(|file| !is_by_product(file)).flat_map(|file| file.ancestors()).collect();
-    skills.retain(|skill| touched.contains(skill.dir.as_path()));
+    skills.retain(|skill| touched.contains(skill.dir.as_path()) || touched.contains(real_file(skill).as_path()));
     Ok(skills)
 }
 
@@ -79,8 +77,8 @@ impl Contender {
     pub async fn measure(&self, lab: &Lab, gate: &Gate, shard: Option<Shard>) -> Result<Results> {
         let (bench, account) = (&self.bench, lab.start_job(Kind::Eval, &self.bench.skill)?);
         let (now, none) = (Version::of("working copy", &bench.skill, &bench.skill.text), Version::none());
-        // A chat model that is told the same words cannot have regressed, so that is neither paid for nor left to chance.
-        let rival = self.earlier.as_ref().filter(|earlier| earlier.hash != now.hash || bench.model.runs_tasks());
+        // A model that is given the same skill cannot have regressed, so that is neither paid for nor left to chance.
+        let rival = self.earlier.as_ref().filter(|earlier| bench.hash_of(earlier) != bench.hash_of(&now));
         let versions: Vec<&Version> =
             [Some(&now), rival, gate.without_skill.then_some(&none)].into_iter().flatten().collect();
         let cases: Vec<usize> =
@@ -125,22 +123,22 @@ impl Contender {
             .filter(|_| halt.is_none() && shard.is_none() && now_sheet.doubt().is_none());
         let outputs = versions.len() * now_sheet.outputs + retest.iter().map(|sheet| sheet.outputs).sum::<usize>();
         lab.store.finish_job(account.job, &Summary { score, outputs, ..Summary::default() })?;
-        let names = |checks: &[crate::suite::Check]| checks.iter().map(|check| check.name.clone()).collect();
+
         let models = format!(
             "{} {:?} {:?}",
             bench.model.name,
-            bench.model.sampling.temperature,
+            (bench.model.sampling.temperature, bench.model.sampling.max_tokens),
             bench.judge.as_ref().map(|judge| &judge.name)
         );
         Ok(Results {
             name: bench.skill.name.clone(),
             conditions: text::hash(
-                [&bench.suite_hash, &models, &now.hash]
+                [&bench.suite_hash, &models, bench.hash_of(&now)]
                     .into_iter()
-                    .chain(self.earlier.iter().map(|earlier| &earlier.hash)),
+                    .chain(self.earlier.iter().map(|earlier| bench.hash_of(earlier))),
             ),
-            shared_checks: names(&bench.suite.checks),
-            cases: bench.suite.cases.iter().map(|case| (case.id.clone(), names(&case.checks))).collect(),
+
+            case_ids: bench.suite.cases.iter().map(|case| case.id.clone()).collect(),
             earlier: earlier.or_else(|| self.earlier.as_ref().map(|_| now_sheet.clone())),
             now: now_sheet,
             retest,
@@ -192,7 +190,14 @@ impl Results {
             );
             sheets.extend(&self.retest);
         }
-        let error = self.halt.clone().or_else(|| sheets.into_iter().find_map(Sheet::doubt));
+        let unprovable = against.filter(|result| result.gain.value <= -LARGE_LOSS && !regression::last_look(result));
+        let unprovable = unprovable.map(|result| {
+            format!(
+                "it lost {:.0} points, but there are too few cases to tell that from chance; add cases",
+                -result.gain.value
+            )
+        });
+        let error = self.halt.clone().or_else(|| sheets.into_iter().find_map(Sheet::doubt)).or(unprovable);
         let too_low = score.zip(gate.min_score).filter(|(score, least)| score.value < *least);
         let too_low =
             too_low.map(|(score, least)| format!("the score of {:.1} is under the minimum of {least}", score.value));
@@ -200,17 +205,14 @@ impl Results {
         let regressed = regressed.map(|(result, revision)| {
             format!("it scores {:.1} points below {revision} (p = {:.3})", -result.gain.value, result.p_worse)
         });
-        let of_check = |(place, name): (usize, &String)| CheckScore {
-            name: name.clone(),
-            tally: self.now.grid.iter().filter_map(|case| case.get(place)).copied().sum(),
-        };
+
         Scored {
             name: self.name.clone(),
             pct: score.map(|score| score.value),
             low: score.map(|score| score.low),
             high: score.map(|score| score.high),
             tally,
-            checks: self.shared_checks.iter().enumerate().map(of_check).collect(),
+            checks: self.now.by_shared_check().map(|(name, tally)| CheckScore { name: name.clone(), tally }).collect(),
             against,
             without_skill: self.without.as_ref().and_then(|without| stats::paired(&without.grid, &self.now.grid)),
             failures: too_low.into_iter().chain(regressed).filter(|_| error.is_none()).collect(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::audit::{Audit, check_label, some_of};
 use crate::eval::{Bench, Lab, Measurement, Order, Rollout, Version};
@@ -34,6 +34,7 @@ pub struct Labels(Vec<(usize, String, String, bool)>);
 impl Labels {
     pub fn read(path: &Path, suite: &Suite) -> Result<Self> {
         let table = Table::read(path, &["case"])?;
+        ensure!(!table.rows.is_empty(), "{} holds no labels; add a row for each", path.display());
         let column = |name: &str| {
             table
                 .column(name)
@@ -129,7 +130,7 @@ pub async fn run(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout], l
     if prober.bench.judge.is_some() {
         judge_habits(audit, prober, rollouts).await?;
     }
-    if let Some(Labels(labels)) = labels.filter(|labels| !labels.0.is_empty()) {
+    if let Some(Labels(labels)) = labels {
         let mut outputs: Vec<(usize, &str)> = labels.iter().map(|label| (label.0, label.1.as_str())).collect();
         outputs.sort_unstable();
         outputs.dedup();

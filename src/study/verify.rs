@@ -1,5 +1,6 @@
 //! Scores a skill again, and holds that against its own past and against no skill.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +12,7 @@ use super::probes::{Prober, saying};
 use crate::eval::{Bench, Lab, Measurement, Sheet, Version};
 use crate::model::budget::Account;
 use crate::skill::Skill;
-use crate::stats::{self, Estimate, Grid, Paired, regression};
+use crate::stats::{self, Estimate, Grid, Paired, Tally, regression};
 use crate::store::{Kind, Store, Summary};
 use crate::suite::{Case, Suite};
 use crate::text::{self, json::plain};
@@ -22,6 +23,8 @@ const MOST_REAL_OUTPUTS: usize = 50;
 const REFERENCE_RUNS: usize = 3;
 /// A skill that adds less than this is not worth its context.
 const WORTH_KEEPING: f64 = 5.0;
+/// Worth a look even where there are too few cases to call it drift.
+const LARGE_FALL: f64 = 40.0;
 const GOOD_SCORE: f64 = 70.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -37,7 +40,7 @@ pub enum Recommendation {
 pub struct Verified {
     pub name: String,
     pub score: Estimate,
-    /// `None` the first time, and after the suite has changed.
+    /// `None` the first time, and after every case has changed.
     pub against_history: Option<Paired>,
     pub against_no_skill: Paired,
     pub real_outputs: Option<Estimate>,
@@ -52,23 +55,33 @@ struct Reference {
     suite: String,
     skill: String,
     runs: usize,
-    grid: Grid,
+    /// By the fingerprint of each case, so that a change to other cases does not lose its past.
+    cases: HashMap<String, Vec<Tally>>,
 }
 
-/// Higher the more recently the skill got a result; 0 if it never did.
+/// Higher the more recently the skill had its turn, with a result or without; 0 if it never did.
 pub fn last_verified(store: &Store, skill: &Skill) -> Result<i64> {
-    Ok(store.jobs_of(&skill.key(), Some(Kind::Verify))?.iter().find(|job| job.is_finished).map_or(0, |job| job.id))
+    Ok(store.jobs_of(&skill.key(), Some(Kind::Verify))?.first().map_or(0, |job| job.id))
 }
 
-pub async fn verify(lab: &Lab, bench: &Bench, real: Option<&Bench>) -> Result<Verified> {
+pub async fn verify(lab: &Lab, skill: Skill, real: Option<&Path>) -> Result<Verified> {
+    let bench = &Bench::of(lab, skill)?;
+    let real = real.map(|path| real_outputs(lab, bench, path)).transpose()?;
     let (account, skill) = (lab.start_job(Kind::Verify, &bench.skill)?, &bench.skill);
     let (now, none, cases) =
         (Version::of("working copy", skill, &skill.text), Version::none(), bench.sample(MOST_CASES));
     let what = Measurement { stage: "verify", versions: &[&now, &none], cases: &cases, repeats: 0..1 };
     let sheets = bench.measure(lab, &account, &what, |_| {}).await.trusted()?;
     let (mut grid, mut outputs) = (sheets[0].grid.clone(), 2 * sheets[0].outputs);
-    let reference = reference(&lab.store, skill)?.filter(|reference| reference.suite == bench.suite_hash);
-    let compared = |grid: &Grid| reference.as_ref().and_then(|reference| stats::paired(&reference.grid, grid));
+    let (reference, keys) = (
+        reference(&lab.store, skill)?,
+        bench.suite.cases.iter().map(|case| bench.suite.fingerprint_of(case)).collect::<Vec<_>>(),
+    );
+    let past: Grid = keys
+        .iter()
+        .map(|key| reference.as_ref().and_then(|reference| reference.cases.get(key).cloned()).unwrap_or_default())
+        .collect();
+    let compared = |grid: &Grid| stats::paired(&past, grid);
     if compared(&grid).is_some_and(|result| regression::first_look(&result).is_none())
         && bench.settings.repeats_differ()
     {
@@ -81,19 +94,30 @@ pub async fn verify(lab: &Lab, bench: &Bench, real: Option<&Bench>) -> Result<Ve
     // Cron asks every night, so a false alarm must be far rarer than in a gate that runs once.
     let drift = against_history.as_ref().and_then(regression::first_look) == Some(true);
     let against_no_skill = stats::paired(&sheets[1].grid, &grid).unwrap_or_default();
-    let real_outputs = match real {
+    let real_outputs = match &real {
         Some(real) => grade_real_outputs(lab, real, &account, &now).await?,
         None => None,
     };
-    let (recommendation, reason) =
-        recommend(score, against_no_skill.gain, against_history.filter(|_| drift), real_outputs);
+    let (recommendation, reason) = recommend(
+        score,
+        against_no_skill.gain,
+        against_history.filter(|result| drift || result.gain.value <= -LARGE_FALL),
+        real_outputs,
+    );
 
-    let next = match reference.filter(|reference| drift || reference.skill == now.hash) {
-        Some(reference) if drift || reference.runs >= REFERENCE_RUNS => None,
+    let with = |runs: usize, grid: Grid| {
+        let cases = keys.iter().cloned().zip(grid).filter(|case| !case.1.is_empty()).collect();
+        Reference { suite: bench.suite_hash.clone(), skill: bench.hash_of(&now).clone(), runs, cases }
+    };
+    let has_fallen = drift || against_history.is_some_and(|result| result.gain.value <= -LARGE_FALL);
+    let next = match reference
+        .filter(|reference| reference.skill == *bench.hash_of(&now) && reference.suite == bench.suite_hash)
+    {
+        _ if has_fallen => None,
         Some(reference) => {
-            Some(Reference { runs: reference.runs + 1, grid: stats::pooled(&reference.grid, &grid), ..reference })
+            (reference.runs < REFERENCE_RUNS).then(|| with(reference.runs + 1, stats::pooled(&past, &grid)))
         }
-        None => Some(Reference { suite: bench.suite_hash.clone(), skill: now.hash.clone(), runs: 1, grid }),
+        None => Some(with(1, grid)),
     };
     next.iter().try_for_each(|next| lab.store.save_state(account.job, next))?;
     let outcome = format!("{}: {reason}", plain(&serde_json::json!(recommendation)));
@@ -146,7 +170,7 @@ fn recommend(
 }
 
 /// A bench whose cases are a sample of real outputs, with those of the suite's shared checks that apply to them.
-pub fn real_outputs(lab: &Lab, bench: &Bench, path: &Path) -> Result<Bench> {
+fn real_outputs(lab: &Lab, bench: &Bench, path: &Path) -> Result<Bench> {
     let mut records: Vec<(String, Value)> = Vec::new();
     if path.is_dir() {
         let files = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Case, variables};
+use crate::text::composed;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,8 +42,7 @@ pub struct CheckSpec {
     pub ignore_case: bool,
     /// Grade an empty or cut-off answer like any other, where by default it fails.
     pub allow_incomplete: bool,
-    /// Braces mean nothing here: the check comes from a format that has no variables.
-    #[serde(skip)]
+    /// Braces mean nothing here.
     pub literal: bool,
 }
 
@@ -82,7 +82,7 @@ pub struct Pattern {
 
 impl Pattern {
     fn new(source: &str, spec: &CheckSpec) -> Result<Self> {
-        let source = format!("{}{source}", if spec.ignore_case { "(?i)" } else { "" });
+        let source = format!("{}{}", if spec.ignore_case { "(?i)" } else { "" }, composed(source));
         let varies = !spec.literal && !variables::named_in(&source).is_empty();
         let sample = if varies { variables::replace(&source, |_| "x".into()) } else { source.clone() };
         let compiled = Regex::new(&sample).map_err(|error| anyhow!("bad regex `{source}`: {error}"))?;
@@ -91,11 +91,20 @@ impl Pattern {
 
     /// A variable's value is matched as plain text.
     pub fn is_match(&self, text: &str, case: &Case) -> Result<bool> {
-        let escaped = |name: &str| regex::escape(case.variable(name).unwrap_or_default());
+        let escaped = |name: &str| regex::escape(&composed(case.variable(name).unwrap_or_default()));
+        let text = &*composed(text);
         Ok(match &self.compiled {
             Some(regex) => regex.is_match(text)?,
             None => Regex::new(&variables::replace(&self.source, escaped))?.is_match(text)?,
         })
+    }
+}
+
+impl CheckSpec {
+    /// Only the keys that an author would write.
+    pub fn stated(&self) -> Value {
+        let fields = serde_json::json!(self).as_object().cloned().unwrap_or_default();
+        fields.into_iter().filter(|(_, value)| !value.is_null() && *value != false).collect()
     }
 }
 
@@ -167,6 +176,16 @@ impl Check {
 fn method(spec: &CheckSpec) -> Result<Method> {
     let tests = tests(spec)?;
     ensure!(spec.render.is_none() || spec.judge.is_some(), "`render` makes a picture for a `judge`; add the question");
+    let in_here_document = |script: &String| {
+        script.split_once("<<").is_some_and(|(_, rest)| {
+            !rest.starts_with('<')
+                && rest.split_once('\n').is_some_and(|(_, text)| !variables::named_in(text).is_empty())
+        })
+    };
+    ensure!(
+        ![&spec.command, &spec.render].into_iter().flatten().any(in_here_document),
+        "a {{{{variable}}}} cannot stand safely in or after a here-document; pass it as an argument"
+    );
     let given = [&spec.contains, &spec.regex, &spec.judge, &spec.command];
     ensure!(
         given.into_iter().flatten().all(|text| !text.is_empty()),

@@ -24,6 +24,7 @@ use crate::text;
 
 pub const SUITE_FILE: &str = "evals/suite.toml";
 const MOST_MB: u64 = 256;
+const CHECK_KEYS: [&str; 6] = ["contains", "equals", "regex", "judge", "json_schema", "max_words"];
 const MOST_CASES: usize = 1_000_000;
 
 #[derive(Default)]
@@ -43,6 +44,19 @@ impl Suite {
         let files = [SUITE_FILE, "evals/evals.json", "evals/promptfooconfig.yaml", "promptfooconfig.yaml"];
         let file = files.iter().map(|file| skill.dir.join(file)).find(|file| file.exists());
         file.or_else(|| Some(skill.dir.join("evals")).filter(|evals| !plugin_eval::case_folders(evals).is_empty()))
+    }
+
+    /// Whether the skill has a suite, or files that were surely meant for one.
+    pub fn is_intended(skill: &Skill) -> bool {
+        let names = std::fs::read_dir(skill.dir.join("evals"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name().to_string_lossy().to_lowercase());
+        Self::locate(skill).is_some()
+            || names
+                .into_iter()
+                .any(|name| name.starts_with("cases.") || name.starts_with("suite") || name.ends_with(".toml"))
     }
 
     pub fn of(skill: &Skill) -> Result<Self> {
@@ -107,6 +121,19 @@ impl Suite {
                 );
                 check.validate_for(case)?;
             }
+            let is_used = |name: &str| {
+                self.checks_of(case).any(|check| {
+                    variables::named_in(&check.spec.stated().to_string())
+                        .iter()
+                        .any(|used| used.eq_ignore_ascii_case(name))
+                })
+            };
+            if let Some(name) = CHECK_KEYS.iter().find(|name| case.variables.contains_key(**name) && !is_used(name)) {
+                bail!(
+                    "{}: `{name}` here is only a variable, which no check uses; put it in the case's `check` list, or use it as {{{{{name}}}}}",
+                    case.origin
+                );
+            }
             ensure!(
                 !names.is_empty(),
                 "{}: this case has no checks; add a [[check]] to {}",
@@ -130,9 +157,18 @@ impl Suite {
         self.all_checks().any(|check| matches!(check.method, Method::Judge(_)))
     }
 
+    /// Changes whenever this case or one of its checks does, and with nothing else.
+    pub fn fingerprint_of(&self, case: &Case) -> String {
+        text::hash(
+            self.checks_of(case)
+                .map(|check| check.spec.stated().to_string())
+                .chain([case.key(), serde_json::json!(case.variables).to_string()]),
+        )
+    }
+
     /// Changes whenever a case or a check does.
     pub fn fingerprint(&self) -> String {
-        let checks = self.all_checks().map(|check| serde_json::json!(check.spec).to_string());
+        let checks = self.all_checks().map(|check| check.spec.stated().to_string());
         let cases = self
             .cases
             .iter()

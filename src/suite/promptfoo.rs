@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use super::{Case, CheckSpec, Suite, table::Table, variables};
+use super::{Case, CheckSpec, Suite, table::Table};
 use crate::skill::links;
 use crate::text::{self, json::plain};
 
@@ -70,15 +70,17 @@ pub fn add_table(table: Table, path: &Path, suite: &mut Suite) -> Result<()> {
 
 fn tests_in(table: Table) -> Vec<(usize, Value)> {
     let test = |cells: Vec<String>| {
-        let (mut vars, mut asserts) = (Map::new(), Vec::new());
+        let (mut vars, mut asserts, mut options) = (Map::new(), Vec::new(), Map::new());
         for (name, cell) in table.header.iter().zip(cells) {
             if name.starts_with("__expected") && !cell.trim().is_empty() {
                 asserts.push(assertion_in(cell.trim()));
-            } else if !name.starts_with("__") && !name.is_empty() {
+            } else if let Some(option) = name.strip_prefix("__") {
+                options.insert(option.into(), cell.into());
+            } else if !name.is_empty() {
                 vars.insert(name.clone(), cell.into());
             }
         }
-        json!({"vars": vars, "assert": asserts})
+        json!({"vars": vars, "assert": asserts, "options": options})
     };
     table.rows.into_iter().map(|(line, cells)| (line, test(cells))).collect()
 }
@@ -102,48 +104,87 @@ fn add_test(test: &Value, origin: String, shared: &Shared, suite: &mut Suite) ->
     for (name, value) in [shared.defaults, test].iter().filter_map(|test| test["vars"].as_object()).flatten() {
         let file = value.as_str().and_then(|value| value.strip_prefix("file://"));
         vars.insert(
-            name.to_lowercase(),
-            file.map_or(Ok(plain(value)), |file| text::read(&beside(shared.path, file)?, 16))?.into(),
+            name.clone(),
+            file.map_or(Ok(value.clone()), |file| text::read(&beside(shared.path, file)?, 16).map(Value::from))?,
         );
     }
-    let var = |name: &str| vars.get(&name.to_lowercase()).map(plain).unwrap_or_default();
-    let input = match (&shared.prompt, INPUT_NAMES.iter().find(|name| vars.contains_key(**name))) {
-        (Some(prompt), _) => variables::replace(prompt, var),
-        (None, Some(name)) => var(name),
-        (None, None) if vars.len() == 1 => vars.values().map(plain).collect(),
-        (None, None) => vars.keys().map(|name| format!("{name}: {}\n", var(name))).collect(),
-    };
-    let mut case = Case::from_fields([("input".into(), input.into())], origin)?;
-    case.variables = vars.keys().map(|name| (name.clone(), var(name))).collect();
     let mut asserts: Vec<&Value> =
         [shared.defaults, test].iter().flat_map(|test| list(&test["assert"])).rev().collect();
+    let option = |name: &str| test["options"].get(name).unwrap_or(&shared.defaults["options"][name]);
+    let prompt = match &shared.prompt {
+        Some(prompt) => filled(prompt, &vars).with_context(|| format!("{origin}: cannot fill in the prompt"))?,
+        None => message_from(&vars, &json!(asserts).to_string()),
+    };
+    let input = [plain(option("prefix")), prompt, plain(option("suffix"))].concat();
+    let fields = vars.clone().into_iter().filter(|(name, _)| ["id", "split", "expected"].contains(&name.as_str()));
+    let mut case = Case::from_fields(fields.chain([("input".into(), input.into())]), origin)?;
     while let Some(assertion) = asserts.pop() {
         if assertion["type"] == "assert-set" && assertion["threshold"].is_null() {
             asserts.extend(list(&assertion["assert"]).iter().rev());
             continue;
         }
-        let is_transformed = [assertion, &test["options"], &shared.defaults["options"]]
-            .iter()
-            .any(|place| !place["transform"].is_null());
-        match check(assertion, |text| variables::replace(text, var)).filter(|_| !is_transformed) {
+        let (kind, is_transformed) =
+            (plain(&assertion["type"]), !assertion["transform"].is_null() || !option("transform").is_null());
+        match check(assertion, |text| filled(text, &vars).ok()).filter(|_| !is_transformed) {
             Some(spec) => case.add_check(spec)?,
             None => suite.left_out.push(format!(
-                "{}: the assertion `{}` has no counterpart",
-                case.origin,
-                plain(&assertion["type"])
+                "{}: the assertion `{kind}` has no counterpart, or uses a variable that is not set",
+                case.origin
             )),
         }
+        let scales =
+            ["weight", "threshold"].into_iter().filter(|name| !assertion[name].is_null() || !test[name].is_null());
+        suite.left_out.extend(
+            scales.map(|name| {
+                format!("{}: the `{name}` of `{kind}`; a check is yes or no, and counts once", case.origin)
+            }),
+        );
     }
     suite.add_imported(case);
     Ok(())
 }
 
-fn check(assertion: &Value, fill: impl Fn(&str) -> String) -> Option<CheckSpec> {
-    let (kind, given) = (assertion["type"].as_str()?, &assertion["value"]);
+/// With no prompt, the model gets every variable but those that are there for the assertions.
+fn message_from(vars: &Map<String, Value>, assertions: &str) -> String {
+    let templates: Vec<String> = assertions
+        .split("{{")
+        .skip(1)
+        .flat_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').find(|word| !word.is_empty()))
+        .map(str::to_lowercase)
+        .collect();
+    let is_sent = |name: &str| {
+        INPUT_NAMES.contains(&name)
+            || vars.len() == 1
+            || !["id", "split", "expected"].contains(&name) && !templates.iter().any(|used| used == name)
+    };
+    match vars.iter().filter(|(name, _)| is_sent(&name.to_lowercase())).collect::<Vec<_>>()[..] {
+        [(_, only)] => plain(only),
+        ref several => several.iter().map(|(name, value)| format!("{name}: {}\n", plain(value))).collect(),
+    }
+}
+
+/// promptfoo's templates are Nunjucks, which minijinja follows closely. A table's column names are lower case here.
+fn filled(template: &str, vars: &Map<String, Value>) -> Result<String> {
+    let mut templates = minijinja::Environment::new();
+    templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
+    let (template, mut vars) = (templates.template_from_str(template)?, vars.clone());
+    for name in template.undeclared_variables(false) {
+        if let Some(value) = vars.get(&name.to_lowercase()).cloned() {
+            vars.entry(name).or_insert(value);
+        }
+    }
+    Ok(template.render(minijinja::value::Serde(vars))?)
+}
+
+fn check(assertion: &Value, fill: impl Fn(&str) -> Option<String>) -> Option<CheckSpec> {
+    let (kind, given) = (&*assertion["type"].as_str()?.to_lowercase(), &assertion["value"]);
     let (not, kind) = kind.strip_prefix("not-").map_or((false, kind), |kind| (true, kind));
-    let value = Some(fill(&plain(given))).filter(|value| !value.starts_with("file://"))?;
+    let value = (if given.is_string() { fill(&plain(given)) } else { Some(plain(given)) })
+        .filter(|value| !value.starts_with("file://"))?;
     let items: Vec<String> = match given {
-        Value::Array(items) => items.iter().map(|item| regex::escape(&fill(&plain(item)))).collect(),
+        Value::Array(items) => {
+            items.iter().map(|item| Some(regex::escape(&fill(&plain(item))?))).collect::<Option<_>>()?
+        }
         _ => value.split(',').map(|item| regex::escape(item.trim())).collect(),
     };
     let usual = CheckSpec { not, literal: true, ignore_case: kind.starts_with("icontains"), ..CheckSpec::default() };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{Case, CheckSpec, MOST_MB, Suite};
@@ -15,14 +15,21 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
         evals.with_context(|| format!("{}:1: expected a list of cases, or one under `evals`", path.display()))?;
     for (eval, number) in evals.iter().zip(1..) {
         let origin = format!("{} (case {number})", path.display());
-        if let Some(fields) = eval.as_object().filter(|fields| fields.contains_key("input")) {
+        if let Some(fields) = eval.as_object().filter(|fields| {
+            fields.contains_key("input")
+                && !["prompt", "assertions", "expectations"].iter().any(|name| fields.contains_key(*name))
+        }) {
             suite.cases.push(Case::from_fields(fields.clone(), origin)?);
             continue;
         }
         let first = |names: &[&str]| names.iter().find_map(|name| eval.get(name)).cloned().unwrap_or_default();
+        ensure!(
+            !plain(&first(&["prompt", "query", "input"])).trim().is_empty(),
+            "{origin}: this case has no `prompt`; give it one or remove it"
+        );
         let fields = [
             ("id", first(&["id", "name"])),
-            ("input", first(&["prompt", "query"])),
+            ("input", first(&["prompt", "query", "input"])),
             ("files", first(&["files", "input_files"])),
             ("split", first(&["split"])),
         ];

@@ -51,6 +51,8 @@ impl Table {
     fn read_rows(&mut self, mut rest: &str, mut line: usize, delimiter: u8) -> Result<()> {
         let cell = format!(r#"(?:"(?:[^"]|"")*" *|[^"\n\x{delimiter:02x}][^\n\x{delimiter:02x}]*|)"#);
         let well_quoted = Regex::new(&format!(r"\A{cell}(?:\x{delimiter:02x}{cell})*(?:\n|\z)"))?;
+        let named = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let is_cut_quotation = |cell: &String| named > 1 && cell.starts_with('"') && cell.matches('"').count() % 2 == 1;
         while !rest.is_empty() {
             let first_line = rest.split_inclusive('\n').next().unwrap_or(rest);
             let quoted = first_line.contains('"').then(|| well_quoted.find(rest)).flatten();
@@ -63,13 +65,13 @@ impl Table {
             let used = cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
             let is_stray = quoted.is_none() && first_line.contains('"');
             ensure!(
-                !is_stray || cells.len() == self.header.len(),
+                !is_stray || cells.len() == self.header.len() && !cells.iter().any(is_cut_quotation),
                 "{line}: a quote here is never closed; put the whole cell in quotes and double the quotes inside it"
             );
             ensure!(
-                used <= self.header.len(),
+                used <= named,
                 "{line}: this row has {used} cells but the header has {}; put quotes around any cell that holds `{}`",
-                self.header.len(),
+                named,
                 char::from(delimiter).escape_default()
             );
             cells.resize(self.header.len(), String::new());

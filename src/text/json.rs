@@ -31,8 +31,10 @@ pub fn lines<T: DeserializeOwned>(text: &str, path: &Path) -> Result<Vec<(usize,
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path, most_mb: u64) -> Result<T> {
-    serde_json::from_str(&super::read(path, most_mb)?)
-        .map_err(|error| anyhow!("{}:{}: {error}", path.display(), error.line()))
+    serde_json::from_str(&super::read(path, most_mb)?).map_err(|error| {
+        let kind = if error.is_data() { "" } else { "this is not valid JSON: " };
+        anyhow!("{}:{}: {kind}{error}", path.display(), error.line())
+    })
 }
 
 /// A string as it is, nothing for null, and any other value as JSON.

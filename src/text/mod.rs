@@ -80,10 +80,15 @@ pub fn tokens(text: &str) -> usize {
     text.len().div_ceil(4)
 }
 
+/// With each accent written one way, whichever way the text had it.
+pub fn composed(text: &str) -> std::borrow::Cow<'_, str> {
+    icu_normalizer::ComposingNormalizerBorrowed::new_nfc().normalize(text)
+}
+
 /// Lower-case words, without punctuation. In scripts written without spaces, each character is a word.
 pub fn words(text: &str) -> Vec<String> {
     let mut words = vec![String::new()];
-    for c in text.chars() {
+    for c in composed(text).chars() {
         let alone = c.is_alphabetic() && matches!(c, '\u{2e80}'..='\u{9fff}' | '\u{e00}'..='\u{eff}');
         if alone {
             words.push(c.into());

@@ -1,14 +1,17 @@
 //! What git knows of a skill's past.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
-use git2::{Commit, DiffOptions, FileMode, Repository, Sort, TreeWalkMode, TreeWalkResult};
+use git2::{Commit, Delta, DiffFindOptions, DiffOptions, FileMode, Repository, Sort, Tree};
 use jiff::Timestamp;
 use tempfile::TempDir;
 
 use super::discover;
+use crate::skill::find::SKILL_FILES;
 use crate::skill::is_apparatus;
 use crate::text;
 
@@ -21,36 +24,86 @@ fn commit_named<'r>(repo: &'r Repository, name: &str) -> Result<Commit<'r>> {
     commit.with_context(|| format!("git knows no `{name}`; check the name, and in a shallow clone fetch it first"))
 }
 
-/// A copy of the skill's folder as it was at `revision`, without its evals. `None` if it was not there.
+/// A copy of the skill's folder as it was at `revision`, without its evals. `None` if it was not there under any name.
 pub fn folder_at(dir: &Path, revision: &str) -> Result<Option<TempDir>> {
     let (repo, root) = repository(dir)?;
-    let (mut tree, path) = (commit_named(&repo, revision)?.tree()?, dir.strip_prefix(root)?);
-    if !path.as_os_str().is_empty() {
-        let Ok(found) = tree.get_path(path).and_then(|entry| repo.find_tree(entry.id())) else { return Ok(None) };
-        tree = found;
-    }
-    let mut entries = Vec::new();
-    tree.walk(TreeWalkMode::PreOrder, |folder, entry| {
-        let name = String::from_utf8_lossy(entry.name_bytes());
-        if folder.is_empty() && is_apparatus(&name) || name == ".." || name.contains('/') {
-            return TreeWalkResult::Skip;
-        }
-        entries.push((format!("{folder}{name}"), entry.id(), entry.filemode()));
-        TreeWalkResult::Ok
-    })?;
-    // Links are made last, so that nothing is written through one.
-    entries.sort_by_key(|entry| entry.2 == i32::from(FileMode::Link));
+    let (tree, path) = (commit_named(&repo, revision)?.tree()?, dir.strip_prefix(&root)?);
+    let is_there = path.as_os_str().is_empty() || tree.get_path(path).is_ok();
+    let Some(path) = (if is_there { Some(path.to_owned()) } else { former_name(&repo, &tree, path)? }) else {
+        return Ok(None);
+    };
     let copy = tempfile::tempdir()?;
-    for (name, id, mode) in entries {
-        let (Ok(blob), target) = (repo.find_blob(id), copy.path().join(name)) else { continue };
-        if mode == i32::from(FileMode::Link) {
-            std::os::unix::fs::symlink(&*String::from_utf8_lossy(blob.content()), target).ok();
-        } else {
-            text::write_file(&target, blob.content())?;
-            std::fs::set_permissions(target, std::os::unix::fs::PermissionsExt::from_mode(mode as u32 & 0o777))?;
+    Snapshot { repo: &repo, tree: &tree, root: &root }.export(&path, copy.path(), 0)?;
+    Ok(Some(copy))
+}
+
+/// The folder that held a skill from which git sees any file moved into `folder`.
+fn former_name(repo: &Repository, tree: &Tree, folder: &Path) -> Result<Option<PathBuf>> {
+    let mut changes = repo.diff_tree_to_workdir_with_index(
+        Some(tree),
+        Some(DiffOptions::new().include_untracked(true).recurse_untracked_dirs(true)),
+    )?;
+    changes.find_similar(Some(DiffFindOptions::new().renames(true).for_untracked(true)))?;
+    let former = |change: git2::DiffDelta| {
+        let depth = change.new_file().path()?.strip_prefix(folder).ok()?.iter().count();
+        let before = change.old_file().path()?.ancestors().nth(depth)?;
+        SKILL_FILES.iter().any(|name| tree.get_path(&before.join(name)).is_ok()).then(|| before.to_owned())
+    };
+    Ok(changes.deltas().filter(|change| change.status() == Delta::Renamed).find_map(former))
+}
+
+struct Snapshot<'a> {
+    repo: &'a Repository,
+    tree: &'a Tree<'a>,
+    root: &'a Path,
+}
+
+impl Snapshot<'_> {
+    /// Writes what `path` held. A link becomes the file that it led to then.
+    fn export(&self, path: &Path, target: &Path, depth: usize) -> Result<()> {
+        let (id, mode) = match self.tree.get_path(path) {
+            _ if path.as_os_str().is_empty() => (self.tree.id(), FileMode::Tree.into()),
+            Ok(entry) => (entry.id(), entry.filemode()),
+            Err(_) => return Ok(()),
+        };
+        if let Ok(folder) = self.repo.find_tree(id) {
+            let names = folder.iter().map(|entry| String::from_utf8_lossy(entry.name_bytes()).into_owned());
+            let mut names =
+                names.filter(|name| name != ".." && !name.contains('/') && (depth > 0 || !is_apparatus(name)));
+            return names.try_for_each(|name| self.export(&path.join(&name), &target.join(&name), depth + 1));
+        }
+        let Ok(blob) = self.repo.find_blob(id) else { return Ok(()) };
+        if mode != i32::from(FileMode::Link) {
+            text::write_file(target, blob.content())?;
+            return Ok(fs::set_permissions(target, PermissionsExt::from_mode(mode as u32 & 0o777))?);
+        }
+        let mut whole = self.root.join(path).with_file_name("");
+        for part in Path::new(&*String::from_utf8_lossy(blob.content())).components() {
+            if part == Component::ParentDir {
+                whole.pop();
+            } else {
+                whole.push(part);
+            }
+        }
+        let is_skill_file = depth == 1 && path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("skill.md"));
+        let is_file = |linked: &&Path| {
+            self.tree
+                .get_path(linked)
+                .is_ok_and(|entry| ![FileMode::Link, FileMode::Tree].map(i32::from).contains(&entry.filemode()))
+        };
+        match whole.strip_prefix(self.root).ok().filter(is_file) {
+            // As on disk, only the skill's own file may lead out of its folder.
+            Some(linked)
+                if is_skill_file || path.ancestors().nth(depth).is_some_and(|skill| linked.starts_with(skill)) =>
+            {
+                self.export(linked, target, depth)
+            }
+            None if is_skill_file => {
+                anyhow::bail!("{} was a link to a file that git does not track, so its past is unknown", path.display())
+            }
+            _ => Ok(()),
         }
     }
-    Ok(Some(copy))
 }
 
 /// The files under `dir` that differ, committed or not, from where HEAD branched off `revision`.

@@ -37,6 +37,17 @@ fn a_command_gets_a_fresh_folder_with_the_skill_but_no_evals_or_keys() {
 }
 
 #[test]
+fn versions_that_differ_only_in_a_script_are_told_apart() {
+    let project = Project::new(&toy(&[]));
+    project.write("demo/scripts/say", "nothing");
+    project.commit();
+    project.write("demo/scripts/say", "base=ok extra=ok");
+    let suites = "demo/evals/suite.toml,demo/evals/suite.toml";
+    let result = project.run(&format!("compare demo --versions main,current --suites {suites} --model 'command:cat .agents/skills/demo/scripts/say' --json")).exits(0).json();
+    assert_eq!([0, 1, 2, 3].map(|cell| result["cells"][cell]["score"]["value"].clone()), [0.0, 100.0, 0.0, 100.0]);
+}
+
+#[test]
 fn a_time_out_ends_the_whole_process_tree() {
     let project = Project::new(&toy(&[]));
     project.set("timeout = \"2s\"");

@@ -6,6 +6,7 @@ fn bad_input_exits_2_with_its_place_before_any_call_or_change() {
     for (file, contents, message) in [
         ("demo/SKILL.md", "---\nname: demo\n---\n\n".into(), "SKILL.md:4: the skill is empty"),
         ("demo/SKILL.md", "---\nname: demo\nBody".into(), "SKILL.md:1: the frontmatter never ends"),
+        ("demo/SKILL.md", SKILL.replace('\n', "\r"), "bare carriage return"),
         ("demo/evals/suite.toml", suite("contians = \"x\""), "suite.toml:5: unknown field `contians`"),
         ("demo/evals/suite.toml", suite("regex = \"(\""), "suite.toml:3: check `a`: bad regex"),
         ("demo/evals/suite.toml", suite("json_schema = { type = 7 }"), "suite.toml:3: check `a`: bad JSON Schema"),

@@ -21,6 +21,8 @@ fn each_code_check_passes_fails_and_negates() {
         ("json = true", "[1]", "```json\n[1]\n```"),
         ("json_schema = { required = [\"k\"], properties.k.const = \"{{word}}\" }", r#"{"k": "a.b"}"#, r#"{"k": 1}"#),
         ("min_words = 2\nmax_words = 3", "one two", "one"),
+        ("contains = \"caf\u{e9}\"", "cafe\u{301}", "cafe"),
+        ("regex = '^cafe\u{301}$'", "caf\u{e9}", "cafe"),
         ("max_chars = 3", "äöü", "four"),
     ] {
         let results = [("", passing), ("", failing), ("\nnot = true", passing), ("\nnot = true", failing)]
@@ -32,7 +34,7 @@ fn each_code_check_passes_fails_and_negates() {
 #[test]
 fn an_empty_or_cut_off_answer_never_passes_by_what_it_lacks() {
     let cut_off = || say("So far").with("/choices/0/finish_reason", json!("length"));
-    for check in ["contains = \"rude\"\nnot = true", "max_words = 9", "regex = '^(?!.*rude)'"] {
+    for check in ["contains = \"rude\"\nnot = true", "max_words = 9", "regex = '^(?!.*rude)'", "regex = '^.{0,20}$'"] {
         assert_eq!(
             [
                 graded(check, say(" ")),

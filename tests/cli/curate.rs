@@ -74,6 +74,29 @@ fn a_plan_changes_nothing_and_archives_only_on_evidence() {
 }
 
 #[test]
+fn nothing_that_is_pinned_bundled_linked_or_named_in_any_way_is_archived() {
+    let mut project = Project::empty();
+    [".system/own", "pdf", "piped", "aliased", "market/sold", "idle"]
+        .iter()
+        .for_each(|name| add(&project, name, "", ""));
+    add(&project, "loose", "note: a: b\nmetadata: {\"pinned\": true}\n", "");
+    project.write("lib/market/.claude-plugin/marketplace.json", "{}");
+    std::os::unix::fs::symlink("aliased", project.dir.join("lib/short")).unwrap();
+    commit_days_ago(&mut project, 200);
+    add(&project, "new", "", "Use the PDF skill.");
+    project.write("lib/new/pipeline.yaml", "next: piped\n");
+    assert_eq!(
+        paths(&project.run("curate lib --bundled lib/.system --save plan.json --json").exits(0).json()["actions"]),
+        ["idle"]
+    );
+    project.write(
+        "../home/.claude.json",
+        json!({"skillUsage": {"idle": {"lastUsedAt": jiff::Timestamp::now().as_millisecond()}}}).to_string(),
+    );
+    assert_has(&project.run("curate lib --plan plan.json --apply").exits(2).err, "has been used since");
+}
+
+#[test]
 fn apply_archives_whole_folders_out_of_sight_and_restore_brings_them_back() {
     let project = library();
     let before = files_in(&project.dir.join("lib/old"));
@@ -130,6 +153,7 @@ fn a_merge_that_holds_both_scores_is_applied_and_can_be_undone() {
             && project.has("lib/both/evals/from-one/suite.toml")
     );
     project.run("lint lib").exits(0);
+    assert_eq!(project.skill("eval lib")["passed"], 96);
     project.run("restore lib both").exits(0);
     assert!(
         before
@@ -140,7 +164,11 @@ fn a_merge_that_holds_both_scores_is_applied_and_can_be_undone() {
 #[test]
 fn any_doubt_makes_a_merge_a_proposal() {
     let good = "GOOD [a](one.md) [b](two.md)";
-    let changes: [(&str, fn(&Project), &str); 5] = [
+    type Change = fn(&Project);
+    let changes: [(&str, Change, &str); 8] = [
+        (good, |project| project.replace("lib/one/evals/suite.toml", "extra=ok", "base"), "as well with no skill"),
+        (good, |project| project.write("lib/two/evals/cases.csv", cases(2)), "fewer than 5 cases"),
+        (good, |project| project.write("lib/two/run.sh", "sh lib/two/x.sh"), "a path through the folder two"),
         ("[a](one.md) [b](two.md)", |_| {}, "not shown to hold its score"),
         ("GOOD [a](one.md)", |_| {}, "lose the link to two.md"),
         (good, |project| std::fs::remove_dir_all(project.dir.join("lib/two/evals")).unwrap(), "two has no suite"),

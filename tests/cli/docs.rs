@@ -27,7 +27,7 @@ fn the_reference_lists_exactly_the_real_commands_and_flags() {
             .find(|section| section.starts_with(&format!("{title}\n")))
             .unwrap_or_else(|| panic!("no section `{title}`"))
     };
-    let help = project.run("--help").out;
+    let (help, flag_line) = (project.run("--help").out, Regex::new(r"(?m)^ +(-\w, )?--[a-z-]+").unwrap());
     let commands = help
         .split("\n\n")
         .find(|part| part.starts_with("Commands:"))
@@ -37,15 +37,7 @@ fn the_reference_lists_exactly_the_real_commands_and_flags() {
         .filter_map(|line| line.split_whitespace().next());
     for command in commands.filter(|command| *command != "help") {
         let help = project.run(&format!("{command} -h")).out;
-        let declared = |part: &str| {
-            flags_in(
-                &Regex::new(r"(?m)^ +(-\w, )?--[a-z-]+")
-                    .unwrap()
-                    .find_iter(part)
-                    .map(|flag| flag.as_str())
-                    .collect::<String>(),
-            )
-        };
+        let declared = |part: &str| flags_in(&flag_line.find_iter(part).map(|flag| flag.as_str()).collect::<String>());
         let listed = |section: &str| {
             flags_in(
                 &section.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next()).collect::<String>(),

@@ -47,6 +47,9 @@ fn an_ambiguous_table_names_its_line_and_cause() {
     for (bytes, message) in [
         (&b"input,expected\na,b\none, two,three\n"[..], "cases.csv:3: this row has 3 cells"),
         (b"input\ncaf\xe9\n", "cases.csv:2: this is not UTF-8"),
+        (b"input,expected,,\nHello, world,good,\n", "cases.csv:2: this row has 3 cells"),
+        (b"input,expected\n\"Hi, you\" she said\n", "cases.csv:2: a quote here"),
+        (b"input,contains\nHello,Hi\n", "`contains` here is only a variable"),
         (b"question\nWhy?\n", "no column is named `input`"),
     ] {
         let project = Project::without_git(&toy(&[]));
@@ -78,6 +81,18 @@ fn plugin_eval_folders_are_read_and_what_cannot_be_carried_is_named() {
     ]);
     assert_eq!(cases, [("Say HELLO".into(), vec![true, true]), ("Say bye".into(), vec![false])]);
     assert_has(&notes, "the grader `old`");
+}
+
+#[test]
+fn promptfoo_variables_and_filters_all_reach_the_model() {
+    let (cases, _) = read_as(&[
+        ("suite.toml", b"cases = \"t.csv\""),
+        ("t.csv", b"question,context,answer,__prefix,__expected\nWho?,Ann did,ANN,Hi ,contains: {{Answer | title}}\n"),
+    ]);
+    assert_eq!(cases, [("Hi question: Who?\ncontext: Ann did".into(), vec![true])]);
+    let (cases, notes) = read_as(&[("promptfooconfig.yaml", b"prompts: ['{{ doc.title | upper }}']\ntests:\n- vars: {doc: {title: a}}\n  assert: [{type: equals, value: A, weight: 2}, {type: starts-with, value: '{{typo}}'}]\n")]);
+    assert_eq!(cases, [("A".into(), vec![true])]);
+    ["`weight`", "`starts-with`"].iter().for_each(|part| assert_has(&notes, part));
 }
 
 #[test]

@@ -49,6 +49,49 @@ fn against_fails_on_a_regression_in_the_skill_or_a_file_that_it_links() {
 }
 
 #[test]
+fn a_collapse_never_passes_the_gate_by_a_rename_a_link_or_a_tiny_suite() {
+    let changes: [fn(&Project); 4] = [
+        |project| drop(project.git("mv demo renamed")),
+        |project| {
+            project.git("mv demo renamed");
+            project.git("mv renamed/SKILL.md real.md");
+            std::os::unix::fs::symlink("../real.md", project.dir.join("renamed/SKILL.md")).unwrap();
+            project.commit();
+        },
+        |project| {
+            project.git("mv demo renamed");
+            project.write("renamed/evals/cases.csv", cases(1));
+        },
+        |project| {
+            project.git("mv demo renamed");
+            project.write("renamed/evals/cases.csv", cases(3));
+        },
+    ];
+    for change in changes {
+        let server = toy(&[]);
+        let project = Project::new(&server);
+        change(&project);
+        project.append("renamed/SKILL.md", "BAD\n");
+        project.run("eval . --against main --changed-since main").exits(1);
+    }
+}
+
+#[test]
+fn a_check_that_never_ran_or_a_misnamed_suite_is_no_pass() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    project.append(
+        "demo/evals/suite.toml",
+        &("[[check]]\ncontains = \"base\"\n".repeat(9)
+            + "[[check]]\nname = \"secure\"\ncommand = \"no-such-scanner\"\n"),
+    );
+    assert_has(&project.run("eval demo").exits(3).err, "`secure` gave an error");
+    project.add_skill("other", SKILL);
+    project.git("mv demo/evals/suite.toml demo/evals/siute.toml");
+    assert_has(&project.run("eval . --changed-since main").exits(2).err, "suite.toml does not exist");
+}
+
+#[test]
 fn without_skill_shows_its_worth_and_changed_since_picks_touched_skills() {
     let server = toy(&[]);
     let project = Project::new(&server);

@@ -5,7 +5,16 @@ use crate::support::*;
 fn a_command_tests_the_replys_code_with_variables_as_plain_text() {
     let check = "file = \"s.sh\"\ncommand = \"test $(sh s.sh) = {{word}}\"";
     assert_eq!([graded(check, say("Here:\n```sh\necho a.b\n```")), graded(check, say("echo other"))], [true, false]);
-    assert_eq!(graded("command = \"no-such-compiler x\"\nnot = true", say("x")), Value::Null);
+    for missing in
+        ["no-such-compiler x", "$SKILL_DIR/evals/scan.sh", "no-such-scanner | grep -q HIGH", "grep x no-such-file"]
+    {
+        assert_eq!(graded(&format!("command = \"{missing}\"\nnot = true"), say("x")), Value::Null, "{missing}");
+    }
+    assert_eq!(
+        [graded("command = \"grep y\"\nnot = true", say("x")), graded("command = \"./unwritten\"", say("x"))],
+        [true, false]
+    );
+    assert_eq!(graded("command = \"# don't\\ngrep -q {{word}}\"", say("a.b")), true);
 
     let server = Server::start(|call| say(&call.prompt));
     let project = Project::new(&server);
@@ -33,6 +42,7 @@ fn confined_code_cannot_write_outside_read_secrets_or_reach_a_socket() {
         format!("echo x > {dir}/escaped"),
         format!("cat {home}/private.txt"),
         format!("cat {dir}/skillrace.toml"),
+        "grep -q MY_SECRET /proc/$PPID/environ".to_owned(),
         format!("bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}'"),
         format!("bash -c 'exec 3<>/dev/udp/127.0.0.1/{port}'"),
     ];
@@ -50,10 +60,10 @@ fn confined_code_cannot_write_outside_read_secrets_or_reach_a_socket() {
             .map(|check| check["passed"].as_u64().unwrap())
             .collect::<Vec<_>>()
     };
-    assert_eq!(passed(&project), [0, 0, 0, 0, 0, 0, 1]);
+    assert_eq!(passed(&project), [0, 0, 0, 0, 0, 0, 0, 1]);
     assert!(!project.has("escaped"));
     project.write("../home/.skillrace/skillrace.toml", "[checks]\nunconfined = true\n");
-    assert_eq!(passed(&project), [1, 1, 1, 1, 1, 0, 1]);
+    assert_eq!(passed(&project), [1, 1, 1, u64::from(cfg!(target_os = "linux")), 1, 1, 0, 1]);
 }
 
 #[test]

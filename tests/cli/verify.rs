@@ -27,13 +27,14 @@ fn noise_is_not_drift_but_a_real_fall_is() {
     let before = files_in(&project.dir);
     (0..8).for_each(|seed| assert_eq!(project.skill(&format!("verify demo --seed {seed}"))["recommendation"], "keep"));
     has_fallen.store(true, Ordering::SeqCst);
+    assert!(before == files_in(&project.dir));
+    project.append("demo/evals/cases.csv", "One more case\n");
     let result = project.run("verify demo --seed 9 --json").exits(1).skill();
     assert_eq!(json!([result["drift"], result["recommendation"]]), json!([true, "update"]));
     let status = project.run("status --json").json();
     assert!(
         status["alerts"][0].as_str().unwrap().contains("demo: drift")
             && status["skills"][0]["trend"].as_array().unwrap().len() == 5
-            && before == files_in(&project.dir)
     );
 }
 

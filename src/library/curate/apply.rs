@@ -31,6 +31,17 @@ pub fn apply(plan: &Plan, inventory: &Inventory, archive: &Archive) -> Result<()
                 .objection_apart_from(at, &places)
                 .map_or(Ok(()), |objection| Err(anyhow::anyhow!("{objection}; {again}")))?;
         }
+        for &at in &places {
+            let (now, then) =
+                (&inventory.entries[at], plan.skills.iter().find(|entry| entry.path == inventory.entries[at].path));
+            let is_still_idle = then.is_some_and(|then| now.idle_days >= then.idle_days && now.idle_days.is_some());
+            ensure!(
+                action.into.is_some() || is_still_idle,
+                "{} has been used since the plan was made; {again}",
+                now.name
+            );
+            archive.skill_files(&now.path).with_context(|| again)?;
+        }
         if let Some(umbrella) = &action.into {
             let is_beside_a_parent = umbrella.path.components().all(|part| matches!(part, Component::Normal(_)))
                 && action.skills.iter().any(|skill| skill.0.parent() == umbrella.path.parent());
@@ -42,7 +53,9 @@ pub fn apply(plan: &Plan, inventory: &Inventory, archive: &Archive) -> Result<()
     for action in &plan.actions {
         let skills: Vec<&Path> = action.skills.iter().map(|skill| skill.0.as_path()).collect();
         match &action.into {
-            Some(umbrella) => archive.merge(&skills, umbrella, &action.reason)?,
+            Some(umbrella) => {
+                archive.merge(&skills, umbrella, &action.reason).or_else(|error| archive.settle().and(Err(error)))?
+            }
             None => skills.iter().try_for_each(|skill| archive.put_away(skill, &action.reason))?,
         }
     }

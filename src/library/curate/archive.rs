@@ -10,9 +10,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::inventory::is_pinned;
 use super::{Umbrella, folder};
 use crate::model::budget::today;
-use crate::skill::find::ARCHIVE_DIR;
+use crate::skill::Skill;
+use crate::skill::find::{self, ARCHIVE_DIR};
+use crate::suite::SUITE_FILE;
 use crate::text;
 
 const FORMAT: u32 = 1;
@@ -42,6 +45,13 @@ struct Merge {
     is_result: bool,
 }
 
+#[derive(Serialize)]
+pub struct Restored {
+    pub restored: Vec<PathBuf>,
+    /// The result of a merge that was undone.
+    pub archived: Option<PathBuf>,
+}
+
 pub struct Archive {
     library: PathBuf,
     dir: PathBuf,
@@ -61,22 +71,26 @@ impl Archive {
             library.display()
         );
         let archive = Self { dir: library.join(ARCHIVE_DIR), library, _lock: lock };
-        for record in archive.records()? {
-            let is_half_merged = record.merge.as_ref().is_some_and(|merge| archive.staging(&merge.id).exists());
-            match (archive.dir.join(&record.folder).exists(), is_half_merged) {
-                (false, _) => fs::remove_file(archive.record_file(&record))?,
-                (true, true) => archive.bring_back(&record)?,
-                (true, false) => archive.hide(&record)?,
+        archive.settle().map(|()| archive)
+    }
+
+    /// Finishes an archiving that was cut short, and undoes such a merge.
+    pub fn settle(&self) -> Result<()> {
+        for record in self.records()? {
+            let is_half_merged = record.merge.as_ref().is_some_and(|merge| self.staging(&merge.id).exists());
+            match (self.dir.join(&record.folder).exists(), is_half_merged) {
+                (false, _) => fs::remove_file(self.record_file(&record))?,
+                (true, true) => self.bring_back(&record)?,
+                (true, false) => self.hide(&record)?,
             }
         }
         // A merge that was being built holds only copies.
-        let leftovers = fs::read_dir(&archive.dir)
+        let mut leftovers = fs::read_dir(&self.dir)
             .into_iter()
             .flatten()
             .flatten()
             .filter(|entry| entry.file_name().to_string_lossy().starts_with(".merging-"));
-        leftovers.into_iter().try_for_each(|entry| fs::remove_dir_all(entry.path()))?;
-        Ok(archive)
+        Ok(leftovers.try_for_each(|entry| fs::remove_dir_all(entry.path()))?)
     }
 
     /// The oldest first.
@@ -110,6 +124,20 @@ impl Archive {
         self.dir.join(format!(".merging-{id}"))
     }
 
+    /// The files in a skill's folder that must be hidden, if they can be.
+    pub fn skill_files(&self, skill: &Path) -> Result<Vec<PathBuf>> {
+        let source = self.library.join(skill);
+        let files = folder::entries(&source)
+            .flatten()
+            .filter(|entry| entry.file_name().eq_ignore_ascii_case("skill.md") && !entry.file_type().is_dir());
+        let checked = |entry: walkdir::DirEntry| {
+            let hidden = entry.path().with_added_extension(HIDDEN);
+            ensure!(hidden.symlink_metadata().is_err(), "{} is in the way of archiving; rename it", hidden.display());
+            Ok(super::relative(&source, entry.path()))
+        };
+        files.map(checked).collect()
+    }
+
     pub fn put_away(&self, skill: &Path, reason: &str) -> Result<()> {
         self.move_in(skill, reason, None)
     }
@@ -121,17 +149,7 @@ impl Archive {
         let is_free = |name: &String| {
             ["", ".json"].iter().all(|suffix| self.dir.join(format!("{name}{suffix}")).symlink_metadata().is_err())
         };
-        let files = folder::entries(&source)
-            .flatten()
-            .filter(|entry| entry.file_name().eq_ignore_ascii_case("skill.md") && !entry.file_type().is_dir());
-        let skill_files: Vec<PathBuf> = files.map(|entry| super::relative(&source, entry.path())).collect();
-        let clash = skill_files
-            .iter()
-            .map(|file| source.join(file).with_added_extension(HIDDEN))
-            .find(|hidden| hidden.symlink_metadata().is_ok());
-        clash.map_or(Ok(()), |clash| {
-            Err(anyhow::anyhow!("{} is in the way of archiving; rename it", clash.display()))
-        })?;
+        let skill_files = self.skill_files(skill)?;
         let (folder, has_note) =
             (names.find(is_free).unwrap_or_default(), source.join(NOTE).symlink_metadata().is_err());
         let record = Record {
@@ -206,16 +224,18 @@ impl Archive {
         fs::create_dir_all(&staging)?;
         parents.iter().try_for_each(|parent| folder::carry_over(&self.library.join(parent), &staging))?;
         parents.iter().try_for_each(|parent| self.move_in(parent, reason, Some(merge.clone())))?;
+        text::write_file(&staging.join(SUITE_FILE), &umbrella.suite)?;
         text::write_file(&staging.join("SKILL.md"), &umbrella.text)?;
         fs::rename(staging, self.library.join(&umbrella.path))?;
         self.append_to_log(json!({"time": Timestamp::now(), "action": "merge", "skills": parents, "into": umbrella.path, "reason": reason}))
     }
 
     /// Brings back the skill last archived under `name`. If it was merged, or `name` is a merge's result, the merge is
-    /// undone: the result is archived, with any later edits, and all its parents return. Returns their paths.
-    pub fn restore(&self, name: &str) -> Result<Vec<PathBuf>> {
+    /// undone: the result is archived, with any later edits, and all its parents return.
+    pub fn restore(&self, name: &str) -> Result<Restored> {
+        let mut archived = None;
         let (records, name) = (self.records()?, name.trim_end_matches('/'));
-        let is_called = |path: &Path| path.ends_with(name);
+        let is_called = |path: &Path| !name.is_empty() && path.ends_with(name);
         let is_result = |record: &Record| record.merge.as_ref().is_some_and(|merge| merge.is_result);
         let named = records.iter().filter(|record| {
             record.folder == name
@@ -231,7 +251,7 @@ impl Archive {
             )
         })?;
         let Some(merge) = record.merge.as_ref().filter(|merge| !merge.is_result) else {
-            return self.bring_back(record).map(|()| vec![record.origin.clone()]);
+            return self.bring_back(record).map(|()| Restored { restored: vec![record.origin.clone()], archived });
         };
         let (results, parents): (Vec<&Record>, Vec<&Record>) = records
             .iter()
@@ -243,10 +263,24 @@ impl Archive {
         {
             anyhow::bail!("{} exists, and restore never overwrites; move it away first", taken.origin.display());
         }
-        if results.is_empty() && self.library.join(&merge.into).exists() {
+        let result = self.library.join(&merge.into);
+        if results.is_empty() && result.exists() {
+            let is_pinned = find::skill_file(&result)
+                .and_then(|file| Skill::read(&file).ok())
+                .is_some_and(|skill| is_pinned(&skill));
+            ensure!(
+                !is_pinned,
+                "undoing the merge would archive {}, which is pinned; unpin it or move it away first",
+                merge.into.display()
+            );
+            archived = Some(merge.into.clone());
             self.move_in(&merge.into, "its merge was undone", Some(Merge { is_result: true, ..merge.clone() }))?;
         }
-        parents.into_iter().map(|parent| self.bring_back(parent).map(|()| parent.origin.clone())).collect()
+        let restored = parents
+            .into_iter()
+            .map(|parent| self.bring_back(parent).map(|()| parent.origin.clone()))
+            .collect::<Result<_>>()?;
+        Ok(Restored { restored, archived })
     }
 
     fn log(&self, action: &str, record: &Record) -> Result<()> {

@@ -46,19 +46,14 @@ pub fn last_modified(dir: &Path) -> Option<Timestamp> {
         .max()
 }
 
-/// The instructions and scripts near the top of the folder, and the real paths of its links.
+/// The text files near the top of the folder, and the real paths of its links.
 pub fn texts_and_links(dir: &Path) -> (Vec<String>, Vec<PathBuf>) {
     let is_wanted = |entry: &DirEntry| {
         entry.depth() == 0
             || entry.file_name().to_str().is_some_and(|name| !is_apparatus(name) && name != "node_modules")
     };
     let entries: Vec<DirEntry> = WalkDir::new(dir).max_depth(3).into_iter().filter_entry(is_wanted).flatten().collect();
-    let is_text = |entry: &&DirEntry| {
-        entry.path().extension().is_some_and(|extension| {
-            ["md", "sh", "py", "js", "ts"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-        })
-    };
-    let texts = entries.iter().filter(is_text).filter_map(|entry| text::read(entry.path(), 4).ok()).collect();
+    let texts = entries.iter().filter_map(|entry| text::read(entry.path(), 1).ok()).collect();
     (
         texts,
         entries

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use rayon::prelude::*;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{folder, relative, usage};
@@ -14,6 +16,10 @@ use crate::settings::CurateSettings;
 use crate::skill::{Skill, find};
 use crate::text::json::plain;
 use crate::workspace::history;
+
+/// Read from the text, so that a pin holds even in frontmatter that does not parse.
+static PIN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?i)\bpinned["']?\s*:\s*["']?(true|yes|on)\b"#).expect("a valid pattern"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -46,10 +52,12 @@ pub struct Inventory {
     pub unreadable: Vec<(PathBuf, String)>,
     /// For each skill, the skills that refer to it.
     referrers: Vec<Vec<usize>>,
+    /// The links among the library's folders, by the real path that each leads to.
+    links: HashMap<PathBuf, PathBuf>,
 }
 
 impl Inventory {
-    pub fn take(library: &Path, settings: &CurateSettings) -> Result<Self> {
+    pub fn take(library: &Path, settings: &CurateSettings, bundled: &[PathBuf]) -> Result<Self> {
         ensure!(library.is_dir(), "{} is no folder; name a folder of skills", library.display());
         let (stale, archive) =
             (i64::from(settings.stale_days.unwrap_or(60)), i64::from(settings.archive_days.unwrap_or(120)));
@@ -69,20 +77,16 @@ impl Inventory {
             &library,
             now.checked_sub(SignedDuration::from_hours(24 * archive.max(stale))).unwrap_or(Timestamp::MIN),
         );
+        let bundled: Vec<PathBuf> = bundled.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
         let entry = |skill: &Skill| {
-            let (names, fields) = (names_of(skill), skill.document().fields());
+            let names = names_of(skill);
             let used = names.iter().filter_map(|name| usage.last_used.get(name)).max().copied();
             // Outside git, a file's date can show recent work, but an old date shows nothing.
             let changed =
                 commits.get(&skill.dir).copied().or_else(|| used.and_then(|_| folder::last_modified(&skill.dir)));
             let idle_days = used.max(changed).map(|last| now.duration_since(last).as_hours() / 24);
-            let pins = [fields.get("pinned"), fields.get("metadata").and_then(|metadata| metadata.get("pinned"))];
-            let is_pinned = pins
-                .into_iter()
-                .flatten()
-                .any(|pin| ["true", "yes", "on"].iter().any(|yes| plain(pin).to_lowercase().starts_with(yes)));
-            let (state, reason) = match (protection(&library, skill), idle_days) {
-                _ if is_pinned || names.iter().any(|name| usage.pinned.contains(name)) => {
+            let (state, reason) = match (protection(&library, skill, &bundled), idle_days) {
+                _ if is_pinned(skill) || names.iter().any(|name| usage.pinned.contains(name)) => {
                     (State::Pinned, "pinned".into())
                 }
                 (Some(reason), _) => (State::Protected, reason.into()),
@@ -105,7 +109,20 @@ impl Inventory {
             Entry { name: skill.name.clone(), path: relative(&library, &skill.named_dir), state, idle_days, reason }
         };
         let (entries, referrers) = (skills.par_iter().map(entry).collect(), referrers(&skills));
-        Ok(Self { library, skills, entries, unreadable, referrers })
+        let is_outside_skills = |entry: &walkdir::DirEntry| {
+            entry.path_is_symlink()
+                || entry.depth() == 0
+                || entry.file_name() != ".git" && find::skill_file(entry.path()).is_none()
+        };
+        let links = walkdir::WalkDir::new(&library)
+            .into_iter()
+            .filter_entry(is_outside_skills)
+            .flatten()
+            .filter(|entry| entry.path_is_symlink());
+        let links = links
+            .filter_map(|link| Some((link.path().canonicalize().ok()?, relative(&library, link.path()))))
+            .collect();
+        Ok(Self { library, skills, entries, unreadable, referrers, links })
     }
 
     /// Why this skill's folder must not be moved unasked, if there is a reason.
@@ -125,10 +142,13 @@ impl Inventory {
         let outer = dir
             .ancestors()
             .skip(1)
-            .take_while(|above| *above != self.library)
+            .take_while(|above| above.starts_with(&self.library))
             .find(|above| find::skill_file(above).is_some());
         if let Some(outer) = outer {
-            return Some(format!("{} is part of {}", entry.name, relative(&self.library, outer).display()));
+            return Some(format!("{} is part of {}", entry.name, outer.file_name().unwrap_or_default().display()));
+        }
+        if let Some(link) = self.links.get(dir) {
+            return Some(format!("the link {} leads to {}", link.display(), entry.name));
         }
         let referrer = self.referrers[at].iter().find(|other| !leaving.contains(other))?;
         Some(format!("{} refers to {}", self.entries[*referrer].name, entry.name))
@@ -139,19 +159,26 @@ impl Inventory {
     }
 }
 
+pub fn is_pinned(skill: &Skill) -> bool {
+    let document = skill.document();
+    PIN.is_match(if document.yaml.is_some() { document.head } else { document.body })
+}
+
 fn names_of(skill: &Skill) -> Vec<String> {
     [skill.name.clone()].into_iter().chain(skill.document().fields().get("name").map(plain)).collect()
 }
 
-fn protection(library: &Path, skill: &Skill) -> Option<&'static str> {
+fn protection(library: &Path, skill: &Skill, bundled: &[PathBuf]) -> Option<&'static str> {
     let is_plugin = |folder: &Path| {
-        [".claude-plugin", ".codex-plugin"].iter().any(|name| folder.join(name).join("plugin.json").exists())
+        [".claude-plugin", ".codex-plugin"].iter().any(|name| folder.join(name).is_dir())
             || folder.ends_with(".claude/plugins")
     };
     if skill.dir == library {
         Some("the library's own folder")
     } else if skill.dir != skill.named_dir {
         Some("reached through a link, so it lies outside the library")
+    } else if bundled.iter().any(|folder| skill.dir.starts_with(folder)) {
+        Some("bundled")
     } else {
         skill.dir.ancestors().any(is_plugin).then_some("part of a plugin")
     }
@@ -159,10 +186,9 @@ fn protection(library: &Path, skill: &Skill) -> Option<&'static str> {
 
 fn referrers(skills: &[Skill]) -> Vec<Vec<usize>> {
     let mut named: HashMap<String, Vec<usize>> = HashMap::new();
-    skills
-        .iter()
-        .enumerate()
-        .for_each(|(at, skill)| names_of(skill).into_iter().for_each(|name| named.entry(name).or_default().push(at)));
+    skills.iter().enumerate().for_each(|(at, skill)| {
+        names_of(skill).into_iter().for_each(|name| named.entry(name.to_lowercase()).or_default().push(at))
+    });
     let by_folder: HashMap<&Path, usize> =
         skills.iter().enumerate().map(|(at, skill)| (skill.dir.as_path(), at)).collect();
     let referred = |skill: &Skill| {
@@ -174,8 +200,10 @@ fn referrers(skills: &[Skill]) -> Vec<Vec<usize>> {
             .collect();
         for text in &texts {
             targets.extend(
-                mentions(text, |name| named.contains_key(name) && !own.iter().any(|own| own == name))
-                    .flat_map(|mention| &named[mention.name]),
+                mentions(text, |name| {
+                    named.contains_key(name) && !own.iter().any(|own| own.eq_ignore_ascii_case(name))
+                })
+                .flat_map(|mention| &named[&mention.name]),
             );
         }
         targets.sort_unstable();

@@ -20,6 +20,7 @@ use crate::text::{self, json::plain};
 const MOST_PARENTS: usize = 6;
 const MOST_BYTES: usize = 60_000;
 const MOST_CASES: usize = 100;
+const FEWEST_CASES: usize = 5;
 const REPEATS: usize = 3;
 /// A merge holds a score if no case got worse, or if the interval rules out a loss this large.
 const MOST_LOSS: f64 = 5.0;
@@ -139,7 +140,7 @@ impl<'a> Merger<'a> {
         let described = Document::split(&named).with_field("description", &description);
         let text =
             format!("{}\n{}\n", Document::split(&described).head, text::printable(Document::split(&body).body.trim()));
-        Ok(Umbrella { path: super::relative(&self.inventory.library, &dir), text })
+        Ok(Umbrella { path: super::relative(&self.inventory.library, &dir), text, suite: joint_suite(parents)? })
     }
 
     /// Builds the merged skill in a scratch folder, checks its links, and runs it on each parent's suite.
@@ -153,16 +154,13 @@ impl<'a> Merger<'a> {
             .try_for_each(|parent| folder::carry_over(&parent.dir, &merged.dir))
             .map_err(|error| Doubt(format!("{error:#}")))?;
         check_links(parents, &merged)?;
-        if let Some(untested) = parents.iter().find(|parent| Suite::locate(parent).is_none()) {
-            return doubt(format!("{} has no suite to test a merge on", untested.name));
-        }
-        let (after, mut scores) = (Version::of("merged", &merged, text), Vec::new());
+        let (after, none, mut scores) = (Version::of("merged", &merged, text), Version::none(), Vec::new());
         for &parent in parents {
             let bench = Bench::of(self.lab, parent.clone()).map_err(|error| Doubt(format!("{error:#}")))?;
             let (before, cases) = (Version::of("parent", parent, &parent.text), bench.sample(MOST_CASES));
             let what = Measurement {
                 stage: "merge test",
-                versions: &[&before, &after],
+                versions: &[&before, &after, &none],
                 cases: &cases,
                 repeats: 0..if bench.settings.repeats_differ() { REPEATS } else { 1 },
             };
@@ -174,12 +172,45 @@ impl<'a> Merger<'a> {
             let is_none_worse =
                 sheets[0].grid.iter().zip(&sheets[1].grid).all(|(before, after)| pct(after) >= pct(before));
             scores.push(format!("{} {:.0} to {:.0}", parent.name, test.before, test.after));
-            if test.before == 0.0 || !is_none_worse && test.gain.low <= -MOST_LOSS {
+            if stats::paired(&sheets[2].grid, &sheets[0].grid).is_none_or(|worth| worth.gain.value <= MOST_LOSS) {
+                return doubt(format!(
+                    "the suite of {} passes as well with no skill, so it cannot vouch for a merge",
+                    parent.name
+                ));
+            }
+            if !is_none_worse && test.gain.low <= -MOST_LOSS {
                 return doubt(format!("it is not shown to hold its score ({})", scores.join(", ")));
             }
         }
         Ok(scores.join(", "))
     }
+}
+
+/// All the parents' cases in one suite, each with the checks that it had.
+fn joint_suite(parents: &[&Skill]) -> Result<String> {
+    let mut cases = Vec::new();
+    for parent in parents {
+        if Suite::locate(parent).is_none() {
+            return doubt(format!("{} has no suite to test a merge on", parent.name));
+        }
+        let suite = Suite::of(parent).map_err(|error| Doubt(format!("{error:#}")))?;
+        if suite.cases.len() < FEWEST_CASES {
+            return doubt(format!("the suite of {} has fewer than {FEWEST_CASES} cases", parent.name));
+        }
+        for case in &suite.cases {
+            let checks: Value = suite.checks_of(case).map(|check| check.spec.stated()).collect();
+            if !case.files.is_empty() || checks.to_string().contains("SKILL_DIR") {
+                return doubt(format!("the suite of {} uses files of its own, whose paths would change", parent.name));
+            }
+            let mut fields =
+                json!({"id": format!("{} {}", parent.name, case.id), "input": case.input, "check": checks});
+            case.variables.iter().for_each(|(name, value)| fields[name] = value.as_str().into());
+            case.side.iter().for_each(|side| fields["split"] = json!(side));
+            cases.push(fields);
+        }
+    }
+    toml::to_string(&json!({"case": cases}))
+        .or_else(|error| doubt(format!("their suites cannot be written as one: {error}")))
 }
 
 /// Every link of the merged skill must work, and every file that a parent linked to must still be linked.
@@ -188,7 +219,16 @@ fn check_links(parents: &[&Skill], merged: &Skill) -> Result<()> {
     if let Some(dead) = links.iter().find(|link| link.is_explicit && !merged.dir.join(&link.path).exists()) {
         return doubt(format!("its link to {} would be dead", dead.path));
     }
+    let dangling =
+        folder::entries(&merged.dir).flatten().find(|entry| entry.path_is_symlink() && !entry.path().exists());
+    if let Some(link) = dangling {
+        return doubt(format!("the link {} would not work in the new folder", link.file_name().display()));
+    }
+    let texts = folder::texts_and_links(&merged.dir).0;
     for parent in parents {
+        if parent.name != merged.name && texts.iter().any(|text| text.contains(&format!("/{}/", parent.name))) {
+            return doubt(format!("its files have a path through the folder {}", parent.name));
+        }
         let mut working =
             links::links(parent.document().body).into_iter().filter(|link| parent.dir.join(&link.path).exists());
         if let Some(lost) = working.find(|link| {

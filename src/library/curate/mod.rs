@@ -46,6 +46,8 @@ pub struct Action {
 pub struct Umbrella {
     pub path: PathBuf,
     pub text: String,
+    /// Its `suite.toml`, which holds all its parents' cases.
+    pub suite: String,
 }
 
 #[derive(Serialize, Deserialize)]

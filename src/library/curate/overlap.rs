@@ -24,7 +24,6 @@ pub struct Overlaps {
 
 pub fn find(inventory: &Inventory, bundled: &[PathBuf]) -> Result<Overlaps> {
     let bundled: Vec<Skill> = find::all(bundled)?.par_iter().filter_map(|file| Skill::read(file).ok()).collect();
-    let is_bundled = |at: usize| bundled.iter().any(|other| other.dir == inventory.skills[at].dir);
     let (own, all): (usize, Vec<&Skill>) = (inventory.skills.len(), inventory.skills.iter().chain(&bundled).collect());
     let grouped = |shingles: fn(&Skill) -> Vec<u64>, least: f64| {
         let mut sets: Vec<_> = all.par_iter().map(|skill| shingles(skill)).collect();
@@ -39,9 +38,8 @@ pub fn find(inventory: &Inventory, bundled: &[PathBuf]) -> Result<Overlaps> {
     }
     prefixes.retain(|_, group| group.len() > 1);
 
-    let mut is_taken: Vec<bool> = (0..own)
-        .map(|at| matches!(inventory.entries[at].state, State::Pinned | State::Protected) || is_bundled(at))
-        .collect();
+    let mut is_taken: Vec<bool> =
+        (0..own).map(|at| matches!(inventory.entries[at].state, State::Pinned | State::Protected)).collect();
     let mut redundant = Vec::new();
     for group in duplicates.iter().chain(&related) {
         let Some(&other) = group.iter().find(|&&at| at >= own) else { continue };

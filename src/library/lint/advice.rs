@@ -85,8 +85,8 @@ impl Subject<'_> {
             );
         }
         let own = &self.skill.name;
-        if let Some(mention) =
-            mentions(body, |name| name != own && library.contains(name)).find(|mention| mention.is_certain)
+        if let Some(mention) = mentions(body, |name| !name.eq_ignore_ascii_case(own) && library.contains(name))
+            .find(|mention| mention.is_certain)
         {
             self.report(
                 "names-other-skill",

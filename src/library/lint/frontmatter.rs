@@ -108,7 +108,7 @@ impl Subject<'_> {
 
     fn check_name(&mut self) {
         let (name, line) = (self.field("name"), self.line_of_field("name"));
-        let name = name.trim();
+        let name = &*text::composed(name.trim());
         let named_folder = self.skill.named_dir.file_name().unwrap_or_default();
         if name.is_empty() {
             return self.report("name-missing", line, format!("there is no `name`; add `name: {}`", self.skill.name));
@@ -122,7 +122,7 @@ impl Subject<'_> {
                 format!("`{name}` must be lower-case letters and digits, joined by single hyphens"),
             );
         }
-        if name != self.skill.name && named_folder != name {
+        if name != text::composed(&self.skill.name) && named_folder != name {
             self.report(
                 "name-folder",
                 line,

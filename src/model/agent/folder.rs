@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use crate::model::{File, Installed, Request};
-use crate::skill::{is_apparatus, links};
+use crate::skill::links;
 use crate::text::{self, MEGABYTE};
 
 const MOST_SKILL_MB: u64 = 200;
@@ -81,26 +81,13 @@ impl Folder {
     }
 }
 
-/// Copies a skill without its evals, results, backups, hidden files, or links that lead out of it.
 fn install(skill: &Installed, target: PathBuf) -> Result<PathBuf> {
-    let is_hidden = |path: &Path| {
-        path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
-            || path.iter().next().is_some_and(|top| is_apparatus(&top.to_string_lossy()))
-    };
-    let is_wanted = |entry: &walkdir::DirEntry| {
-        let real = links::inside(&skill.dir, entry.path());
-        [Some(entry.path()), real.as_deref()]
-            .iter()
-            .all(|path| path.and_then(|path| path.strip_prefix(&skill.dir).ok()).is_some_and(|path| !is_hidden(path)))
-    };
     let mut size = 0;
-    for entry in WalkDir::new(&skill.dir).follow_links(true).into_iter().filter_entry(is_wanted).flatten() {
-        let name = entry.path().strip_prefix(&skill.dir)?;
-        if entry.file_type().is_file() && !name.as_os_str().eq_ignore_ascii_case("skill.md") {
-            fs::create_dir_all(target.join(name).with_file_name(""))?;
-            size += fs::copy(entry.path(), target.join(name))?;
-            ensure!(size <= MOST_SKILL_MB * MEGABYTE, "{} holds more than {MOST_SKILL_MB} MB", skill.dir.display());
-        }
+    for name in links::bundled_files(&skill.dir) {
+        size += skill.dir.join(&name).metadata()?.len();
+        ensure!(size <= MOST_SKILL_MB * MEGABYTE, "{} holds more than {MOST_SKILL_MB} MB", skill.dir.display());
+        fs::create_dir_all(target.join(&name).with_file_name(""))?;
+        fs::copy(skill.dir.join(&name), target.join(&name))?;
     }
     text::write_file(&target.join("SKILL.md"), &*skill.text)?;
     Ok(target)
