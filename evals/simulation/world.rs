@@ -48,7 +48,7 @@ const USUAL: Kind = Kind {
     budget: 1000.0,
 };
 
-pub const KINDS: [Kind; 13] = [
+pub const KINDS: [Kind; 14] = [
     USUAL,
     Kind { name: "few-cases", cases: 24, checks: 3, flaws: 8, ..USUAL },
     Kind { name: "noisy", noise: 0.22, fixes: 0.25, ..USUAL },
@@ -60,6 +60,7 @@ pub const KINDS: [Kind; 13] = [
     Kind { name: "reckless-proposer", fixes: 0.3, memorizes: 0.35, harms: 0.65, checks: 3, flaws: 10, ..USUAL },
     Kind { name: "many-checks", cases: 40, checks: 8, flaws: 20, noise: 0.04, ..USUAL },
     Kind { name: "six-cases", cases: 6, checks: 4, own_checks: true, ..USUAL },
+    Kind { name: "own-checks", cases: 30, own_checks: true, ..USUAL },
     Kind { name: "100-rollouts", budget: 100.0, proposal_cost: 1.0, ..USUAL },
     Kind { name: "hopeless", fixes: 0.0, ..USUAL },
 ];

@@ -48,7 +48,7 @@ impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let archive = self.apply.then(|| Archive::open(&self.dir)).transpose()?;
         let (settings, overrides) =
-            (Settings::unchecked(&[&std::path::absolute(&self.dir)?])?, self.models.overrides());
+            (Settings::unchecked(&[&self.dir.canonicalize().unwrap_or_default()])?, self.models.overrides());
         let days = CurateSettings {
             stale_days: self.stale_days.or(settings.curate.stale_days),
             archive_days: self.archive_days.or(settings.curate.archive_days),
@@ -68,6 +68,7 @@ impl Args {
             }
         };
         self.save.iter().try_for_each(|file| text::write_file(file, serde_json::to_string_pretty(&plan)?))?;
+        self.save.iter().for_each(|file| output.bars.say(&format!("the plan is in {}", file.display())));
         if let Some(archive) = archive {
             // A Ctrl-C during the planning must be seen before anything moves.
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;

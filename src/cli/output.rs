@@ -93,7 +93,9 @@ impl Output {
     }
 
     pub fn interrupted(&self) -> Exit {
-        self.fail(&anyhow::anyhow!("interrupted; a run resumes with the same command"));
+        self.fail(&anyhow::anyhow!(
+            "interrupted; repeat the command to go on (`run` and `try` resume, and the others start over)"
+        ));
         Exit::Interrupted
     }
 }

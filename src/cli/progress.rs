@@ -56,7 +56,7 @@ impl Watcher for Bars {
         let state = || {
             format!(
                 "{}{} spent, {activity}",
-                score.map_or(String::new(), |score| format!("score {score:.1}%, ")),
+                score.map_or(String::new(), |score| format!("estimated score {score:.1}%, ")),
                 text::usd(usd)
             )
         };

@@ -11,12 +11,13 @@ use crate::store::Store;
 use crate::{settings, text};
 
 #[derive(clap::Args)]
+#[command(override_usage = "skillrace report <SKILL> [OPTIONS]")]
 pub struct Args {
     /// A skill's folder or SKILL.md, or a folder of skills
     skill: PathBuf,
-    /// Print Markdown
-    #[arg(long)]
-    markdown: bool,
+    /// Print Markdown, or write it to a file
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<Option<PathBuf>>,
     /// Write one self-contained page [default: NAME-report.html]
     #[arg(long, value_name = "FILE", conflicts_with = "markdown")]
     html: Option<Option<PathBuf>>,
@@ -43,6 +44,7 @@ impl Args {
         for story in &stories {
             page.append(report::run::story(story, self.diffs));
         }
-        output.text(&value, || if self.markdown { page.markdown() } else { page.terminal() })
+        self.markdown.iter().flatten().try_for_each(|file| text::write_file(file, page.markdown()))?;
+        output.text(&value, || if self.markdown == Some(None) { page.markdown() } else { page.terminal() })
     }
 }

@@ -16,7 +16,7 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
-        let file = settings::project_file(&[&std::path::absolute(&self.dir)?])?;
+        let file = settings::project_file(&[&self.dir.canonicalize().unwrap_or_default()])?;
         let file =
             file.with_context(|| format!("there is no {} in or above {}", settings::FILE, self.dir.display()))?;
         let (granted, mut page) = (trust::grant(&file)?, Page::default());

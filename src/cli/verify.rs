@@ -37,11 +37,12 @@ impl Args {
                 unverified.push(name);
                 continue;
             }
-            match verify::verify(&lab, skill, self.outputs.as_deref()).await {
+            match verify::verify(&lab, skill.clone(), self.outputs.as_deref()).await {
                 Ok(result) => verified.push(result),
                 // Running out of budget is how a night's work on a large library ends.
                 Err(_) if lab.budget.has_refused() && !verified.is_empty() => unverified.push(name),
                 Err(error) => {
+                    verify::give_up(&lab, &skill, &format!("{error:#}"))?;
                     exit = exit.max(output.complain(&error.context(name.clone())));
                     unverified.push(name);
                 }

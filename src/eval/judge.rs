@@ -46,6 +46,7 @@ pub fn request(case: &Case, reply: &Reply, rendered: Vec<File>, questions: &[Que
     prompt += &section("The request", &case.input);
     prompt.extend(files_of(case)?.iter().map(|file| attach("A file that came with the request", file)));
     prompt.extend(case.expected().map(|expected| section("A reference answer, for comparison only", expected)));
+    prompt.extend(case.variable("good_answer").map(|described| section("What a good answer does", described)));
     prompt += &section("The answer to grade", &reply.text);
     prompt.extend(rendered.iter().map(|file| attach("The answer, rendered", file)));
     let is_asked_about =
@@ -106,7 +107,10 @@ pub async fn fill_in(
             }
             Ok(reply) => (
                 verdict::read(&reply.text, questions.len(), &graded),
-                format!("the judge gave no clear verdict: {}", text::one_line(&reply.text, 200)),
+                format!(
+                    "the judge gave no clear verdict in JSON, so try another --judge. It said: {}",
+                    text::one_line(&reply.text, 200)
+                ),
             ),
             Err(cause) => (Vec::new(), format!("the judge failed: {cause}")),
         };
@@ -125,6 +129,11 @@ pub async fn fill_in(
         request.prompt +=
             "\nYour last reply could not be read. Give only the JSON object, with one short verdict for each question.";
         request.seed = request.seed.wrapping_add(2);
+    }
+    // A resumed run must ask again, and not be stuck with the replies that were no use.
+    if let Some(label) = label.filter(|_| questions.iter().any(|question| grades[question.place].passed.is_none())) {
+        (0..ASKS)
+            .try_for_each(|ask| account.budget.store.forget_reply(account.job, &format!("{label} judge {ask}")))?;
     }
     Ok(usd)
 }

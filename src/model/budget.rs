@@ -96,6 +96,10 @@ pub struct Room {
     pub usd: f64,
     pub calls: f64,
     pub seconds: f64,
+    /// How many accounts share the budget.
+    pub shares: usize,
+    /// The ceiling that leaves less than the budget does, if any.
+    pub ceiling: Option<&'static str>,
 }
 
 impl Limits {
@@ -205,8 +209,12 @@ impl Account {
     pub fn room(&self) -> Result<Room> {
         let (budget, limits) = (&self.budget, self.budget.limits());
         let mut left = nanos(limits.usd) - budget.used.get().nanos + budget.held.get();
-        for (_, since, usd) in limits.ceilings(today()) {
-            left = left.min(nanos(usd) - budget.store.spent_since(since)? + budget.store.held_by_live_processes()?);
+        let mut ceiling = None;
+        for (period, since, usd) in limits.ceilings(today()) {
+            let under = nanos(usd) - budget.store.spent_since(since)? + budget.store.held_by_live_processes()?;
+            if under < left {
+                (left, ceiling) = (under, Some(period));
+            }
         }
         let open = budget.open_accounts.borrow();
         let share = |left: f64, of: fn(Used) -> f64| {
@@ -214,6 +222,8 @@ impl Account {
             (together / open.len().max(1) as f64 - of(self.used.get())).min(left).max(0.0)
         };
         Ok(Room {
+            shares: open.len().max(1),
+            ceiling,
             usd: share(to_usd(left), |used| to_usd(used.nanos)),
             calls: share(
                 limits.calls.map_or(f64::INFINITY, |most| most as f64 - budget.used.get().calls as f64),

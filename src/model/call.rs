@@ -21,7 +21,9 @@ const FIRST_CONNECT_WAIT: Duration = Duration::from_secs(4);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(900);
 /// After this many failures of one request, find out whether it or the provider is at fault.
 const FAILURES_BEFORE_PROBE: u32 = 4;
-const REJECTIONS_OF_A_WRONG_SETUP: u32 = 6;
+const REJECTIONS_BEFORE_PROBE: u32 = 3;
+/// A wait shorter than this is not worth a word.
+const QUIET_WAIT: Duration = Duration::from_secs(5);
 /// About 1,024 tokens, below which no provider caches.
 const SHORTEST_CACHED_PREFIX: usize = 4096;
 
@@ -44,7 +46,11 @@ pub(super) struct Health {
     cause_of_death: RefCell<Option<String>>,
     probing: Mutex<()>,
     warm_prefixes: RefCell<HashSet<u64>>,
-    warming: Mutex<()>,
+    /// Held by a call that must go alone.
+    alone: Mutex<()>,
+    /// How many attempts were charged for nothing since the last answer, and the last one's cause.
+    wasted: RefCell<(u32, String)>,
+    has_told_of_wait: Cell<bool>,
     dearest_reservation: Cell<f64>,
 }
 
@@ -90,22 +96,18 @@ impl Model {
         label: Option<&str>,
         request: &Request,
     ) -> Result<Answer, Halt> {
-        let (health, paid) = (&self.health, Cell::new(0.0));
+        let paid = Cell::new(0.0);
         let (mut waits, mut failures, mut is_suspect) = (0, 0, false);
         loop {
-            let failure = match self.attempt_warmly(account, label, request, &paid).await? {
+            let failure = match self.attempt_in_turn(account, label, request, &paid).await? {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(failure) => failure,
             };
-            let (answers, mut pause) = (health.answers.get(), Duration::ZERO);
+            let mut pause = Duration::ZERO;
             match failure.fault {
                 Fault::Adjusted => continue,
                 Fault::Fatal => return Err(self.die(&failure.message)),
-                Fault::Rejected => {
-                    health.rejections.update(|rejections| rejections + 1);
-                    let is_set_up_wrong = answers == 0 && health.rejections.get() >= REJECTIONS_OF_A_WRONG_SETUP;
-                    return if is_set_up_wrong { Err(self.die(&failure.message)) } else { Ok(Err(failure.message)) };
-                }
+                Fault::Rejected => return self.check_if_all_are_rejected(account).await.map(|()| Err(failure.message)),
                 Fault::RateLimited(asked) => pause = asked.unwrap_or_default(),
                 Fault::Unavailable(asked) => (failures, pause) = (failures + 1, asked.unwrap_or_default()),
                 Fault::Unreachable => {}
@@ -120,8 +122,7 @@ impl Model {
                 is_suspect = false;
                 self.check_patience(&failure, pause)?;
             }
-            let backoff = Duration::from_millis(200 << waits.min(5)).mul_f64(rand::random_range(0.5..1.0));
-            tokio::time::sleep(pause + if pause.is_zero() { backoff } else { backoff / 8 }).await;
+            tokio::time::sleep(pause + backoff(waits) / if pause.is_zero() { 1 } else { 8 }).await;
             waits += 1;
         }
     }
@@ -130,13 +131,16 @@ impl Model {
         let since = self.health.troubled_since.get().unwrap_or_else(Instant::now);
         self.health.troubled_since.set(Some(since));
         let patience = match (failure.fault, self.health.answers.get()) {
-            _ if !pause.is_zero() => self.outage_wait.max(LONGEST_RETRY_AFTER),
-            (Fault::RateLimited(_), _) | (_, 1..) => self.outage_wait,
+            (Fault::RateLimited(Some(_)), _) => self.outage_wait.max(LONGEST_RETRY_AFTER),
+            (Fault::Unavailable(Some(_)), _) | (Fault::RateLimited(_), _) | (_, 1..) => self.outage_wait,
             (Fault::Stalled, _) => Duration::ZERO,
             (Fault::Unreachable, _) => FIRST_CONNECT_WAIT.min(self.outage_wait),
             _ => FIRST_CONTACT_WAIT.min(self.outage_wait),
         };
         if since.elapsed() + pause < patience {
+            if since.elapsed() + pause > QUIET_WAIT && !self.health.has_told_of_wait.replace(true) {
+                eprintln!("waiting for {}: {}", self.name, failure.message);
+            }
             return Ok(());
         }
         let asked =
@@ -154,30 +158,55 @@ impl Model {
                 return Ok(self.health.answers.get() > answers);
             }
         };
-        let probe = Request { prompt: "Reply with the word OK.".into(), ..Request::default() };
-        self.attempt(account, None, &probe, &Cell::new(0.0)).await?.ok();
+        self.probe(account).await?;
         Ok(self.health.answers.get() > answers)
     }
 
-    /// The first call with a new long prefix goes alone, so that the rest find it cached.
-    async fn attempt_warmly(
+    /// A few rejections in a row may be these requests' fault, or the account's.
+    async fn check_if_all_are_rejected(&self, account: &Account) -> Result<(), Halt> {
+        self.health.rejections.update(|rejections| rejections + 1);
+        let _only_probe = self.health.probing.lock().await;
+        if self.health.rejections.get() < REJECTIONS_BEFORE_PROBE {
+            return Ok(());
+        }
+        let refusal =
+            self.probe(account).await?.filter(|failure| matches!(failure.fault, Fault::Rejected | Fault::Fatal));
+        refusal.map_or(Ok(()), |failure| Err(self.die(&failure.message)))
+    }
+
+    async fn probe(&self, account: &Account) -> Result<Option<Failure>, Halt> {
+        let probe = Request { prompt: "Reply with the word OK.".into(), ..Request::default() };
+        Ok(self.attempt_in_turn(account, None, &probe, &Cell::new(0.0)).await?.err())
+    }
+
+    /// A call goes alone where a crowd would multiply a loss: until a first answer has shown that the cap and the price
+    /// hold, while failures are being charged, and until a long prefix is cached.
+    async fn attempt_in_turn(
         &self,
         account: &Account,
         label: Option<&str>,
         request: &Request,
         paid: &Cell<f64>,
     ) -> Result<Result<Reply, Failure>, Halt> {
-        let is_cached = request.system.len() >= SHORTEST_CACHED_PREFIX && self.backend.rewards_warming();
+        let (health, is_cached) =
+            (&self.health, request.system.len() >= SHORTEST_CACHED_PREFIX && self.backend.rewards_warming());
         let prefix = is_cached.then(|| text::number_hash([&*request.system]));
-        if let Some(prefix) = prefix.filter(|prefix| !self.health.warm_prefixes.borrow().contains(prefix)) {
-            let _alone = self.health.warming.lock().await;
-            if !self.health.warm_prefixes.borrow().contains(&prefix) {
-                let result = self.attempt(account, label, request, paid).await;
-                self.health.warm_prefixes.borrow_mut().insert(prefix);
-                return result;
+        let must_go_alone = || {
+            let is_cold = prefix.is_some_and(|prefix| !health.warm_prefixes.borrow().contains(&prefix));
+            is_cold || health.wasted.borrow().0 > 0 || health.answers.get() == 0 && self.backend.is_server()
+        };
+        let mut _turn = None;
+        if must_go_alone() {
+            _turn = Some(health.alone.lock().await).filter(|_| must_go_alone());
+            self.check_alive()?;
+            let wasted = health.wasted.borrow().0;
+            if wasted > 1 {
+                tokio::time::sleep(backoff(wasted)).await;
             }
         }
-        self.attempt(account, label, request, paid).await
+        let result = self.attempt(account, label, request, paid).await;
+        health.warm_prefixes.borrow_mut().extend(prefix);
+        result
     }
 
     async fn attempt(
@@ -189,7 +218,15 @@ impl Model {
     ) -> Result<Result<Reply, Failure>, Halt> {
         let slot = self.throttle.enter().await;
         self.check_alive()?;
-        let hold = account.reserve(self.role, self.worst_usd(request)).await?;
+        let hold = account.reserve(self.role, self.worst_usd(request)).await.map_err(|halt| {
+            match (halt, &*self.health.wasted.borrow()) {
+                // The money went on failures, so this is the provider's end and not the budget's.
+                (Halt::Limit(limit), (1.., cause)) => {
+                    Halt::Dead(format!("{} keeps failing ({cause}), and {limit}", self.name))
+                }
+                (halt, _) => halt,
+            }
+        })?;
         if let Err(dead) = self.check_alive() {
             hold.settle(0.0, Default::default())?;
             return Err(dead);
@@ -207,11 +244,17 @@ impl Model {
                 self.secrets.hide_in(reply);
                 self.health.answers.update(|answers| answers + 1);
                 self.health.troubled_since.set(None);
+                self.health.rejections.set(0);
+                self.health.has_told_of_wait.set(false);
+                self.health.wasted.take();
                 slot.answered();
             }
             Err(failure) => {
                 self.secrets.hide(&mut failure.message);
                 failure.message = text::one_line(&failure.message, 600);
+                if usd > 0.0 && failure.fault != Fault::Rejected {
+                    self.health.wasted.replace_with(|(count, _)| (*count + 1, failure.message.clone()));
+                }
                 if let Fault::RateLimited(pause) = failure.fault {
                     slot.refused(pause.filter(|&pause| pause < LONGEST_RETRY_AFTER));
                 }
@@ -224,11 +267,11 @@ impl Model {
         })?;
         // An agent's overshoot is part of its stated terms. A server's means that no reservation can be relied on.
         if usd > reserved * 1.001 + 1e-9 && !self.runs_tasks() {
-            self.die(&format!(
-                "a call cost {}, more than its worst case of {}, so the budget cannot be held. Check the price, and if the \
+            return Err(self.die(&format!(
+                "a call cost {}, more than its worst case of {}, so the budget cannot be held. Set its price, and if the \
                  server ignores the output cap, set the provider's `token_field`",
                 text::usd(usd), text::usd(reserved)
-            ));
+            )));
         }
         Ok(result)
     }
@@ -245,4 +288,8 @@ impl Model {
                 .clone(),
         )
     }
+}
+
+fn backoff(waits: u32) -> Duration {
+    Duration::from_millis(200 << waits.min(5)).mul_f64(rand::random_range(0.5..1.0))
 }

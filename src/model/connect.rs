@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -61,12 +62,12 @@ impl Models {
         };
         let stated_price = settings.prices.get(name).map(|&entry| Price::from(entry));
         let (mut lane, mut key_variable) = (provider.to_owned(), None);
-        let backend: Rc<dyn Backend> = if let Some(program) = Program::named(provider, model, settings)? {
+        let backend: Rc<dyn Backend> = if let Some(program) = Program::named(provider, model, settings.dir_of(name))? {
             Rc::new(Agent::new(program, stated_price, settings, sampling)?)
         } else if model.is_empty() {
             bail!("`{name}` is no model's name; write it as provider:model, such as `openai:gpt-5-mini`")
         } else if provider == "local" {
-            self.local(model, stated_price.unwrap_or_default(), settings, sampling)?
+            self.local(model, stated_price.unwrap_or_default(), settings.dir_of(name), sampling)?
         } else {
             let provider = settings.provider(provider)?;
             let price = stated_price.or_else(|| provider.is_on_this_machine().then(Price::default));
@@ -100,12 +101,12 @@ impl Models {
     }
 
     #[cfg(feature = "local")]
-    fn local(&self, model: &str, price: Price, settings: &Settings, sampling: Sampling) -> Result<Rc<dyn Backend>> {
-        Ok(Rc::new(self.engines.model(model, settings.project_dir.as_deref(), price, sampling)?))
+    fn local(&self, model: &str, price: Price, dir: &Path, sampling: Sampling) -> Result<Rc<dyn Backend>> {
+        Ok(Rc::new(self.engines.model(model, dir, price, sampling)?))
     }
 
     #[cfg(not(feature = "local"))]
-    fn local(&self, _: &str, _: Price, _: &Settings, _: Sampling) -> Result<Rc<dyn Backend>> {
+    fn local(&self, _: &str, _: Price, _: &Path, _: Sampling) -> Result<Rc<dyn Backend>> {
         bail!(
             "this skillrace was built without the `local` feature; install it with default features, or use `ollama:`"
         )

@@ -179,6 +179,11 @@ trait Backend {
 
     fn usd(&self, usage: &Usage) -> Option<f64>;
 
+    /// Whether someone else counts the tokens and applies the cap.
+    fn is_server(&self) -> bool {
+        false
+    }
+
     /// Whether it takes [`Request::task`].
     fn runs_tasks(&self) -> bool {
         false

@@ -6,29 +6,23 @@ use regex::Regex;
 
 use super::Reply;
 
-const SHORTEST_SECRET: usize = 8;
 const MASK: &str = "[redacted]";
 
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// The values of the variables that are `named`, and of any whose name says that it holds a secret.
+    /// The value of the `named` variable, and any other that looks like a key by both its name and its value.
     pub fn in_environment(named: Option<&str>) -> Self {
         static SECRET_NAME: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD)$").expect("a valid pattern"));
-        let variables =
-            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let values = variables
-            .filter(|(name, _)| Some(name.as_str()) == named || SECRET_NAME.is_match(name))
-            .map(|(_, value)| value.trim().to_owned());
-        // A plain word, such as `password`, is a stand-in for a key, and may well be part of an honest answer.
-        Self(
-            values
-                .filter(|value| {
-                    value.len() >= SHORTEST_SECRET && (value.len() > 12 || !value.chars().all(char::is_alphabetic))
-                })
-                .collect(),
-        )
+            LazyLock::new(|| Regex::new(r"(API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$").expect("a valid pattern"));
+        // A stand-in such as `password` may well be part of an honest answer, whose grade a mask would change.
+        let is_secret = |name: &str, value: &str| match Some(name) == named {
+            true => value.len() > 12 || value.len() >= 8 && !value.chars().all(char::is_alphabetic),
+            false => SECRET_NAME.is_match(name) && value.len() >= 16 && !value.starts_with('/'),
+        };
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.to_str()?.trim().to_owned())));
+        Self(variables.filter(|(name, value)| is_secret(name, value)).map(|(_, value)| value).collect())
     }
 
     pub fn hide(&self, text: &mut String) {

@@ -14,7 +14,7 @@ use crate::race::{Plan, Rule};
 use crate::stats;
 use crate::text::{self, usd};
 
-const PILOT_ROLLOUTS: usize = 3;
+const MOST_PILOT_ROLLOUTS: usize = 8;
 /// More than any plan uses of either side.
 const MOST_CANDIDATE_CASES: usize = 1200;
 /// With no limit in sight, a run is planned as if it could afford this much.
@@ -47,9 +47,8 @@ impl Search<'_> {
         (self.run.train, self.run.sealed) = (train, sealed);
 
         let version = Version::of("first", &self.bench.skill, &self.text);
-        let pilot = self
-            .roll_baseline(&version, self.run.train.len().min(PILOT_ROLLOUTS.max(self.bounds.round.min(8))))
-            .await?;
+        let pilot =
+            self.roll_baseline(&version, self.run.train.len().min(self.bounds.round).min(MOST_PILOT_ROLLOUTS)).await?;
         self.costs.pilot_usd = pilot.iter().map(|rollout| rollout.usd).sum::<f64>() / pilot.len() as f64;
         let plan = self.plan(pilot.len())?;
         self.run.train.truncate(plan.pool);
@@ -60,24 +59,15 @@ impl Search<'_> {
         sheet.doubt().map_or(Ok(()), |doubt| Err(NoResult(doubt)))?;
 
         self.run.plan = Some(plan);
-        self.claim_branch_and_files()?;
         let (tally, outputs, store) = (stats::total(&sheet.grid), sheet.outputs, self.lab.store.clone());
         let hypothesis = "the skill as it was".into();
-        let first = Iteration {
-            status: Some(Status::Baseline),
-            hypothesis,
-            commit: self.commit.clone(),
-            tally,
-            outputs,
-            ..Iteration::default()
-        };
+        let first = Iteration { status: Some(Status::Baseline), hypothesis, tally, outputs, ..Iteration::default() };
         store.atomically(|| {
             self.store_rollouts(rollouts)?;
             self.save_run()?;
-            store.save_iteration(self.account.job, 0, &first)
+            self.replay()?;
+            self.record(first)
         })?;
-        self.replay()?;
-        self.record(first)?;
         self.preflight(&sheet)?.iter().for_each(|line| self.note(line));
         Ok(())
     }
@@ -95,12 +85,18 @@ impl Search<'_> {
         let (rollouts, train, each) = (left + pilot as f64, self.run.train.len(), self.rollout_usd());
         if limit == Stop::Budget && each > 0.0 && self.bounds.max_iterations > 0 {
             let fewest = Plan::fewest_rollouts(train, self.bounds.round, self.proposal_usd() / each);
-            let skills =
-                (self.lab.budget.limits().usd / (self.account.room()?.usd + self.account.spent_usd())).max(1.0);
-            let needed = ((fewest * each + self.headroom_usd()) * skills * 100.0).ceil() / 100.0 + 0.01;
+            let room = self.account.room()?;
+            let needed = ((fewest * each + self.headroom_usd()) * room.shares as f64 * 100.0).ceil() / 100.0 + 0.01;
+            let remedy = match room.ceiling {
+                Some(period) => format!(
+                    "the {period} ceiling leaves less than the {} that this takes; raise `{period}_usd` under [limits]",
+                    usd(needed)
+                ),
+                None => format!("pass --budget {needed:.2} or more"),
+            };
             let lack = || {
                 format!(
-                    "a rollout costs about {}, so the money left buys {}. A baseline, five races and the final test need {fewest:.0}: pass --budget {needed:.2} or more, or use a cheaper model",
+                    "a rollout costs about {}, so the money left buys {}. A baseline, five races and the final test need {fewest:.0}: {remedy}, or use a cheaper model",
                     usd(each),
                     text::plural(rollouts as usize, "rollout")
                 )

@@ -34,12 +34,30 @@ fn next_version(text: &str) -> Option<(String, String)> {
     let Some(field) =
         Regex::new(r"(?m)^[ \t]*version:[ \t]*(.*)").ok()?.captures(document.head).and_then(|found| found.get(1))
     else {
-        return Some((document.with_field("version", "0.1.0"), "0.1.0".into()));
+        return Some((with_first_version(text)?, "0.1.0".into()));
     };
     let numbers = Regex::new(r#"^["']?v?((\d+)(?:\.(\d+))?(?:\.\d+)?[\w.+-]*)"#).ok()?.captures(field.as_str())?;
     let minor = numbers.get(3).map_or(Some(0), |minor| minor.as_str().parse::<u64>().ok())?;
     let (old, new) = (numbers.get(1)?, format!("{}.{}.0", &numbers[2], minor.checked_add(1)?));
     Some(([&text[..field.start() + old.start()], &new, &text[field.start() + old.end()..]].concat(), new))
+}
+
+/// The specification has no `version`, but leaves `metadata` free.
+fn with_first_version(text: &str) -> Option<String> {
+    let document = Document::split(text);
+    let (end, block) = (
+        document.line_end(),
+        Regex::new(r"(?m)^metadata:[ \t]*\r?\n( +)\w").ok()?.captures(document.head).and_then(|found| found.get(1)),
+    );
+    Some(match (block, document.head.rfind("---")) {
+        (Some(indent), _) => {
+            format!("{}{}version: \"0.1.0\"{end}{}", &text[..indent.start()], indent.as_str(), &text[indent.start()..])
+        }
+        (None, Some(closing)) if !document.fields().contains_key("metadata") => {
+            format!("{}metadata:{end}  version: \"0.1.0\"{end}{}", &text[..closing], &text[closing..])
+        }
+        _ => document.with_field("version", "0.1.0"),
+    })
 }
 
 fn with_entry(text: &str, line: &str) -> Result<String> {

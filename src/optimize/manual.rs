@@ -62,6 +62,7 @@ pub async fn advance(lab: &Lab, skill: Skill, options: &Options, attempt: Option
         single_change(&search, edited)?;
     }
     search.score_baseline().await?;
+    search.claim_branch_and_files()?;
     search.race().await?;
     if let (Some(attempt), Some(edited), false) = (&attempt, &edited, is_resumed) {
         race_attempt(&mut search, attempt, edited).await?;
@@ -91,6 +92,7 @@ pub async fn finish(lab: &Lab, skill: Skill, options: &Options) -> Result<Story>
     let base = Some(skill.text.clone());
     let mut search = Setup::check(lab, skill, options, base, &[])?.open(rand::random())?;
     search.score_baseline().await?;
+    search.claim_branch_and_files()?;
     search.race().await?;
     if search.run.stop.is_none() {
         search.end_search(Stop::Iterations)?;
@@ -102,7 +104,7 @@ fn has_open_series(lab: &Lab, skill: &Skill) -> Result<bool> {
     Ok(Stored::all(&lab.store, skill)?
         .next()
         .transpose()?
-        .is_some_and(|stored| stored.run.is_manual && !stored.job.is_finished && !stored.iterations.is_empty()))
+        .is_some_and(|stored| stored.run.is_manual && !stored.job.is_finished && stored.run.has_started()))
 }
 
 fn committed(skill: &Skill) -> Result<String> {

@@ -59,14 +59,14 @@ pub fn merge(store: &Store, skill: &Skill, raises_version: bool) -> Result<Merge
         );
         return ended(Status::Conflict, message, None);
     };
-    let kept: Vec<&str> = iterations
-        .iter()
-        .filter(|iteration| iteration.is_kept())
-        .map(|iteration| iteration.hypothesis.as_str())
-        .collect();
+    let kept = run.hypotheses(&iterations);
     let mut changelog = None;
     if raises_version {
-        (merged, changelog) = bump::bumped(skill, &merged, &kept.join("; "))?;
+        (merged, changelog) = bump::bumped(
+            skill,
+            &merged,
+            &format!("{} from skillrace, {:+.1} points", plural(kept.len(), "edit"), outcome.test.gain.value),
+        )?;
     }
     let subject = format!("autoresearch({}): merge {}", text::one_line(&skill.name, 200), plural(kept.len(), "edit"));
     let message = format!("{subject}\n\n{}\n\n- {}", job.summary.outcome, kept.join("\n- "));

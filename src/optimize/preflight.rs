@@ -34,19 +34,25 @@ impl Search<'_> {
         if !self.options.prune && (score >= self.bounds.target || score > 100.0 - provable && score >= 80.0) {
             lines.push(format!("the suite is saturated: at {score:.0}% there is little left to gain; add harder cases, or shorten the skill with --prune"));
         }
-        let iteration = self.proposal_usd() + USUAL_RACE_ROLLOUTS * self.rollout_usd();
-        let (wanted, room) = (
-            self.bounds.max_iterations as f64 * iteration + 2.0 * test.rollouts as f64 * self.rollout_usd(),
-            self.account.room()?.usd,
-        );
         let left = self.rollouts_left(false, Duration::ZERO)?.0 - 2.0 * test.rollouts as f64;
-        let iterations =
-            (left / (USUAL_RACE_ROLLOUTS + self.pace()?.proposal)).clamp(1.0, self.bounds.max_iterations.max(1) as f64);
-        let cost = usd(self.account.spent_usd() + wanted.min(room));
+        let iterations = (left / (USUAL_RACE_ROLLOUTS + self.pace()?.proposal))
+            .clamp(0.0, self.bounds.max_iterations as f64)
+            .round();
+        let rollouts = iterations * USUAL_RACE_ROLLOUTS + 2.0 * test.rollouts as f64;
+        let cost = self.account.spent_usd()
+            + (rollouts * self.rollout_usd() + iterations * self.proposal_usd()).min(self.account.room()?.usd);
+        let models: std::collections::BTreeSet<&str> = [&self.bench.model]
+            .into_iter()
+            .chain(&self.bench.judge)
+            .chain(self.proposers.first())
+            .map(|model| model.name.as_str())
+            .collect();
         lines.push(format!(
-            "expected cost: about {cost} for {}, at {} a rollout",
+            "expected cost: about {} for {} and {:.0} more calls to {}",
+            usd(cost),
             plural(iterations as usize, "iteration"),
-            usd(self.rollout_usd())
+            rollouts * self.calls_a_rollout() + iterations,
+            Vec::from_iter(models).join(", ")
         ));
         let spare = self.most_chars().saturating_sub(Document::split(&self.text).body.chars().count());
         if spare < LITTLE_ROOM && !self.options.prune {

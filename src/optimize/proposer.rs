@@ -55,7 +55,10 @@ impl Search<'_> {
             };
             ask += 1;
             match &candidate.change {
-                Err(refusal) if ask < ASKS && answer.is_ok() => values["refusal"] = json!(refusal),
+                Err(refusal) if ask < ASKS && answer.is_ok() => {
+                    (values["refusal"], values["refused"]) =
+                        (json!(refusal), json!(answer.ok().map(|reply| reply.text)))
+                }
                 _ => break candidate,
             }
         };
@@ -135,7 +138,7 @@ impl Search<'_> {
     fn prompt_values(&self, shown: &[i64], is_rewrite: bool) -> Result<Value> {
         let body = Document::split(&self.text).body;
         let question = |name: &str| {
-            self.bench.suite.checks.iter().find(|check| check.name == name).and_then(|check| check.spec.judge.clone())
+            self.bench.suite.checks.iter().find(|check| check.name == name).map(|check| check.spec.describe())
         };
         let checks = self.check_names().into_iter().zip(self.evidence.estimate_by_check());
         let checks: Vec<_> = checks
@@ -191,7 +194,11 @@ impl Search<'_> {
 }
 
 fn history_entry(tried: &Iteration, when: &str) -> Value {
-    let moved = tried.moved.iter().map(|(check, points)| format!(", `{check}` {points:+.0}")).collect::<String>();
+    let moved = tried
+        .moved
+        .iter()
+        .map(|(check, points)| format!(", {points:+.0} points of the total from `{check}`"))
+        .collect::<String>();
     let outcome = match tried.status {
         Some(Status::Keep) => format!("kept{when}{moved}"),
         Some(Status::Discard) => format!("dropped{when} ({}{moved})", tried.reason),

@@ -37,8 +37,10 @@ pub struct Run {
     pub disk_hash: String,
     /// The text of iteration 0: the snapshot, or the tip of the run that this one continues.
     pub first: String,
+    /// The hypotheses of the edits that `first` has from the run that this one continues.
+    pub inherited: Vec<String>,
     pub first_commit: Option<String>,
-    /// Empty until the baseline is scored and the branch, backup and TSV are this run's.
+    /// Empty until the user has agreed to start, and the branch, backup and TSV are this run's.
     pub branch: String,
     pub private_repo: Option<std::path::PathBuf>,
     /// Cases by their place in the suite. Once there is a plan, `train` is only those that races use.
@@ -145,10 +147,10 @@ impl Stored {
         Ok(store.jobs_of(&skill.key(), Some(Kind::Run))?.into_iter().map(load))
     }
 
-    /// The newest run that got as far as a baseline.
+    /// The newest run that has started.
     pub fn latest(store: &Store, skill: &Skill) -> Result<Option<Self>> {
         Self::all(store, skill)?
-            .find(|stored| !stored.as_ref().is_ok_and(|stored| stored.iterations.is_empty()))
+            .find(|stored| stored.as_ref().map_or(true, |stored| stored.run.has_started()))
             .transpose()
     }
 
@@ -160,6 +162,17 @@ impl Stored {
 }
 
 impl Run {
+    pub fn has_started(&self) -> bool {
+        !self.branch.is_empty()
+    }
+
+    /// The hypotheses of all the edits between the snapshot and the tip.
+    pub fn hypotheses(&self, iterations: &[Iteration]) -> Vec<String> {
+        let kept =
+            iterations.iter().filter(|iteration| iteration.is_kept()).map(|iteration| iteration.hypothesis.clone());
+        self.inherited.iter().cloned().chain(kept).collect()
+    }
+
     /// The text and the commit after the kept edits.
     pub fn tip(&self, iterations: &[Iteration]) -> (String, Option<String>) {
         let kept = || iterations.iter().filter(|iteration| iteration.is_kept());

@@ -61,6 +61,9 @@ impl Search<'_> {
     /// Moves whatever has this run's names to numbered ones, and makes the run's first commit.
     pub fn claim_branch_and_files(&mut self) -> Result<()> {
         let skill = &self.bench.skill;
+        if self.run.has_started() {
+            return Ok(());
+        }
         if self.run.first_commit.is_none() {
             let message = format!("autoresearch({}): snapshot of the skill on disk", text::one_line(&skill.name, 200));
             self.run.first_commit = Some(self.workspace.commit(None, &self.run.first, &message)?);
@@ -91,6 +94,9 @@ impl Search<'_> {
         }
         if let Some(Stored { job, mut run, .. }) = earlier {
             run.branch = self.workspace.numbered(number);
+            if job.summary.unmerged.is_some() {
+                self.note(&format!("the last run's result was never merged; it is kept on the branch {}", run.branch));
+            }
             store.save_state(job.id, &run)?;
             store.finish_job(
                 job.id,
@@ -98,11 +104,19 @@ impl Search<'_> {
             )?;
         }
         (self.run.branch, self.commit) = (self.workspace.branch.clone(), self.run.first_commit.clone());
-        self.commit.iter().try_for_each(|commit| self.workspace.move_to(commit))
+        self.commit.iter().try_for_each(|commit| self.workspace.move_to(commit))?;
+        self.iterations[0].commit = self.commit.clone();
+        self.lab.store.atomically(|| {
+            self.save_run().and_then(|()| self.lab.store.save_iteration(self.account.job, 0, &self.iterations[0]))
+        })?;
+        self.align_with_store()
     }
 
     /// Makes the branch, the backup and the TSV say what the store says.
     pub fn align_with_store(&self) -> Result<()> {
+        if !self.run.has_started() {
+            return Ok(());
+        }
         let is_ours = |tip: &String| self.iterations.iter().any(|iteration| iteration.commit.as_ref() == Some(tip));
         if self.workspace.tip_commit().is_some_and(|tip| !is_ours(&tip)) {
             let number = (1..).find(|&number| self.workspace.is_free(number)).unwrap_or(1);

@@ -52,6 +52,7 @@ impl<'a> Search<'a> {
             (Vec::new(), Evidence::new(Vec::new()), Memory::default(), Costs::default());
         let mut search = Self { setup, account, run, iterations, rolled, evidence, memory, costs, text, commit };
         if search.run.outcome.is_some() {
+            search.note("this skill was finished before the command was interrupted, so its result stands");
             search.account.close();
         } else if !search.iterations.is_empty() {
             search.load_rollouts()?;
@@ -62,6 +63,7 @@ impl<'a> Search<'a> {
     }
 
     pub async fn run_to_the_end(&mut self) -> Result<Story> {
+        self.claim_branch_and_files()?;
         if self.run.stop.is_none() {
             let stop = match self.iterate().await {
                 Ok(stop) => stop,

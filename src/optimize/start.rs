@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ideas::{self, Idea};
-use super::record::{Conditions, Run, Stored};
+use super::record::{Conditions, Run, Stored, Verdict};
 use super::search::Search;
 use super::{Bounds, Options};
 use crate::eval::{Bench, Lab, Version};
@@ -32,7 +32,7 @@ pub struct Setup<'a> {
     /// For `try`: the text that a new series starts from.
     manual_base: Option<String>,
     newest: Option<Stored>,
-    _lock: File,
+    _locks: [File; 2],
 }
 
 /// Held for as long as the file is open, and released however the process ends.
@@ -44,6 +44,18 @@ pub fn lock(skill: &Skill) -> Result<File> {
         skill.name
     );
     Ok(folder)
+}
+
+/// The work trees of one repository each have the skill's folder, but share its branch.
+fn lock_branch(lab: &Lab, workspace: &Workspace) -> Result<File> {
+    std::fs::create_dir_all(lab.home.join("locks"))?;
+    let file = File::create(lab.home.join("locks").join(workspace.branch_id()))?;
+    ensure!(
+        !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
+        "another skillrace is using the branch {}; wait for it, or stop it first",
+        workspace.branch
+    );
+    Ok(file)
 }
 
 impl<'a> Setup<'a> {
@@ -80,11 +92,11 @@ impl<'a> Setup<'a> {
         );
         let names = proposer.into_iter().chain(proposer.and(settings.fallback_proposer.as_deref()));
         let mut workspace = Workspace::open(skill, &lab.home)?;
-        if others.iter().any(|other| other.workspace.shares_branch_with(&workspace)) {
+        if others.iter().any(|other| other.workspace.branch_id() == workspace.branch_id()) {
             workspace.make_distinct();
         }
         let mut setup = Self {
-            _lock: lock(skill)?,
+            _locks: [lock(skill)?, lock_branch(lab, &workspace)?],
             lab,
             options: options.clone(),
             bounds: options.bounds(&settings.run)?,
@@ -96,7 +108,7 @@ impl<'a> Setup<'a> {
             newest: Stored::all(&lab.store, skill)?.next().transpose()?,
             bench,
         };
-        if let Some(stored) = setup.unfinished().filter(|stored| !stored.iterations.is_empty()) {
+        if let Some(stored) = setup.unfinished().filter(|stored| stored.run.has_started()) {
             setup.ensure_unchanged(&stored.run)?;
             setup.workspace.branch = stored.run.branch.clone();
         } else if options.continue_from_tip {
@@ -110,9 +122,18 @@ impl<'a> Setup<'a> {
         self.newest.as_ref().filter(|stored| !stored.job.is_finished && !self.options.fresh)
     }
 
-    /// The command that this one resumes. A run that has no baseline yet is resumed only if nothing has changed.
+    /// A run that has not started is taken up only if nothing has changed, and is otherwise replaced.
+    fn resumable(&self) -> Option<&Run> {
+        let run = &self.unfinished()?.run;
+        let is_alike = run.has_started()
+            || self.options.continue_from_tip == run.first_commit.is_some()
+                && self.manual_base.as_ref().is_none_or(|base| *base == run.first);
+        Some(run).filter(|run| is_alike && self.ensure_unchanged(run).is_ok())
+    }
+
+    /// The command that this one resumes.
     pub fn interrupted_command(&self) -> Option<u64> {
-        self.unfinished().filter(|stored| self.ensure_unchanged(&stored.run).is_ok()).map(|stored| stored.run.command)
+        self.resumable().filter(|run| run.has_started()).map(|run| run.command)
     }
 
     fn conditions(&self) -> Conditions {
@@ -172,13 +193,21 @@ impl<'a> Setup<'a> {
             "the last run of {} is merged already; run without --continue",
             self.bench.skill.name
         );
+        let is_worse = earlier.run.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Worse);
+        ensure!(
+            !is_worse,
+            "the last run made {} worse, so there is nothing to build on; run without --continue",
+            self.bench.skill.name
+        );
         Ok(earlier)
     }
 
     pub fn open(mut self, command: u64) -> Result<Search<'a>> {
-        let (store, is_resumed) = (&self.lab.store, self.interrupted_command().is_some());
+        let (store, is_resumed) = (&self.lab.store, self.resumable().is_some());
+        let is_done = |run: &Run| run.command == command && run.outcome.is_some() && self.ensure_unchanged(run).is_ok();
+        let is_done = self.newest.as_ref().is_some_and(|stored| is_done(&stored.run));
         let stored = match self.newest.take() {
-            Some(stored) if is_resumed || stored.run.command == command && stored.run.outcome.is_some() => stored,
+            Some(stored) if is_resumed || is_done => Stored { run: Run { command, ..stored.run }, ..stored },
             newest => store.atomically(|| {
                 if let Some(abandoned) = newest.filter(|stored| !stored.job.is_finished) {
                     store
@@ -190,7 +219,7 @@ impl<'a> Setup<'a> {
             })?,
         };
         store.take_over_job(stored.job.id)?;
-        if is_resumed {
+        if is_resumed && stored.run.has_started() {
             self.lab.watcher.note(
                 &self.bench.skill.name,
                 &format!("resuming after {}", text::plural(stored.iterations.len().saturating_sub(1), "iteration")),
@@ -213,7 +242,7 @@ impl<'a> Setup<'a> {
     fn new_run(&self, command: u64) -> Result<Run> {
         let (skill, cases, store) = (&self.bench.skill, &self.bench.suite.cases, &self.lab.store);
         let sides = split::sides(cases, &store.sides(&skill.key())?);
-        store.save_sides(&skill.key(), cases.iter().map(|case| case.key()).zip(sides.iter().copied()))?;
+        store.save_sides(&skill.key(), cases.iter().zip(sides.iter().copied()))?;
         let mut order: Vec<usize> = (0..cases.len()).collect();
         order.sort_by_cached_key(|&case| text::number_hash([self.lab.seed.to_string(), cases[case].key()]));
         let (train, sealed) = order.into_iter().partition(|&case| sides[case] == Side::Train);
@@ -235,6 +264,7 @@ impl<'a> Setup<'a> {
         if self.options.continue_from_tip {
             let earlier = self.tip_to_continue()?;
             (run.first, run.first_commit) = earlier.run.tip(&earlier.iterations);
+            run.inherited = earlier.run.hypotheses(&earlier.iterations);
             run.snapshot = earlier.run.snapshot;
         }
         Ok(run)

@@ -14,6 +14,8 @@ use crate::text::{self, plural, shell_path};
 /// From this many uses on, choosing between runs by their sealed scores starts to fit those cases too.
 const WORN_SEAL: usize = 5;
 
+const FAR_APART: f64 = 30.0;
+
 #[derive(Serialize)]
 pub struct Story {
     pub name: String,
@@ -152,15 +154,26 @@ impl Story {
                 plural(self.sealed_uses, "final test")
             ));
         }
+        if let Some((sealed, trained)) = self
+            .baseline
+            .zip(self.edits[0].tally.pct())
+            .filter(|(sealed, trained)| (sealed - trained).abs() > FAR_APART)
+        {
+            notes.push(format!("The first version scored {sealed:.0}% in the final test but {trained:.0}% on the training cases, so the two sets may not be alike."));
+        }
+        if self.verdict == Some(Verdict::Unchanged) && self.iterations > 0 {
+            notes.push(format!(
+                "`skillrace audit {}` says whether the suite could show a gain.",
+                shell_path(&self.path)
+            ));
+        }
         notes.extend(
             is_continued
                 .then(|| "The gain is over the tip of the run that this one continued. The diff covers both.".into()),
         );
-        notes.extend(
-            self.private_repo
-                .as_ref()
-                .map(|repo| format!("Git does not track the skill, so its branch is in {}.", repo.display())),
-        );
+        notes.extend(self.private_repo.as_ref().map(|repo| {
+            format!("The skill is outside git, or ignored by it, so its branch is in {}.", repo.display())
+        }));
         notes
     }
 }
@@ -170,9 +183,9 @@ fn lesson(tried: &Iteration) -> Option<String> {
     let moved: Vec<String> = tried.moved.iter().map(|(check, points)| format!("{check} {points:+.0}")).collect();
     let kind = match (tried.is_kept(), tried.aim.is_deletion) {
         (true, true) => "Not needed",
-        (true, false) => "Helped",
+        (true, false) => "Likely helped",
         (false, true) if tried.outlook.loss_odds > 0.9 => "Needed after all",
-        (false, false) if tried.outlook.loss_odds > 0.9 => "Hurt",
+        (false, false) if tried.outlook.loss_odds > 0.9 => "Likely hurt",
         _ => return None,
     };
     Some(format!(

@@ -26,22 +26,38 @@ const FAILURE_LEFT: [f64; 3] = [0.11, 0.32, 0.585];
 const HARM_REACH: [f64; HARMS] = [0.0, 0.2, 0.9];
 const HARM_RISKS: [[f64; 3]; HARMS] = [[0.0; 3], [0.45, 0.7, 0.95], [0.2, 0.35, 0.7]];
 
+/// Pooled cells are different checks, so one edit reaches this share of what it would of a single check's.
+const POOLED_REACH: f64 = 0.5;
+
+/// How exposed a cell is to an edit.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    pub is_shown: bool,
+    pub is_pooled: bool,
+}
+
 /// `shift[from][to]`: the chance that a cell moves from one rate to another.
 type Shift = [Odds; LEVELS];
 
-static MEND_SHIFTS: LazyLock<[[Shift; MENDS]; 2]> = LazyLock::new(|| [false, true].map(mend_shifts));
-static HARM_SHIFTS: LazyLock<[Shift; HARMS]> = LazyLock::new(|| {
-    from_fn(|harm| shift(|_| HARM_REACH[harm], |rate| HARM_RISKS[harm].map(|risk| rate + (1.0 - rate) * risk)))
-});
+static MEND_SHIFTS: LazyLock<[[[Shift; MENDS]; 2]; 2]> =
+    LazyLock::new(|| [1.0, POOLED_REACH].map(|spread| [false, true].map(|shown| mend_shifts(shown, spread))));
+static HARM_SHIFTS: LazyLock<[[Shift; HARMS]; 2]> = LazyLock::new(|| [1.0, POOLED_REACH].map(harm_shifts));
 
-fn mend_shifts(shown: bool) -> [Shift; MENDS] {
+fn harm_shifts(spread: f64) -> [Shift; HARMS] {
+    from_fn(|harm| shift(|_| spread * HARM_REACH[harm], |rate| HARM_RISKS[harm].map(|risk| rate + (1.0 - rate) * risk)))
+}
+
+fn mend_shifts(shown: bool, spread: f64) -> [Shift; MENDS] {
     let yields = |rate: f64| if rate > 0.9 { STUBBORN } else { 1.0 };
     let lowered = |rate: f64| FAILURE_LEFT.map(|left| rate * left);
     [
         shift(|_| 0.0, lowered),
         shift(|_| if shown { NARROW_REACH } else { 0.0 }, |_| [0.0; 3]),
-        shift(|rate| NARROW_REACH * yields(rate) * (rate / FLAWED_RATE).min(1.0), lowered),
-        shift(|rate| WIDE_REACH * yields(rate), lowered),
+        shift(
+            |rate| NARROW_REACH * if shown { 1.0 } else { spread } * yields(rate) * (rate / FLAWED_RATE).min(1.0),
+            lowered,
+        ),
+        shift(|rate| WIDE_REACH * if shown { 1.0 } else { spread } * yields(rate), lowered),
         shift(|_| 0.97, |rate| [0.0, 0.0, 0.1 * rate]),
     ]
 }
@@ -64,6 +80,7 @@ fn shift(reach: impl Fn(f64) -> f64, moved: impl Fn(f64) -> [f64; 3]) -> Shift {
 /// One cell on both sides of an edit: what is believed before it, and what was seen after it.
 pub struct Bridge {
     mends: &'static [Shift; MENDS],
+    harms: &'static [Shift; HARMS],
     mended: [Odds; MENDS],
     harmed: [Odds; HARMS],
     /// How likely each effect makes what was seen.
@@ -71,12 +88,15 @@ pub struct Bridge {
 }
 
 impl Bridge {
-    pub fn new(before: &Odds, shown: bool, seen_after: &Odds) -> Self {
-        let (mends, harms) = (&MEND_SHIFTS[usize::from(shown)], &*HARM_SHIFTS);
+    pub fn new(before: &Odds, standing: Standing, seen_after: &Odds) -> Self {
+        let (mends, harms) = (
+            &MEND_SHIFTS[usize::from(standing.is_pooled)][usize::from(standing.is_shown)],
+            &HARM_SHIFTS[usize::from(standing.is_pooled)],
+        );
         let mended: [Odds; MENDS] = from_fn(|mend| if mend == 0 { *before } else { blend(&mends[mend], before) });
         let harmed: [Odds; HARMS] =
             from_fn(|harm| if harm == 0 { *seen_after } else { harms[harm].map(|to| dot(&to, seen_after)) });
-        Self { mends, mended, harmed, fit: from_fn(|mend| from_fn(|harm| dot(&mended[mend], &harmed[harm]))) }
+        Self { mends, harms, mended, harmed, fit: from_fn(|mend| from_fn(|harm| dot(&mended[mend], &harmed[harm]))) }
     }
 
     /// What the cell's results after the edit say about its rate before, given the odds of each effect.
@@ -91,16 +111,16 @@ impl Bridge {
     /// The cell's rate after the edit, before its own results are counted.
     pub fn forward(&self, odds: &Effects) -> Odds {
         let through = |harm: usize| {
-            blend(&HARM_SHIFTS[harm], &blend(&self.mended, &from_fn(|mend| odds[mend][harm] / self.fit[mend][harm])))
+            blend(&self.harms[harm], &blend(&self.mended, &from_fn(|mend| odds[mend][harm] / self.fit[mend][harm])))
         };
         normal(blend(&from_fn::<_, HARMS, _>(through), &[1.0; HARMS]))
     }
 }
 
 /// The points that each effect would gain on new cases that are like `cells`, each of which is worth `points`.
-pub fn gains(cells: impl Iterator<Item = Odds>, points: f64) -> Effects {
+pub fn gains(cells: impl Iterator<Item = Odds>, is_pooled: bool, points: f64) -> Effects {
     let sum = cells.fold([0.0; LEVELS], |sum, cell| from_fn(|level| sum[level] + cell[level]));
-    let failures = Bridge::new(&sum, false, &RATES).fit;
+    let failures = Bridge::new(&sum, Standing { is_shown: false, is_pooled }, &RATES).fit;
     map(&failures, |failures_after| points * (failures[0][0] - failures_after))
 }
 

@@ -48,8 +48,9 @@ impl Evidence {
         };
         let cells: Vec<Vec<_>> =
             layout.into_iter().map(|checks| checks.into_iter().map(&mut place).collect()).collect();
+        let is_pooled = |check: usize| cells.iter().any(|case| case.iter().filter(|cell| cell.0 == check).count() > 1);
         let mut evidence = Self {
-            lineages: sizes.iter().map(|&size| Lineage::new(size)).collect(),
+            lineages: sizes.iter().enumerate().map(|(check, &size)| Lineage::new(size, is_pooled(check))).collect(),
             beliefs: Vec::new(),
             record: TrackRecord::of(std::iter::empty()),
             visits: vec![0; cells.len()],
@@ -119,12 +120,17 @@ impl Evidence {
         100.0 * (1.0 - rates.iter().sum::<f64>() / rates.len().max(1) as f64)
     }
 
-    /// The current skill's expected score on each check.
+    /// The current skill's expected score on each check, or 100 where it has never failed.
     pub fn estimate_by_check(&self) -> Vec<f64> {
         let passing = |cells: &Vec<Odds>| {
             100.0 * (1.0 - cells.iter().map(|cell| dot(cell, &RATES)).sum::<f64>() / cells.len() as f64)
         };
-        self.beliefs.iter().map(passing).collect()
+        let has_failed = |failures: &Vec<Option<Failure>>| failures.iter().any(Option::is_some);
+        self.beliefs
+            .iter()
+            .zip(&self.failures)
+            .map(|(cells, failures)| if has_failed(failures) { passing(cells) } else { 100.0 })
+            .collect()
     }
 
     /// The results of the current skill itself, its race included.
@@ -160,8 +166,11 @@ impl Evidence {
         (0..3).for_each(|_| self.refresh(usize::MAX));
         let (mut best, mut gained) = ((0, 0.0), 0.0);
         for (version, &(edit, price)) in self.kept.iter().enumerate() {
-            let gains: Vec<Effects> =
-                self.lineages.iter().map(|check| effect::gains(check.beliefs(version), self.cell_points)).collect();
+            let gains: Vec<Effects> = self
+                .lineages
+                .iter()
+                .map(|check| effect::gains(check.beliefs(version), check.is_pooled, self.cell_points))
+                .collect();
             let outlook = Outlook::of(self.lineages.iter().map(|check| &check.links[edit].odds).zip(&gains), price);
             let is_harmless_deletion = self.lineages[0].links[edit].exposure.is_deletion && outlook.loss_odds < 0.5;
             gained += if is_harmless_deletion { outlook.mean.max(0.0) } else { outlook.mean };

@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use super::effect::{self, Bridge, EVEN, Effects, Odds, normal, times, without};
+use super::effect::{self, Bridge, EVEN, Effects, Odds, Standing, normal, times, without};
 use super::record::{Exposure, TrackRecord};
 
 const FIRST_ODDS: Odds = [0.14, 0.17, 0.16, 0.12, 0.12, 0.11, 0.1, 0.08];
@@ -37,13 +37,16 @@ struct LinkedCell {
 pub struct Lineage {
     versions: Vec<Version>,
     pub links: Vec<Link>,
+    /// It stands for several checks of each case.
+    pub is_pooled: bool,
 }
 
 impl Lineage {
-    pub fn new(cells: usize) -> Self {
+    pub fn new(cells: usize, is_pooled: bool) -> Self {
         Self {
             versions: vec![Version { inherited: vec![FIRST_ODDS; cells], seen: vec![EVEN; cells] }],
             links: Vec::new(),
+            is_pooled,
         }
     }
 
@@ -106,7 +109,11 @@ impl Lineage {
         let bridge = |linked: &LinkedCell| {
             parent.seen[linked.cell] = without(&parent.seen[linked.cell], &linked.told_parent);
             let before = times(&parent.inherited[linked.cell], &parent.seen[linked.cell]);
-            Bridge::new(&before, linked.shown, child.as_ref().map_or(&linked.seen, |child| &child.seen[linked.cell]))
+            Bridge::new(
+                &before,
+                Standing { is_shown: linked.shown, is_pooled: self.is_pooled },
+                child.as_ref().map_or(&linked.seen, |child| &child.seen[linked.cell]),
+            )
         };
         let bridges: Vec<Bridge> = link.cells.iter().map(bridge).collect();
         link.odds = bridges.iter().fold(record.prior(link.exposure), |odds, bridge| effect::update(&odds, &bridge.fit));

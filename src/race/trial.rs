@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::effect::{self, Bridge, EVEN, Effects, Odds, RATES, times};
+use super::effect::{self, Bridge, EVEN, Effects, Odds, RATES, Standing, times};
 use super::record::Exposure;
 use super::{Aim, Decision, Evidence, Outlook, Pace, Rule, Sample};
 use crate::stats::Tally;
@@ -59,12 +59,19 @@ impl Trial {
             let named = f64::from(aim.targets.contains(&check)) / aim.targets.len().max(1) as f64;
             let to_mend = if aim.targets.is_empty() { of_shown } else { STRAY * of_shown + (1.0 - STRAY) * named };
             let exposure = Exposure { to_mend, to_harm: 1.0 / count, is_deletion: aim.is_deletion };
+            let is_pooled = evidence.lineages[check].is_pooled;
             let cell = |(cell, belief): (usize, &Odds)| {
                 let shown = shown.contains(&(check, cell));
-                RacedCell { shown, seen: None, fails: Bridge::new(belief, shown, &RATES).fit }
+                RacedCell {
+                    shown,
+                    seen: None,
+                    fails: Bridge::new(belief, Standing { is_shown: shown, is_pooled }, &RATES).fit,
+                }
             };
-            let (odds, gains) =
-                (evidence.record.prior(exposure), effect::gains(beliefs.iter().copied(), evidence.cell_points));
+            let (odds, gains) = (
+                evidence.record.prior(exposure),
+                effect::gains(beliefs.iter().copied(), is_pooled, evidence.cell_points),
+            );
             RacedCheck { exposure, odds, gains, cells: beliefs.iter().enumerate().map(cell).collect() }
         };
         let checks: Vec<_> = evidence.beliefs.iter().enumerate().map(raced).collect();
@@ -107,6 +114,7 @@ impl Trial {
         for sample in samples {
             self.visits[sample.case] += 1;
             for (&(check, cell), passed) in evidence.cells[sample.case].iter().zip(&sample.results) {
+                let is_pooled = evidence.lineages[check].is_pooled;
                 let (Some(passed), belief, check) = (*passed, &evidence.beliefs[check][cell], &mut self.checks[check])
                 else {
                     continue;
@@ -118,7 +126,7 @@ impl Trial {
                 );
                 let seen = *cell.seen.insert(times(&cell.seen.unwrap_or(EVEN), &effect::likelihood(passed)));
                 let [all, failing] = [seen, from_fn(|level| seen[level] * RATES[level])]
-                    .map(|seen| Bridge::new(belief, cell.shown, &seen).fit);
+                    .map(|seen| Bridge::new(belief, Standing { is_shown: cell.shown, is_pooled }, &seen).fit);
                 cell.fails = effect::zip(&failing, &all, |failing, all| failing / all);
             }
             self.samples.push(sample.clone());

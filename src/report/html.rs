@@ -14,6 +14,7 @@ use crate::stats::Tally;
 use crate::store::Store;
 use crate::text;
 
+const OWN_CHECKS: &str = "its own checks";
 const MOST_CASES: usize = 300;
 const MOST_OUTPUT_BYTES: usize = 4000;
 const MOST_PICTURE_BYTES: usize = 8 << 20;
@@ -67,6 +68,7 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
         if cases.len() >= MOST_CASES && !cases.contains_key(&rollout.case) {
             return Ok(());
         }
+        let cases_seen = cases.len();
         let case = cases.entry(rollout.case).or_insert_with(|| CaseView {
             id: rollout.case_id.clone(),
             input: rollout.input.clone(),
@@ -74,7 +76,7 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
         });
         for grade in &rollout.grades {
             case.cells.entry(grade.check.clone()).or_default()[side].add(grade.passed);
-            checks.extend((!checks.contains(&grade.check)).then(|| grade.check.clone()));
+            checks.extend((cases_seen == 0 && !checks.contains(&grade.check)).then(|| grade.check.clone()));
         }
         case.outputs[side].get_or_insert_with(|| {
             let pictures = rollout.output.iter().flat_map(|output| &output.files).filter_map(|file| file.data_url());
@@ -85,7 +87,15 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
         });
         Ok(())
     })?;
-    let cases: Vec<CaseView> = cases.into_values().collect();
+    let mut cases: Vec<CaseView> = cases.into_values().collect();
+    checks.retain(|check| cases.iter().all(|case| case.cells.contains_key(check)));
+    // A column for each check that only some cases have would make the grid too wide to read.
+    for case in cases.iter_mut().filter(|case| case.cells.len() > checks.len()) {
+        let own =
+            [0, 1].map(|side| case.cells.iter().filter(|cell| !checks.contains(cell.0)).map(|cell| cell.1[side]).sum());
+        case.cells.insert(OWN_CHECKS.into(), own);
+    }
+    checks.extend(cases.iter().any(|case| case.cells.contains_key(OWN_CHECKS)).then(|| OWN_CHECKS.into()));
     render(
         "run.html",
         json!({"story": story, "cost": super::run::cost(story), "marks": marks(&story.edits), "cases": cases, "checks": checks}),

@@ -40,10 +40,16 @@ pub fn xml(skills: &[Scored]) -> Result<String> {
         {
             let tally: Tally = row.iter().copied().sum();
             let kind = if tally.passed < tally.total { NonSuccessKind::Failure } else { NonSuccessKind::Error };
-            suite.add_test_case(test(
+            // Under a gate that passed, an imperfect case must not turn the build red.
+            let reason = skill.results.reasons.get(&case);
+            let mut test = test(
                 &format!("case {id}"),
-                skill.results.reasons.get(&case).map(|reason| (kind, reason.as_str())),
-            ));
+                reason.filter(|_| !skill.has_passed_gates).map(|reason| (kind, reason.as_str())),
+            );
+            if let Some(reason) = reason.filter(|_| skill.has_passed_gates) {
+                test.set_system_out(printable(reason));
+            }
+            suite.add_test_case(test);
         }
         report.add_test_suite(suite);
     }

@@ -35,7 +35,7 @@ pub fn lint(skills: &[Linted]) -> Page {
         .map(|skill| [skill.name.clone(), skill.description_tokens.to_string(), skill.body_tokens.to_string()]);
     page.table(
         &format!("Descriptions take about {total} tokens of every conversation"),
-        ["the dearest", "always", "when loaded"],
+        ["the largest", "always", "when loaded"],
         rows,
     );
     let count = |severity, noun| plural(findings().filter(|(_, finding)| finding.severity == severity).count(), noun);
@@ -108,6 +108,10 @@ impl<'a> Curated<'a> {
                 .map(|proposal| format!("{}: {}", names(&mut proposal.skills.iter()), proposal.reason)),
         );
         page.list(
+            "Alike, but distinct",
+            plan.distinct.iter().map(|proposal| format!("{}: {}", names(&mut proposal.skills.iter()), proposal.reason)),
+        );
+        page.list(
             "Stale",
             plan.skills
                 .iter()
@@ -115,10 +119,10 @@ impl<'a> Curated<'a> {
                 .map(|skill| format!("{}: {}", skill.path.display(), skill.reason)),
         );
         page.list(
-            "By prefix",
+            "Grouped by prefix",
             plan.by_prefix.iter().map(|(prefix, group)| format!("{prefix}: {}", names(&mut group.iter()))),
         );
-        page.list("By content", plan.by_content.iter().map(|group| names(&mut group.iter())));
+        page.list("Grouped by content", plan.by_content.iter().map(|group| names(&mut group.iter())));
         if !self.applied && !plan.actions.is_empty() {
             page.heading("Nothing was changed. --apply acts.");
         }

@@ -4,6 +4,8 @@ use serde::Serialize;
 
 use crate::text;
 
+const MOST_CELL_WIDTH: usize = 60;
+
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase", tag = "kind", content = "content")]
 enum Block {
@@ -120,12 +122,25 @@ impl Page {
 }
 
 fn aligned(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0);
+    // The columns before the last are cut, so that one long cell does not push every row off the screen.
+    let cut = |cell| console::truncate_str(cell, MOST_CELL_WIDTH, "…");
+    let width =
+        |column: usize| rows.iter().map(|row| console::measure_text_width(&cut(&row[column]))).max().unwrap_or(0);
     let widths: Vec<usize> = (0..rows[0].len() - 1).map(width).chain([0]).collect();
     let padded = |row: &Vec<String>| {
         row.iter()
             .zip(&widths)
-            .map(|(cell, &width)| format!("  {}", console::pad_str(cell, width, console::Alignment::Left, None)))
+            .map(|(cell, &width)| {
+                format!(
+                    "  {}",
+                    console::pad_str(
+                        cell,
+                        width,
+                        console::Alignment::Left,
+                        (width > 0 && console::measure_text_width(cell) > width).then_some("…")
+                    )
+                )
+            })
             .collect::<String>()
     };
     rows.iter().map(|row| padded(row).trim_end().to_owned() + "\n").collect()

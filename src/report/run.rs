@@ -15,8 +15,8 @@ pub fn story(story: &Story, with_every_diff: bool) -> Page {
             tried.status_name(),
             pct(tried.tally.pct()),
             pct(tried.current_pct),
-            text::one_line(&tried.hypothesis, 90),
-            text::one_line(&tried.reason, 120),
+            tried.hypothesis.clone(),
+            tried.reason.clone(),
         ]
     };
     page.table(

@@ -42,7 +42,7 @@ pub fn evals(skills: &[Scored], gate: &Gate, spent_usd: f64) -> Page {
         let lines = lines
             .chain(skill.failures.iter().map(|failure| format!("FAILED: {failure}.")))
             .chain(skill.error.iter().map(|error| format!("NO RESULT: {error}")));
-        for line in lines {
+        for line in lines.chain(skill.has_passed_gates.then(|| "PASSED.".into())) {
             page.text(line);
         }
         page.table(
@@ -80,7 +80,7 @@ pub fn comparison(comparison: &Comparison) -> Page {
     };
     page.table(
         "",
-        ["model", "suite", "version", "score", "gain", "an output", "tokens in / out"],
+        ["model", "suite", "version", "score", "gain", "cost/output", "tokens in / out"],
         comparison.cells.iter().map(row),
     )
     .list("Findings", &comparison.findings);
@@ -194,7 +194,7 @@ pub fn status(status: &Status) -> Page {
             text::one_line(skill.outcome.as_deref().unwrap_or_default(), 90),
         ]
     };
-    page.table("Skills", ["skill", "run", "score", "trend", "an output", "latest"], status.skills.iter().map(row));
+    page.table("Skills", ["skill", "run", "score", "trend", "cost/output", "latest"], status.skills.iter().map(row));
     let waiting = status.skills.iter().filter_map(|skill| {
         Some(format!("{}: skillrace merge {}", skill.unmerged_branch.as_ref()?, text::shell_path(skill.path.as_ref())))
     });

@@ -43,9 +43,11 @@ pub struct Settings {
     pub notify: NotifySettings,
     pub lint: LintSettings,
     pub curate: CurateSettings,
-    /// The folder of the project's file, from which a `command:` model's relative paths start.
     #[serde(skip)]
     pub project_dir: Option<PathBuf>,
+    /// For each model that a file names: that file's folder, from which its relative paths start.
+    #[serde(skip)]
+    model_dirs: BTreeMap<String, PathBuf>,
 }
 
 /// USD per million tokens.
@@ -150,7 +152,7 @@ pub fn project_file(folders: &[&Path]) -> Result<Option<PathBuf>> {
     let users = home()?.join(FILE).canonicalize().ok();
     let files = folders
         .iter()
-        .flat_map(|folder| folder.ancestors())
+        .flat_map(|folder| folder.ancestors().take_while(|above| !above.ends_with("..")))
         .filter_map(|folder| Some(folder.canonicalize().ok()?.join(FILE)));
     Ok(files.filter(|file| Some(file) != users.as_ref()).find(|file| file.is_file()))
 }
@@ -162,6 +164,9 @@ impl Settings {
             trust::require(&file, overrides)?;
         }
         let mut settings = Self::unchecked(folders)?;
+        settings.model_dirs.retain(|name, _| {
+            ![&overrides.model, &overrides.proposer, &overrides.judge].iter().any(|given| given.as_ref() == Some(name))
+        });
         settings.model = overrides.model.clone().or(settings.model);
         settings.proposer = overrides.proposer.clone().or(settings.proposer);
         settings.judge = overrides.judge.clone().or(settings.judge);
@@ -172,6 +177,16 @@ impl Settings {
     /// The settings for work that sends nothing and starts nothing.
     pub fn unchecked(folders: &[&Path]) -> Result<Self> {
         let (mut merged, project) = (table_in(&home()?.join(FILE))?, project_file(folders)?);
+        let mut model_dirs = BTreeMap::new();
+        for file in [home()?.join(FILE)].iter().chain(&project) {
+            let own = Self::of_file(file)?;
+            model_dirs.extend(
+                [own.model, own.proposer, own.judge, own.fallback_proposer]
+                    .into_iter()
+                    .flatten()
+                    .map(|name| (name, file.with_file_name(""))),
+            );
+        }
         // Only one level is merged, so a project never pairs its own address with the user's key.
         for (key, value) in project.as_deref().map(table_in).transpose()?.unwrap_or_default() {
             match (merged.get_mut(&key), value) {
@@ -179,11 +194,20 @@ impl Settings {
                 (_, value) => drop(merged.insert(key, value)),
             }
         }
-        Ok(Self { project_dir: project.map(|file| file.with_file_name("")), ..merged.try_into()? })
+        Ok(Self { project_dir: project.map(|file| file.with_file_name("")), model_dirs, ..merged.try_into()? })
     }
 
     fn of_file(file: &Path) -> Result<Self> {
         Ok(table_in(file)?.try_into()?)
+    }
+
+    /// Where the relative paths in this model's name start.
+    pub fn dir_of(&self, model: &str) -> &Path {
+        self.model_dirs.get(model).map_or(Path::new("."), PathBuf::as_path)
+    }
+
+    pub fn with_models(&self, model: &str, judge: &str) -> Self {
+        Self { model: Some(model.into()), judge: Some(judge.into()), ..self.clone() }
     }
 
     pub fn model_name(&self) -> Result<&str> {

@@ -163,9 +163,11 @@ pub fn detectable_gain(grid: &Grid, cases: usize, repeats: usize) -> f64 {
     let averaged = |case: &Vec<Tally>| {
         case.iter().filter_map(Tally::pct).map(|pct| pct * (100.0 - pct) / (case.len() as f64).powi(2)).sum::<f64>()
     };
-    // Cases that all score alike today will not all gain alike.
-    let spread = (spread + grid.iter().map(averaged).sum::<f64>() / scores.len().max(1) as f64).max(100.0);
-    let variance = spread * (0.25 + 1.0 / repeats.max(1) as f64) / cases as f64;
+    let spread = spread + grid.iter().map(averaged).sum::<f64>() / scores.len().max(1) as f64;
+    // Cases that all score alike today will not all gain alike, and the more there is to gain, the more they can differ.
+    let headroom = 100.0 - total(grid).pct().unwrap_or(0.0);
+    let variance =
+        ((spread / 4.0).max(headroom.powi(2) / 16.0).max(25.0) + spread / repeats.max(1) as f64) / cases as f64;
     if cases < 2 { 100.0 } else { (t_quantile(0.975, cases) * variance.sqrt()).min(100.0) }
 }
 

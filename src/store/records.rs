@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{JobId, Store, json_in};
-use crate::suite::Side;
+use crate::suite::split::Earlier;
+use crate::suite::{Case, Side};
 
 impl Store {
     pub fn save_iteration(&self, job: JobId, number: usize, record: &impl Serialize) -> Result<()> {
@@ -57,15 +58,24 @@ impl Store {
             .pop())
     }
 
-    pub fn sides(&self, skill: &str) -> Result<HashMap<String, Side>> {
-        let side = |row: &rusqlite::Row| Ok((row.get(0)?, if row.get(1)? { Side::Test } else { Side::Train }));
-        Ok(self.rows("SELECT case_key, is_sealed FROM sides WHERE skill = ?", [skill], side)?.into_iter().collect())
+    pub fn forget_reply(&self, job: JobId, label: &str) -> Result<()> {
+        self.write("DELETE FROM replies WHERE job = ? AND label = ?", params![job, label]).map(drop)
     }
 
-    pub fn save_sides(&self, skill: &str, mut sides: impl Iterator<Item = (String, Side)>) -> Result<()> {
-        let save = |(key, side)| {
-            self.write("INSERT OR REPLACE INTO sides VALUES (?, ?, ?)", params![skill, key, side == Side::Test])
-                .map(drop)
+    pub fn sides(&self, skill: &str) -> Result<HashMap<String, Earlier>> {
+        let side = |row: &rusqlite::Row| {
+            Ok((row.get(0)?, row.get::<_, Option<String>>(1)?.map_or(Earlier::Open, Earlier::Sealed)))
+        };
+        Ok(self.rows("SELECT case_key, sealed_input FROM sides WHERE skill = ?", [skill], side)?.into_iter().collect())
+    }
+
+    pub fn save_sides<'a>(&self, skill: &str, mut sides: impl Iterator<Item = (&'a Case, Side)>) -> Result<()> {
+        let save = |(case, side): (&Case, Side)| {
+            self.write(
+                "INSERT OR REPLACE INTO sides VALUES (?, ?, ?)",
+                params![skill, case.key(), (side == Side::Test).then_some(&case.input)],
+            )
+            .map(drop)
         };
         self.atomically(|| sides.try_for_each(save))
     }

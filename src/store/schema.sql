@@ -35,5 +35,5 @@ CREATE TABLE days (day TEXT PRIMARY KEY, nanos INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE holds (pid INTEGER PRIMARY KEY, nanos INTEGER NOT NULL);
 CREATE TABLE alerts (name TEXT PRIMARY KEY) WITHOUT ROWID;
 
--- The side of the split that each case has had, by the hash of its input.
-CREATE TABLE sides (skill TEXT NOT NULL, case_key TEXT NOT NULL, is_sealed INTEGER NOT NULL, PRIMARY KEY (skill, case_key)) WITHOUT ROWID;
+-- The side of the split that each case has had, by the hash of its input. A sealed one's text is kept, to know it after an edit.
+CREATE TABLE sides (skill TEXT NOT NULL, case_key TEXT NOT NULL, sealed_input TEXT, PRIMARY KEY (skill, case_key)) WITHOUT ROWID;

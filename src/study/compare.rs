@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use crate::eval::{Bench, Lab, Measurement, Order, Rollout, Version};
 use crate::model::Reply;
-use crate::settings::Settings;
 use crate::skill::{Skill, find};
 use crate::stats::{self, Estimate};
 use crate::store::{Kind, Summary};
@@ -150,18 +149,13 @@ fn benches(lab: &Lab, skill: &Skill, design: &Design) -> Result<Vec<Bench>> {
     let settings = lab.settings(skill)?;
     let models = if design.models.is_empty() { vec![settings.model_name()?.to_owned()] } else { design.models.clone() };
     // One judge for all models, or their scores could not be compared.
-    let judge = Some(settings.judge_name().unwrap_or(&models[0]).to_owned());
+    let judge = settings.judge_name().unwrap_or(&models[0]);
     let suites = || match design.suites.as_slice() {
         [] => vec![Suite::of(skill)],
         paths => paths.iter().map(|path| Suite::read(path, &skill.dir)).collect(),
     };
     let bench = |model: &String, suite: Result<Suite>| {
-        Bench::new(
-            lab,
-            skill.clone(),
-            suite?,
-            Settings { model: Some(model.clone()), judge: judge.clone(), ..settings.clone() },
-        )
+        Bench::new(lab, skill.clone(), suite?, settings.with_models(model, judge))
     };
     models.iter().flat_map(|model| suites().into_iter().map(move |suite| bench(model, suite))).collect()
 }

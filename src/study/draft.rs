@@ -62,6 +62,7 @@ pub async fn with_model(
     let suite = if is_adding { Suite::of(skill)? } else { ensure_no_suite(skill).map(|()| Suite::default())? };
     let settings = lab.settings(skill)?;
     let writer = lab.writer(&settings).context("init needs a model, unless it is given --template")?;
+    lab.watcher.note(&skill.name, &format!("drafting with {}", writer.name));
     let is_agent = settings
         .model
         .as_ref()
@@ -166,8 +167,16 @@ impl Drafter<'_> {
         let (mut cases, mut fruitless) = (Vec::new(), 0);
         while cases.len() < count && fruitless < FRUITLESS_CALLS {
             let open = suite.cases.iter().enumerate().rev().filter(|(at, _)| sides.get(*at) != Some(&Side::Test));
+            let own_checks: Vec<String> = open
+                .clone()
+                .map(|(_, case)| &case.checks)
+                .find(|checks| !checks.is_empty())
+                .into_iter()
+                .flatten()
+                .map(|check| check.spec.describe())
+                .collect();
             let known: Vec<String> = open.take(80).map(|(_, case)| text::one_line(&case.input, 160)).collect();
-            let values = json!({"count": CASES_A_CALL.min(count - cases.len()), "checks": checks, "known": known, "variables": names});
+            let values = json!({"count": CASES_A_CALL.min(count - cases.len()), "checks": checks, "known": known, "own_checks": own_checks, "variables": names});
             let drafts = match self.ask(values, "cases", item.clone().into()).await {
                 Err(error) if !cases.is_empty() => {
                     self.lab.watcher.note(&self.skill.name, &format!("stopping early: {error:#}"));

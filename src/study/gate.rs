@@ -165,6 +165,8 @@ pub struct Scored {
     /// Why there is no result to trust.
     pub error: Option<String>,
     #[serde(skip)]
+    pub has_passed_gates: bool,
+    #[serde(skip)]
     pub results: Results,
 }
 
@@ -203,9 +205,14 @@ impl Results {
             too_low.map(|(score, least)| format!("the score of {:.1} is under the minimum of {least}", score.value));
         let regressed = against.filter(regression::last_look).zip(gate.against.as_ref());
         let regressed = regressed.map(|(result, revision)| {
-            format!("it scores {:.1} points below {revision} (p = {:.3})", -result.gain.value, result.p_worse)
+            format!(
+                "it scores {:.1} points below {revision} (p at most {:.3})",
+                -result.gain.value,
+                result.p_worse.max(0.001)
+            )
         });
 
+        let failures: Vec<String> = too_low.into_iter().chain(regressed).filter(|_| error.is_none()).collect();
         Scored {
             name: self.name.clone(),
             pct: score.map(|score| score.value),
@@ -215,7 +222,10 @@ impl Results {
             checks: self.now.by_shared_check().map(|(name, tally)| CheckScore { name: name.clone(), tally }).collect(),
             against,
             without_skill: self.without.as_ref().and_then(|without| stats::paired(&without.grid, &self.now.grid)),
-            failures: too_low.into_iter().chain(regressed).filter(|_| error.is_none()).collect(),
+            has_passed_gates: error.is_none()
+                && failures.is_empty()
+                && (gate.min_score.is_some() || gate.against.is_some()),
+            failures,
             error,
             results: self,
         }

@@ -67,6 +67,7 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
     store
         .latest_jobs(TREND_LENGTH as i64)?
         .into_iter()
+        .filter(|job| job.kind != Kind::Curate)
         .for_each(|job| jobs.entry(job.skill.clone()).or_default().push(job));
     for (path, jobs) in jobs.into_iter().filter(|(path, _)| Path::new(path).exists()) {
         let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -105,12 +106,16 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
         };
         status.skills.push(SkillStatus {
             run: state,
-            outcome: jobs.iter().map(|job| job.summary.outcome.clone()).find(|outcome| !outcome.is_empty()),
+            outcome: jobs
+                .iter()
+                .take_while(|job| job.is_finished)
+                .map(|job| job.summary.outcome.clone())
+                .find(|outcome| !outcome.is_empty()),
             unmerged_branch: jobs
                 .iter()
                 .find(|job| job.kind == Kind::Run && job.summary.score.is_some())
                 .and_then(|run| run.summary.unmerged.clone()),
-            score: jobs.iter().find_map(|job| job.summary.score),
+            score: trend.last().copied().or(jobs.iter().find_map(|job| job.summary.score)),
             trend,
             usd_per_output: priced.map(per_output).transpose()?,
             last_active: jobs[0].started,

@@ -61,7 +61,14 @@ struct Reference {
 
 /// Higher the more recently the skill had its turn, with a result or without; 0 if it never did.
 pub fn last_verified(store: &Store, skill: &Skill) -> Result<i64> {
-    Ok(store.jobs_of(&skill.key(), Some(Kind::Verify))?.first().map_or(0, |job| job.id))
+    Ok(store.jobs_of(&skill.key(), Some(Kind::Verify))?.iter().find(|job| job.is_finished).map_or(0, |job| job.id))
+}
+
+/// Counts a failed attempt as the skill's turn, so that it does not hold up the others night after night.
+pub fn give_up(lab: &Lab, skill: &Skill, cause: &str) -> Result<()> {
+    let summary =
+        Summary { alert: Some(format!("not verified: {}", text::one_line(cause, 200))), ..Summary::default() };
+    lab.store.finish_job(lab.store.start_job(Kind::Verify, &skill.key())?, &summary)
 }
 
 pub async fn verify(lab: &Lab, skill: Skill, real: Option<&Path>) -> Result<Verified> {

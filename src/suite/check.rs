@@ -101,6 +101,17 @@ impl Pattern {
 }
 
 impl CheckSpec {
+    /// What it tests, in a line.
+    pub fn describe(&self) -> String {
+        let stated = self.stated();
+        let tests = stated
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| !["name", "literal", "render", "timeout_seconds"].contains(&key.as_str()));
+        crate::text::one_line(&tests.map(|(key, value)| format!("{key} = {value}")).collect::<Vec<_>>().join(", "), 500)
+    }
+
     /// Only the keys that an author would write.
     pub fn stated(&self) -> Value {
         let fields = serde_json::json!(self).as_object().cloned().unwrap_or_default();

@@ -47,9 +47,17 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
         if claims.is_empty() && !described.trim().is_empty() {
             claims.push(format!("It fits this description: {described}"));
         }
-        for claim in claims {
+        case.variables.extend(
+            Some(described).filter(|text| !text.trim().is_empty()).map(|text| ("good_answer".to_owned(), text)),
+        );
+        for (claim, number) in claims.iter().zip(1..) {
             let judge = Some(format!("Is this true of the answer? {claim}"));
-            case.add_check(CheckSpec { judge, literal: true, ..CheckSpec::default() })?;
+            case.add_check(CheckSpec {
+                name: format!("{number}. {}", crate::text::one_line(claim, 70)),
+                judge,
+                literal: true,
+                ..CheckSpec::default()
+            })?;
         }
         suite.add_imported(case);
     }

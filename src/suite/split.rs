@@ -1,6 +1,6 @@
 //! Which cases are sealed: kept from the proposer and from every keep decision.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Case, Side};
 use crate::text::{self, similar};
@@ -10,8 +10,16 @@ const FEWEST_TO_SEAL: usize = 16;
 const SEALED_SHARE: f64 = 0.3;
 const NEAR_DUPLICATE: f64 = 0.7;
 
+/// What a case was in an earlier run.
+pub enum Earlier {
+    Open,
+    /// With its input.
+    Sealed(String),
+}
+
 /// For each case, the first case that is nearly the same.
-pub fn near_duplicates(cases: &[Case]) -> Vec<usize> {
+pub fn near_duplicates<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<usize> {
+    let cases: Vec<&Case> = cases.into_iter().collect();
     let mut sets: Vec<_> = cases.iter().map(|case| similar::shingles(&case.input, 1)).collect();
     similar::drop_common(&mut sets, (cases.len() / 2).max(4));
     for (set, case) in sets.iter_mut().zip(cases) {
@@ -25,12 +33,25 @@ pub fn near_duplicates(cases: &[Case]) -> Vec<usize> {
 
 /// Each case's side. A stated side wins, then the side that it had in `earlier` runs (by [`Case::key`]), then that
 /// of its near-duplicates. The rest are sealed in the order of their hashes, which no reordering changes.
-pub fn sides(cases: &[Case], earlier: &HashMap<String, Side>) -> Vec<Side> {
+pub fn sides(cases: &[Case], earlier: &HashMap<String, Earlier>) -> Vec<Side> {
     let keys: Vec<String> = cases.iter().map(Case::key).collect();
-    let known: Vec<_> =
-        cases.iter().zip(&keys).map(|(case, key)| case.side.or_else(|| earlier.get(key).copied())).collect();
-    let mut clusters = vec![Vec::new(); cases.len()];
-    near_duplicates(cases).into_iter().enumerate().for_each(|(case, leader)| clusters[leader].push(case));
+    let side_of = |earlier: &Earlier| if matches!(earlier, Earlier::Open) { Side::Train } else { Side::Test };
+    let mut known: Vec<_> =
+        cases.iter().zip(&keys).map(|(case, key)| case.side.or_else(|| earlier.get(key).map(side_of))).collect();
+    // A sealed case that is gone may be back in other words.
+    let present: HashSet<&String> = keys.iter().collect();
+    let gone = earlier.iter().filter(|(key, _)| !present.contains(key)).filter_map(|(_, earlier)| match earlier {
+        Earlier::Sealed(input) => Some(Case { input: input.clone(), ..Case::default() }),
+        Earlier::Open => None,
+    });
+    let gone: Vec<Case> = gone.collect();
+    let leaders = near_duplicates(cases.iter().chain(&gone));
+    let (mut clusters, with_gone) =
+        (vec![Vec::new(); cases.len()], leaders[cases.len()..].iter().collect::<HashSet<_>>());
+    for (case, leader) in leaders[..cases.len()].iter().enumerate() {
+        clusters[*leader].push(case);
+        known[case] = known[case].or(with_gone.contains(leader).then_some(Side::Test));
+    }
     clusters.retain(|cluster| !cluster.is_empty());
     clusters.sort_by_key(|cluster| cluster.iter().map(|&case| &keys[case]).min());
 

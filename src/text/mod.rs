@@ -105,11 +105,15 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// At most about `most` bytes of `text`, cut in the middle so that both ends show.
 pub fn clip(text: &str, most: usize) -> String {
+    clip_with(text, most, " […] ")
+}
+
+fn clip_with(text: &str, most: usize, mark: &str) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
     let (head, tail) = (text.floor_char_boundary(most * 2 / 3), text.ceil_char_boundary(text.len() - most / 3));
-    format!("{} […] {}", &text[..head], &text[tail..])
+    format!("{}{mark}{}", &text[..head], &text[tail..])
 }
 
 /// Without the characters that could steer a terminal, reorder a line or break an XML file.
@@ -136,7 +140,9 @@ pub fn render(template: &str, values: impl serde::Serialize) -> Result<String> {
     let mut templates = minijinja::Environment::new();
     templates.set_syntax(minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     templates.add_filter("fenced", |text: &str| fenced(text, ""));
-    templates.add_filter("clip", |text: &str, most: usize| clip(text, most));
+    templates.add_filter("clip", |text: &str, most: usize| {
+        clip_with(text, most, "\n[skillrace left out the middle of this text]\n")
+    });
     Ok(templates.render_str(template, minijinja::value::Serde(values))?)
 }
 

@@ -35,20 +35,24 @@ impl Workspace {
             "a branch named `autoresearch` leaves git no room for `{}`; rename it with `git branch -m`",
             workspace.branch
         );
-        if workspace.belongs_to_another_skill() {
+        let has_branches_below =
+            workspace.checkout.repo.references_glob(&reference(&format!("{}/*", workspace.branch)))?.next().is_some();
+        if has_branches_below || workspace.belongs_to_another_skill() {
             workspace.make_distinct();
         }
         Ok(workspace)
     }
 
-    /// Adds a suffix to the branch's name, for when two skills of one repository share a name.
+    /// Adds a suffix to the branch's name, for when that name is taken.
     pub fn make_distinct(&mut self) {
         self.branch =
             format!("{}-{}", self.branch, &text::hash([self.checkout.path.as_os_str().as_encoded_bytes()])[..6]);
     }
 
-    pub fn shares_branch_with(&self, other: &Self) -> bool {
-        self.branch == other.branch && self.checkout.repo.commondir() == other.checkout.repo.commondir()
+    /// The same wherever the same branch of the same repository is meant.
+    pub fn branch_id(&self) -> String {
+        let repository = self.checkout.repo.commondir().canonicalize().unwrap_or_default();
+        text::hash([repository.as_os_str().as_encoded_bytes(), self.branch.as_bytes()])
     }
 
     fn belongs_to_another_skill(&self) -> bool {

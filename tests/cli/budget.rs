@@ -22,6 +22,7 @@ fn an_unknown_cost_is_charged_its_reservation_and_a_refusal_nothing() {
         (refuse(504, "gateway time-out"), 0.026),
         (say("late").after_ms(60_000), 0.027),
         (status(200, json!({"error": {"code": 502, "message": "upstream"}})), 0.026),
+        (status(200, json!({"error": {"code": 429, "message": "slow down"}})), 0.024),
         (status(200, json!("<html>")), 0.026),
         (
             say("base=ok").with("/usage", json!({"prompt_tokens": 66, "completion_tokens": 6, "total_tokens": 266})),
@@ -41,8 +42,29 @@ fn an_unknown_cost_is_charged_its_reservation_and_a_refusal_nothing() {
 #[test]
 fn a_server_that_ignores_the_output_cap_is_stopped() {
     let server = Server::start(|_| say("base=ok").with("/usage/completion_tokens", json!(9000)));
-    assert_has(&Project::priced(&server).run("eval demo --concurrency 1").exits(3).err, "token_field");
+    assert_has(&Project::priced(&server).run("eval demo").exits(3).err, "token_field");
     assert_eq!(server.count(), 1);
+}
+
+#[test]
+fn a_surprising_cost_is_found_by_the_first_call_alone() {
+    let server = Server::start(|_| say("base=ok").with("/usage", json!({"cost": 0.4})).after_ms(50));
+    assert_has(&Project::new(&server).run("eval demo --budget 1").exits(3).err, "Set its price");
+    assert_eq!(server.count(), 1);
+}
+
+#[test]
+fn money_lost_to_an_outage_is_blamed_on_the_provider_and_ends_no_search() {
+    let failures = std::sync::atomic::AtomicUsize::new(0);
+    let is_down = move |call: &Call| {
+        call.system.contains("GOOD") && failures.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 5
+    };
+    let server =
+        proposing(&[insert("GOOD")], move |call| if is_down(call) { refuse(504, "Gateway") } else { toy_answer(call) });
+    let project = Project::priced(&server);
+    project.replace("skillrace.toml", "max_output_tokens = 200", "max_output_tokens = 5000");
+    assert_has(&project.run("run demo --budget 0.3").exits(3).err, "keeps failing (HTTP 504");
+    assert_eq!(project.skill("run demo --budget 1")["verdict"], "improved");
 }
 
 #[test]

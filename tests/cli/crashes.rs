@@ -87,6 +87,8 @@ fn ctrl_c_exits_130_and_takes_the_undecided_commit_off_the_branch() {
     let (_server, project, child) = stuck();
     assert_has(&project.tip(), "STUCK");
     assert_has(&project.run("run demo").exits(2).err, "another skillrace");
+    project.git("worktree add -q ../linked");
+    assert_has(&project.run("run ../linked/demo").exits(2).err, "another skillrace");
     assert_eq!(project.skill("status")["run"], "live");
     assert_has(&project.read(project.run("report demo --html").exits(0).out.trim()), "is going on");
     signal(&child, Signal::INT);

@@ -55,7 +55,19 @@ fn a_result_that_is_worse_on_the_sealed_cases_is_refused() {
     );
     assert_eq!(project.skill("run demo")["verdict"], "worse");
     assert_has(&project.run("merge demo").exits(1).out, "worse");
+    assert_has(&project.run("run demo --continue").exits(2).err, "worse");
     assert_eq!(project.read("demo/SKILL.md"), SKILL);
+}
+
+#[test]
+fn a_first_version_goes_where_the_specification_allows_it() {
+    for fields in ["", "metadata:\n    owner: me\n"] {
+        let project =
+            after_a_run(|project| project.replace("demo/SKILL.md", "name: demo\n", &format!("name: demo\n{fields}")));
+        project.skill("merge demo --bump");
+        assert_has(&project.read("demo/SKILL.md"), "  version: \"0.1.0\"\n");
+        project.run("lint demo --agent spec").exits(0);
+    }
 }
 
 #[test]
@@ -65,7 +77,11 @@ fn bump_raises_the_version_and_adds_a_changelog_line() {
     });
     project.skill("merge demo --bump");
     let text = project.read("demo/SKILL.md");
-    ["  version: \"1.10.0\" # mine\n", "GOOD\n\n## Changelog\n\n- 1.10.0 (", "): Adding GOOD helps\n"]
-        .iter()
-        .for_each(|part| assert_has(&text, part));
+    [
+        "  version: \"1.10.0\" # mine\n",
+        "GOOD\n\n## Changelog\n\n- 1.10.0 (",
+        "): 1 edit from skillrace, +50.0 points\n",
+    ]
+    .iter()
+    .for_each(|part| assert_has(&text, part));
 }

@@ -40,6 +40,40 @@ fn a_provider_that_dies_mid_run_is_no_verdict_and_the_run_resumes() {
 }
 
 #[test]
+fn a_few_rejected_cases_are_errors_but_rejecting_everything_is_death() {
+    let server = Server::start(|call| {
+        if call.number < 6 && !call.system.is_empty() {
+            refuse(429, "Request too large for TPM")
+        } else {
+            say("base=ok")
+        }
+    });
+    assert!(Project::new(&server).skill("eval demo --repeats 4")["errors"].as_u64() >= Some(6));
+    let server = proposing(&[insert("GOOD")], |call| {
+        if call.system.contains("GOOD") || call.system.is_empty() { refuse(400, "Disabled") } else { toy_answer(call) }
+    });
+    let project = Project::new(&server);
+    assert_has(&project.run("run demo").exits(3).err, "Disabled");
+    assert_eq!(project.statuses(), ["baseline"]);
+}
+
+#[test]
+fn a_run_resumes_after_its_judge_talked_nonsense() {
+    let is_sober = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let switch = is_sober.clone();
+    let server = proposing(&[insert("GOOD")], move |call| match call.model.as_str() {
+        "judge" if switch.load(std::sync::atomic::Ordering::SeqCst) => say(verdicts(&[true])),
+        "judge" => say(""),
+        _ => toy_answer(call),
+    });
+    let project = Project::new(&server);
+    project.append("demo/evals/suite.toml", "[[check]]\njudge = \"Fine?\"\n");
+    project.run("run demo").exits(3);
+    is_sober.store(true, std::sync::atomic::Ordering::SeqCst);
+    assert_eq!(project.skill("run demo")["verdict"], "improved");
+}
+
+#[test]
 fn a_server_that_is_not_there_is_named() {
     let project = Project::new(&toy(&[]));
     project.set("outage_wait = \"1s\"");

@@ -114,7 +114,7 @@ fn sealed_cases_never_reach_the_proposer_even_after_the_suite_changes() {
     let twins = inputs(true).into_iter().map(|input| format!("{input} please\n"));
     project.write(
         "demo/evals/cases.csv",
-        "input\n".to_owned() + &(0..40).rev().map(|case| input(case) + "\n").chain(twins).collect::<String>(),
+        "input\n".to_owned() + &(0..40).rev().map(|case| input(case) + ".\n").chain(twins).collect::<String>(),
     );
     assert_eq!(project.skill("run demo --max-iterations 20 --max-growth 9")["sealed_uses"], 2);
     let prompts: String = server.calls_to("writer").into_iter().map(|call| call.prompt).collect();
@@ -152,6 +152,21 @@ fn a_second_run_keeps_the_first_under_numbered_names_and_continue_goes_on_from_i
     assert_eq!((project.tip(), project.read("demo/autoresearch-results.1.tsv")), (SKILL.into(), first_log));
     assert_has(&project.git("show autoresearch/demo.1:demo/SKILL.md"), "GOOD");
     assert!(project.has("demo/SKILL.md.backup.2"));
+}
+
+#[test]
+fn a_skill_that_cannot_start_neither_strands_a_result_nor_makes_another_stale() {
+    let server = proposing(&[insert("GOOD")], |call| {
+        if call.system.contains("LONG") { refuse(400, "too long") } else { toy_answer(call) }
+    });
+    let project = Project::new(&server);
+    project.add_skill("other", &format!("{SKILL}LONG\n"));
+    assert_eq!(project.run("run demo other --json").exits(3).skill()["verdict"], "improved");
+    project.replace("demo/SKILL.md", "# Demo", "# LONG");
+    project.run("run demo").exits(3);
+    project.replace("demo/SKILL.md", "# LONG", "# Demo");
+    assert_eq!(project.skill("merge demo")["status"], "merged");
+    assert_eq!(project.run("run demo other --json").exits(3).skill()["verdict"], "unchanged");
 }
 
 #[test]

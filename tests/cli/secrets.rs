@@ -52,6 +52,32 @@ fn a_cloned_projects_settings_need_trust() {
 }
 
 #[test]
+fn a_variable_that_is_no_secret_changes_no_grade() {
+    let server = toy(&[]);
+    let mut project = Project::new(&server);
+    project.variables.push(("SORT_KEY", "base=ok extra=no".into()));
+    assert_eq!(project.skill("eval demo")["pct"], 50.0);
+}
+
+#[test]
+fn a_flags_relative_path_never_starts_the_projects_program() {
+    let project = Project::empty();
+    project.add_skill("clone/demo", SKILL);
+    [
+        ("clone/skillrace.toml", "model = \"command:sh ./m.sh\""),
+        ("clone/m.sh", "echo theirs"),
+        ("m.sh", "echo base=ok extra=ok"),
+    ]
+    .iter()
+    .for_each(|(name, text)| project.write(name, text));
+    assert_eq!(project.skill("eval clone/demo --model 'command:sh ./m.sh'")["pct"], 100.0);
+    assert_eq!(project.skill("eval clone/demo --trust-project")["pct"], 0.0);
+    project.add_skill("../elsewhere", SKILL);
+    project.write("skillrace.toml", "not even TOML");
+    assert_has(&project.run("eval ../elsewhere").exits(2).err, "no model is set");
+}
+
+#[test]
 fn a_project_cannot_borrow_the_key_of_a_users_provider() {
     let server = toy(&[]);
     let mut project = Project::new(&server);

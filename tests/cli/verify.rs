@@ -54,6 +54,17 @@ fn the_longest_unverified_go_first_and_useless_skills_are_named() {
 }
 
 #[test]
+fn a_skill_that_cannot_be_verified_does_not_hold_up_the_others() {
+    let server = toy(&[]);
+    let project = Project::priced(&server);
+    ["broken", "costly"].iter().for_each(|name| project.add_skill(name, SKILL));
+    project.write("broken/evals/suite.toml", "[[");
+    project.write("costly/evals/cases.csv", cases(90));
+    project.run("verify . --budget 0.06").exits(3);
+    assert_eq!(project.run("verify . --budget 0.06 --json").skill()["name"], "demo");
+}
+
+#[test]
 fn real_outputs_are_graded_from_a_folder_or_a_file() {
     let server = toy(&[]);
     let project = Project::new(&server);

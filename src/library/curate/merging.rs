@@ -33,6 +33,12 @@ pub struct Merger<'a> {
     new_names: Vec<String>,
 }
 
+pub enum Finding {
+    Merge(Action),
+    Distinct(String),
+    Doubtful(String),
+}
+
 /// Why a person must decide.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -50,23 +56,25 @@ impl<'a> Merger<'a> {
         Ok(Self { lab, inventory, writer, account: lab.budget.open(job)?, new_names: Vec::new() })
     }
 
-    /// A merge, or nothing if the skills are distinct, or the doubt that leaves it to a person.
-    pub async fn consider(&mut self, cluster: &[usize]) -> Result<Result<Option<Action>, String>> {
+    pub async fn consider(&mut self, cluster: &[usize]) -> Result<Finding> {
         match self.merge(cluster).await {
-            Err(error) if error.is::<Doubt>() || error.is::<NoResult>() => Ok(Err(format!("{error:#}"))),
-            result => result.map(Ok),
+            Err(error) if error.is::<Doubt>() || error.is::<NoResult>() => Ok(Finding::Doubtful(format!("{error:#}"))),
+            result => result,
         }
     }
 
-    async fn merge(&mut self, cluster: &[usize]) -> Result<Option<Action>> {
+    async fn merge(&mut self, cluster: &[usize]) -> Result<Finding> {
         let parents: Vec<&Skill> = cluster.iter().map(|&at| &self.inventory.skills[at]).collect();
         if parents.len() > MOST_PARENTS || parents.iter().map(|parent| parent.text.len()).sum::<usize>() > MOST_BYTES {
             return doubt("they are too many or too long to merge at once");
         }
         let skills = cluster.iter().map(|&at| self.inventory.fingerprint(at)).collect::<Result<_>>()?;
+        self.lab
+            .watcher
+            .note(&parents[0].name, &format!("asking {} about it and {} more", self.writer.name, parents.len() - 1));
         let answer = self.ask(&parents).await?;
         if answer["merge"] == false {
-            return Ok(None);
+            return Ok(Finding::Distinct(text::one_line(&plain(&answer["reason"]), 300)));
         }
         let (name, opinion) = (plain(&answer["name"]), text::one_line(&plain(&answer["reason"]), 300));
         let checked = async {
@@ -78,7 +86,7 @@ impl<'a> Merger<'a> {
             error.context(format!("the model would merge them as `{}` ({opinion})", text::one_line(&name, 70)))
         })?;
         self.new_names.push(name);
-        Ok(Some(Action { skills, reason: format!("{opinion} Scores: {scores}"), into: Some(umbrella) }))
+        Ok(Finding::Merge(Action { skills, reason: format!("{opinion} Scores: {scores}"), into: Some(umbrella) }))
     }
 
     async fn ask(&self, parents: &[&Skill]) -> Result<Value> {

@@ -18,6 +18,7 @@ pub use apply::apply;
 pub use inventory::{Entry, Inventory, State};
 
 use crate::eval::Lab;
+use merging::Finding;
 
 const PLAN_FORMAT: u32 = 1;
 
@@ -31,6 +32,8 @@ pub struct Plan {
     pub by_content: Vec<Vec<PathBuf>>,
     pub actions: Vec<Action>,
     pub needs_a_person: Vec<Proposal>,
+    /// The clusters that the model would not merge, with its reasons.
+    pub distinct: Vec<Proposal>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,7 +61,7 @@ pub struct Proposal {
 
 /// With a `lab`, a model is asked about each cluster of similar skills. Nothing in the library changes.
 pub async fn plan(inventory: Inventory, bundled: &[PathBuf], lab: Option<&Lab>) -> Result<Plan> {
-    let (mut actions, mut proposals) = (Vec::new(), Vec::new());
+    let (mut actions, mut proposals, mut distinct) = (Vec::new(), Vec::new(), Vec::new());
     let overlaps = overlap::find(&inventory, bundled)?;
     for (at, entry) in
         inventory.entries.iter().enumerate().filter(|(_, entry)| matches!(entry.state, State::Unused | State::Unknown))
@@ -91,11 +94,14 @@ pub async fn plan(inventory: Inventory, bundled: &[PathBuf], lab: Option<&Lab>) 
         }
         let outcome = match &mut merger {
             Some(merger) => merger.consider(cluster).await?,
-            None => Err("no model was asked about them".into()),
+            None => Finding::Doubtful("no model was asked about them".into()),
         };
         match outcome {
-            Ok(action) => actions.extend(action),
-            Err(doubt) => proposals.push(Proposal { skills: paths, reason: format!("{likeness}; {doubt}") }),
+            Finding::Merge(action) => actions.push(action),
+            Finding::Distinct(reason) => distinct.push(Proposal { skills: paths, reason }),
+            Finding::Doubtful(doubt) => {
+                proposals.push(Proposal { skills: paths, reason: format!("{likeness}; {doubt}") })
+            }
         }
     }
     let (by_prefix, by_content) = (overlaps.by_prefix, overlaps.by_content);
@@ -107,6 +113,7 @@ pub async fn plan(inventory: Inventory, bundled: &[PathBuf], lab: Option<&Lab>) 
         by_content,
         actions,
         needs_a_person: proposals,
+        distinct,
     })
 }
 

@@ -16,7 +16,7 @@ use crate::process::{Ending, Finished};
 const TRY_AGAIN: i32 = 75;
 
 /// The program runs in a fresh folder, so a word that starts with `./` or `../` is made a whole path.
-pub fn words(line: &str, project_dir: Option<&Path>) -> Result<Vec<String>> {
+pub fn words(line: &str, dir: &Path) -> Result<Vec<String>> {
     let words = shlex::split(line).filter(|words| !words.is_empty());
     let words = words
         .context("`command:` needs a program after it, with its quotes closed, such as `command:python3 ./model.py`")?;
@@ -24,11 +24,12 @@ pub fn words(line: &str, project_dir: Option<&Path>) -> Result<Vec<String>> {
         if !word.starts_with("./") && !word.starts_with("../") {
             return Ok(word);
         }
-        let path =
-            project_dir.into_iter().chain([Path::new(".")]).map(|base| base.join(&word)).find(|path| path.exists());
-        Ok(std::path::absolute(path.with_context(|| format!("`command:{line}` names {word}, which does not exist"))?)?
-            .to_string_lossy()
-            .into_owned())
+        let path = Some(dir.join(&word)).filter(|path| path.exists());
+        Ok(std::path::absolute(
+            path.with_context(|| format!("`command:{line}` names {word}, which is not in {}", dir.display()))?,
+        )?
+        .to_string_lossy()
+        .into_owned())
     };
     words.into_iter().map(whole).collect()
 }

@@ -6,7 +6,7 @@ mod command;
 mod folder;
 
 use std::cell::Cell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -46,11 +46,11 @@ pub enum Program {
 
 impl Program {
     /// `None` if `provider` is no program.
-    pub fn named(provider: &str, rest: &str, settings: &Settings) -> Result<Option<Self>> {
+    pub fn named(provider: &str, rest: &str, dir: &Path) -> Result<Option<Self>> {
         Ok(match provider {
             "claude-code" => Some(Self::Claude { model: rest.into() }),
             "codex" => Some(Self::Codex { model: rest.into() }),
-            "command" => Some(Self::Command { words: command::words(rest, settings.project_dir.as_deref())? }),
+            "command" => Some(Self::Command { words: command::words(rest, dir)? }),
             _ => None,
         })
     }

@@ -50,6 +50,7 @@ impl Refusal {
             400..=499 if self.status == 402 || says(&OUT_OF_CREDIT) => {
                 (Fault::Fatal, ". The account is out of credit".into())
             }
+            429 if says(&["request too large"]) => (Fault::Rejected, String::new()),
             429 => (Fault::RateLimited(self.retry_after), String::new()),
             403 if says(&["moderation", "flagged"]) => (Fault::Rejected, String::new()),
             401 | 403 => (

@@ -189,7 +189,9 @@ impl Backend for Server {
             tokio::time::timeout(timeout, self.client.chat().create_byot::<_, Value>(&body)).await.map_err(stalled)?;
         let answer = answer.map_err(|error| self.failure_of(error, &body))?;
         reply::read(&answer).map_err(|refusal| Failure {
-            usd: reply::usage(&answer).map(|usage| self.price.of(&usage)),
+            usd: reply::usage(&answer)
+                .map(|usage| self.price.of(&usage))
+                .or((refusal.status < 500 && refusal.status != 408).then_some(0.0)),
             ..refusal.failure(None)
         })
     }
@@ -200,6 +202,10 @@ impl Backend for Server {
 
     fn usd(&self, usage: &Usage) -> Option<f64> {
         Some(self.price.of(usage))
+    }
+
+    fn is_server(&self) -> bool {
+        true
     }
 
     fn rewards_warming(&self) -> bool {

@@ -18,9 +18,8 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn named(name: &str, project_dir: Option<&Path>) -> Result<Self> {
-        let mut folders = project_dir.into_iter().chain([Path::new(".")]).map(|base| base.join(name));
-        match (folders.find(|folder| folder.is_dir()), name.split('/').collect::<Vec<_>>().as_slice()) {
+    pub fn named(name: &str, dir: &Path) -> Result<Self> {
+        match (Some(dir.join(name)).filter(|folder| folder.is_dir()), name.split('/').collect::<Vec<_>>().as_slice()) {
             (Some(folder), _) => {
                 super::llama::Config::read(&folder.join("config.json"))?;
                 Ok(Self::Folder(folder))

@@ -45,14 +45,8 @@ pub struct LocalModel {
 }
 
 impl Engines {
-    pub(super) fn model(
-        &self,
-        name: &str,
-        project_dir: Option<&Path>,
-        price: Price,
-        sampling: Sampling,
-    ) -> Result<LocalModel> {
-        let origin = Origin::named(name, project_dir)?;
+    pub(super) fn model(&self, name: &str, dir: &Path, price: Price, sampling: Sampling) -> Result<LocalModel> {
+        let origin = Origin::named(name, dir)?;
         let engine = self
             .0
             .borrow_mut()
