@@ -109,7 +109,7 @@ def main() -> None:
                 "export --csv",
             ]:
                 timed(f"{command} {skill}")
-            timed(f"eval {skill} --against HEAD --changed-since HEAD")
+            timed(f"eval {skill} --against HEAD")
         timed("run plain/many-cases --max-iterations 200 -n 100 --seed 1")
         timed("report plain/many-cases --html")
         timed("compare plain/small")

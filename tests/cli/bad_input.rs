@@ -52,17 +52,6 @@ fn a_missing_skill_suite_or_run_names_the_next_step() {
     assert_has(project.run("eval bare --json").exits(2).json()["error"].as_str().unwrap(), "skillrace init");
 }
 
-#[test]
-fn a_store_from_a_newer_version_is_left_alone() {
-    let project = Project::empty();
-    project.run("status").exits(0);
-    rusqlite::Connection::open(project.home.join(".skillrace/store.sqlite"))
-        .unwrap()
-        .pragma_update(None, "user_version", 99)
-        .unwrap();
-    assert_has(&project.run("status").exits(2).err, "upgrade skillrace");
-}
-
 #[cfg(feature = "local")]
 #[test]
 fn a_local_model_of_another_architecture_is_refused() {

@@ -20,6 +20,7 @@ mod research;
 mod run;
 mod sandbox;
 mod secrets;
+mod store;
 mod support;
 mod triggers;
 mod trying;
