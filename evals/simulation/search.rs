@@ -39,7 +39,13 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
         let mut trial = Trial::new(
             &evidence,
             rule,
-            Aim { targets: vec![check_number(target)], shown, tokens: 10, is_deletion: false },
+            Aim {
+                targets: vec![check_number(target)],
+                shown,
+                tokens: 10,
+                is_deletion: false,
+                is_on_all_cases: sealed == 0,
+            },
         );
         skill.push(edit);
         let decision = loop {

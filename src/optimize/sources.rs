@@ -65,7 +65,11 @@ impl Search<'_> {
         let place = |target: &String| {
             names.iter().position(|name| name == target).or(Some(target).filter(is_own).map(|_| names.len() - 1))
         };
-        let mut aim = Aim { targets: targets.iter().filter_map(place).collect(), ..Aim::default() };
+        let mut aim = Aim {
+            targets: targets.iter().filter_map(place).collect(),
+            is_on_all_cases: self.run.sealed.is_empty(),
+            ..Aim::default()
+        };
         aim.targets.sort_unstable();
         aim.targets.dedup();
         let change = change.and_then(|change| {

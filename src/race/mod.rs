@@ -60,6 +60,7 @@ pub struct Sample {
 
 /// What is known of an edit before it is run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Aim {
     /// The checks that it says it mends.
     pub targets: Vec<usize>,
@@ -69,6 +70,8 @@ pub struct Aim {
     pub tokens: i64,
     /// It only removes text, and so needs only to do no harm.
     pub is_deletion: bool,
+    /// There are no other cases to hold it to, so mending the ones that its author saw is the gain that is sought.
+    pub is_on_all_cases: bool,
 }
 
 /// What the search can afford, in rollouts.

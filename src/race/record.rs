@@ -19,6 +19,7 @@ const DELETION_HARM_RATE: f64 = 0.5;
 #[derive(Clone, Copy)]
 pub struct Exposure {
     pub to_mend: f64,
+    pub to_memorize: f64,
     pub to_harm: f64,
     pub is_deletion: bool,
 }
@@ -50,7 +51,7 @@ impl TrackRecord {
             (self.mend_rate, self.harm_rate)
         };
         let (mend, harm) = ((rates.0 * exposure.to_mend).min(0.7), (rates.1 * exposure.to_harm).min(0.7));
-        let (memorize, narrow) = (MEMORIZE_RATE * exposure.to_mend, 1.0 - WIDE_MENDS - WHOLE_MENDS);
+        let (memorize, narrow) = (MEMORIZE_RATE * exposure.to_memorize, 1.0 - WIDE_MENDS - WHOLE_MENDS);
         let mends = [1.0 - mend - memorize, memorize, mend * narrow, mend * WIDE_MENDS, mend * WHOLE_MENDS];
         let harms = [1.0 - harm, harm * (1.0 - WIDE_HARMS), harm * WIDE_HARMS];
         from_fn(|mend| from_fn(|harm| mends[mend] * harms[harm]))

@@ -45,6 +45,7 @@ pub struct Trial {
     pub(super) price: f64,
     rule: Rule,
     is_deletion: bool,
+    is_on_all_cases: bool,
     stake: f64,
     visits: Vec<i32>,
 }
@@ -58,7 +59,12 @@ impl Trial {
                 (0.3 + shown.iter().filter(|cell| cell.0 == check).count() as f64) / (0.3 * count + shown.len() as f64);
             let named = f64::from(aim.targets.contains(&check)) / aim.targets.len().max(1) as f64;
             let to_mend = if aim.targets.is_empty() { of_shown } else { STRAY * of_shown + (1.0 - STRAY) * named };
-            let exposure = Exposure { to_mend, to_harm: 1.0 / count, is_deletion: aim.is_deletion };
+            let exposure = Exposure {
+                to_mend,
+                to_memorize: if aim.is_on_all_cases { 0.0 } else { to_mend },
+                to_harm: 1.0 / count,
+                is_deletion: aim.is_deletion,
+            };
             let is_pooled = evidence.lineages[check].is_pooled;
             let cell = |(cell, belief): (usize, &Odds)| {
                 let shown = shown.contains(&(check, cell));
@@ -77,7 +83,16 @@ impl Trial {
         let checks: Vec<_> = evidence.beliefs.iter().enumerate().map(raced).collect();
         let stake = Outlook::of(checks.iter().map(|check| (&check.odds, &check.gains)), 0.0).upside;
         let (price, visits) = (aim.tokens.max(0) as f64 / TOKENS_A_POINT, vec![0; evidence.cells.len()]);
-        Self { checks, samples: Vec::new(), price, rule, is_deletion: aim.is_deletion, stake, visits }
+        Self {
+            checks,
+            samples: Vec::new(),
+            price,
+            rule,
+            is_deletion: aim.is_deletion,
+            is_on_all_cases: aim.is_on_all_cases,
+            stake,
+            visits,
+        }
     }
 
     /// Up to `size` cases whose results would say the most about the edit's gain. Without `repeats`, as at
@@ -159,6 +174,10 @@ impl Trial {
             Rule::Classic => self.tally().pct() > evidence.own_tally().pct(),
             Rule::Race if self.is_deletion => {
                 outlook.loss_odds < 0.25 && self.samples.len() >= FEWEST_TO_DELETE.min(evidence.cases().count())
+            }
+            // With every case run once and no more to be had, what was measured is all that there is to go by.
+            Rule::Race if self.is_on_all_cases && evidence.cases().all(|case| self.visits[case] == 1) => {
+                self.tally().pct() > evidence.own_tally().pct() && outlook.mean > 0.0
             }
             Rule::Race => outlook.mean > LAST_CALL_BAR * self.stake && outlook.gain_odds > 0.5,
         };

@@ -131,8 +131,14 @@ impl Contest<'_> {
     }
 
     async fn wins(&mut self, description: &str, shown: Vec<i64>) -> Result<bool, Halt> {
-        let (mut trial, text) =
-            (Trial::new(&self.evidence, Rule::Race, Aim { shown, ..Aim::default() }), self.text_with(description));
+        let (mut trial, text) = (
+            Trial::new(
+                &self.evidence,
+                Rule::Race,
+                Aim { shown, is_on_all_cases: self.train.len() == self.test.queries.len(), ..Aim::default() },
+            ),
+            self.text_with(description),
+        );
         let decision = loop {
             let round: Vec<usize> = trial
                 .next_round(&self.evidence, ROUND, self.test.settings.repeats_differ())

@@ -198,6 +198,21 @@ fn a_small_suite_is_raced_but_its_gain_is_unproven() {
 }
 
 #[test]
+fn in_a_tiny_suite_mending_the_one_failure_is_a_gain() {
+    for (count, settings) in [(1, ""), (3, ""), (4, "temperature = 0")] {
+        let server =
+            proposing(
+                &[insert("GOOD")],
+                |call| if call.case() == 0 { toy_answer(call) } else { say("base=ok extra=ok") },
+            );
+        let project = Project::new(&server);
+        project.set(settings);
+        project.write("demo/evals/cases.csv", cases(count));
+        assert_eq!(project.skill("run demo --max-iterations 1 --target 100")["kept"], 1, "{count} {settings}");
+    }
+}
+
+#[test]
 fn with_no_proposer_edits_come_from_ideas_examples_and_deletions() {
     let server = proposing(&[], |call| {
         say(format!("base=ok extra={}", if call.system.contains("Assistant:") { "ok" } else { "no" }))
