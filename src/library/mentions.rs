@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\p{L}\d]+(?:[-_][\p{L}\d]+)*").expect("a valid pattern"));
+use crate::text;
+
+static NAME: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"[\p{L}\d]+(?:[-_][\p{L}\d]+)*"));
 
 pub struct Mention {
     /// In lower case.

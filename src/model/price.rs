@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::{Request, Usage};
 use crate::settings::PriceEntry;
+use crate::text;
 
 /// Tokens that a provider adds around the messages.
 const WRAPPING_TOKENS: usize = 512;
@@ -37,8 +38,7 @@ impl From<PriceEntry> for Price {
 impl Price {
     /// A dated snapshot that is not listed costs what its model does.
     pub fn bundled(provider: &str, model: &str) -> Option<Self> {
-        static DATE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$").expect("a valid pattern"));
+        static DATE: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$"));
         let model = model.to_lowercase();
         Self::listed(provider, &model).or_else(|| Self::listed(provider, &DATE.replace(&model, "")))
     }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Reply;
+use crate::text;
 
 const MASK: &str = "[redacted]";
 
@@ -14,7 +15,7 @@ impl Secrets {
     /// The value of the `named` variable, and any other that looks like a key by both its name and its value.
     pub fn in_environment(named: Option<&str>) -> Self {
         static SECRET_NAME: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$").expect("a valid pattern"));
+            LazyLock::new(|| text::pattern(r"(API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$"));
         // A stand-in such as `password` may well be part of an honest answer, whose grade a mask would change.
         let is_secret = |name: &str, value: &str| match Some(name) == named {
             true => value.len() > 12 || value.len() >= 8 && !value.chars().all(char::is_alphabetic),

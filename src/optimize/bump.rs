@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use regex::Regex;
 
 use crate::skill::{Document, Skill};
 use crate::text;
@@ -21,22 +20,22 @@ pub fn bumped(skill: &Skill, text: &str, summary: &str) -> Result<(String, Optio
     let line = format!("- {version} ({}): {}", crate::model::budget::today(), text::one_line(summary, 300));
     let file = skill.dir.join("CHANGELOG.md");
     if !file.exists() {
-        return Ok((with_entry(&text, &line)?, None));
+        return Ok((with_entry(&text, &line), None));
     }
     let old = String::from_utf8(text::read_bytes(&file, 16)?)
         .with_context(|| format!("{} is not UTF-8 text", file.display()))?;
-    Ok((text, Some(Changelog { file, new: with_entry(&old, &line)?, old })))
+    Ok((text, Some(Changelog { file, new: with_entry(&old, &line), old })))
 }
 
 /// The version may stand at the top of the frontmatter or under `metadata`.
 fn next_version(text: &str) -> Option<(String, String)> {
     let document = Document::split(text);
     let Some(field) =
-        Regex::new(r"(?m)^[ \t]*version:[ \t]*(.*)").ok()?.captures(document.head).and_then(|found| found.get(1))
+        text::pattern(r"(?m)^[ \t]*version:[ \t]*(.*)").captures(document.head).and_then(|found| found.get(1))
     else {
         return Some((with_first_version(text)?, "0.1.0".into()));
     };
-    let numbers = Regex::new(r#"^["']?v?((\d+)(?:\.(\d+))?(?:\.\d+)?[\w.+-]*)"#).ok()?.captures(field.as_str())?;
+    let numbers = text::pattern(r#"^["']?v?((\d+)(?:\.(\d+))?(?:\.\d+)?[\w.+-]*)"#).captures(field.as_str())?;
     let minor = numbers.get(3).map_or(Some(0), |minor| minor.as_str().parse::<u64>().ok())?;
     let (old, new) = (numbers.get(1)?, format!("{}.{}.0", &numbers[2], minor.checked_add(1)?));
     Some(([&text[..field.start() + old.start()], &new, &text[field.start() + old.end()..]].concat(), new))
@@ -47,7 +46,7 @@ fn with_first_version(text: &str) -> Option<String> {
     let document = Document::split(text);
     let (end, block) = (
         document.line_end(),
-        Regex::new(r"(?m)^metadata:[ \t]*\r?\n( +)\w").ok()?.captures(document.head).and_then(|found| found.get(1)),
+        text::pattern(r"(?m)^metadata:[ \t]*\r?\n( +)\w").captures(document.head).and_then(|found| found.get(1)),
     );
     Some(match (block, document.head.rfind("---")) {
         (Some(indent), _) => {
@@ -60,13 +59,13 @@ fn with_first_version(text: &str) -> Option<String> {
     })
 }
 
-fn with_entry(text: &str, line: &str) -> Result<String> {
+fn with_entry(text: &str, line: &str) -> String {
     let document = Document::split(text);
     let (end, heading) =
-        (document.line_end(), Regex::new(r"(?im)^#+ +change ?log[ \t]*\r?\n(?:\r?\n)*")?.find(document.body));
+        (document.line_end(), text::pattern(r"(?im)^#+ +change ?log[ \t]*\r?\n(?:\r?\n)*").find(document.body));
     let Some(heading) = heading else {
-        return Ok(format!("{}{end}{end}## Changelog{end}{end}{line}{end}", text.trim_end()));
+        return format!("{}{end}{end}## Changelog{end}{end}{line}{end}", text.trim_end());
     };
     let (before, after) = text.split_at(document.head.len() + heading.end());
-    Ok(format!("{before}{line}{end}{}{after}", if after.starts_with('-') { "" } else { end }))
+    format!("{before}{line}{end}{}{after}", if after.starts_with('-') { "" } else { end })
 }

@@ -13,6 +13,7 @@ mod pacing;
 mod paragraphs;
 mod preflight;
 mod proposer;
+mod racing;
 mod record;
 mod results_file;
 mod rolling;

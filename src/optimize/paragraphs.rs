@@ -10,15 +10,12 @@ use crate::text;
 
 static SAFETY: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?i)\b(never|must not|do not|don't|refuse|forbid\w*|safe(ty|ly)?|secur\w+|secrets?|passwords?|credentials?|confiden\w+|priva\w+|confirm\w*|permission|approv\w+|escalat\w+|emergenc\w+|legal|irreversibl\w+|destructive|danger\w*|warning|caution)\b";
-    Regex::new(pattern).expect("a valid pattern")
+    text::pattern(pattern)
 });
-static CONDITION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(?:if|when|whenever|unless|in case of|in case|in the event)\b([^,.:;\n]*)")
-        .expect("a valid pattern")
-});
+static CONDITION: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r"(?i)\b(?:if|when|whenever|unless|in case of|in case|in the event)\b([^,.:;\n]*)"));
 static RARE_HEADING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)troubleshoot|edge case|error|fallback|recover|rollback|pitfall|exception|rare|gotcha")
-        .expect("a valid pattern")
+    text::pattern(r"(?i)troubleshoot|edge case|error|fallback|recover|rollback|pitfall|exception|rare|gotcha")
 });
 
 pub struct Paragraph<'a> {

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::Case;
+use crate::text;
 
-static PLACEHOLDER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\{\{\s*([^\W\d][\w -]*?)\s*\}\}").expect("a valid pattern"));
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"\{\{\s*([^\W\d][\w -]*?)\s*\}\}"));
 
 pub fn named_in(template: &str) -> Vec<&str> {
     if !template.contains("{{") {

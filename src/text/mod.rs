@@ -55,6 +55,11 @@ pub fn write_file(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// One of the program's own regular expressions.
+pub fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("a valid pattern")
+}
+
 /// The 1-based line that holds byte `at`.
 pub fn line_at(text: &str, at: usize) -> usize {
     1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count()

@@ -14,12 +14,11 @@ use super::{folder, relative, usage};
 use crate::library::mentions::mentions;
 use crate::settings::CurateSettings;
 use crate::skill::{Skill, find};
-use crate::text::json::plain;
+use crate::text::{self, json::plain};
 use crate::workspace::history;
 
 /// Read from the text, so that a pin holds even in frontmatter that does not parse.
-static PIN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?i)\bpinned["']?\s*:\s*["']?(true|yes|on)\b"#).expect("a valid pattern"));
+static PIN: LazyLock<Regex> = LazyLock::new(|| text::pattern(r#"(?i)\bpinned["']?\s*:\s*["']?(true|yes|on)\b"#));
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -15,8 +15,7 @@ use crate::text;
 
 /// A skill's tool call, a typed command, or a path to its file.
 static USE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#""skill": ?"([^"]+)"|<command-name>/?([^<]+)</command-name>|/([^/"\s]+)/SKILL\.md"#)
-        .expect("a valid pattern")
+    text::pattern(r#""skill": ?"([^"]+)"|<command-name>/?([^<]+)</command-name>|/([^/"\s]+)/SKILL\.md"#)
 });
 
 #[derive(Default)]

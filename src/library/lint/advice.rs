@@ -6,9 +6,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Subject;
-use super::safety::pattern;
 use crate::library::mentions::mentions;
-use crate::text::json::plain;
+use crate::text::{json::plain, pattern};
 
 const MOST_LINES: usize = 500;
 const MOST_LINES_IF_STRICT: usize = 80;

@@ -6,11 +6,7 @@ use regex::Regex;
 
 use super::Subject;
 use crate::skill::links;
-use crate::text;
-
-pub(super) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
+use crate::text::{self, pattern};
 
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
