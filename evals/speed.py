@@ -54,7 +54,10 @@ def serve(listener: socket.socket) -> None:
 
 
 def timed(command: list[str], folder: Path, good_codes: tuple[int, ...] = (0,)) -> Usage:
-    quiet = {f"PROMPTFOO_DISABLE_{what}": "1" for what in ["TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION"]}
+    quiet = {
+        f"PROMPTFOO_DISABLE_{what}": "1"
+        for what in ["TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION", "DEBUG_LOG", "ERROR_LOG"]
+    }
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "OPENAI_API_KEY": "dummy", **quiet}
     start = time.perf_counter()
     child = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
