@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::record::{Iteration, Stop, Stored, Verdict};
+use super::record::{Iteration, Status, Stop, Stored, Verdict};
 use crate::skill::{Document, Skill};
 use crate::store::{JobId, Spend, Store};
 use crate::text::{self, plural, shell_path};
@@ -160,6 +160,17 @@ impl Story {
             .filter(|(sealed, trained)| (sealed - trained).abs() > FAR_APART)
         {
             notes.push(format!("The first version scored {sealed:.0}% in the final test but {trained:.0}% on the training cases, so the two sets may not be alike."));
+        }
+        if self.stop == Some(Stop::Stalled) {
+            let has_crashed = self.edits.last().is_some_and(|last| last.status == Some(Status::Crash));
+            notes.push(format!(
+                "It stalled: {}.",
+                if has_crashed {
+                    "its last edits could not be tested"
+                } else {
+                    "no edit was left to try, or --patience ran out"
+                }
+            ));
         }
         if self.verdict == Some(Verdict::Unchanged) && self.iterations > 0 {
             notes.push(format!(
