@@ -6,6 +6,7 @@ use super::search::Search;
 use crate::eval::Version;
 use crate::model::Halt;
 use crate::race::{Decision, Rule, Trial};
+use crate::stats;
 
 /// A promising edit with too many errors gets this many outputs to show that they were bad luck.
 const MOST_OUTPUTS_WITH_ERRORS: usize = 30;
@@ -54,6 +55,13 @@ impl Search<'_> {
     fn weigh(&self, iteration: &mut Iteration, trial: &Trial, decision: Decision) {
         let (tally, outlook, outputs) = (trial.tally(), trial.outlook(), trial.samples().len());
         let error = || self.rolled.iter().rev().find_map(|rolled| rolled.error.clone()).unwrap_or_default();
+        // A belief that is too hopeful makes every later edit look harmful, so the plain counts must bear that out.
+        let cases: Vec<usize> = trial.samples().iter().map(|sample| sample.case).collect();
+        let at_best = stats::proportion(tally.passed, tally.total).map(|share| share.high);
+        // Cases are picked for having failed or passed before, so their own past alone would be no fair bar.
+        let bars = [cases.clone(), self.evidence.cases().collect()]
+            .map(|cases| self.recent_tally(&cases, iteration.number).pct());
+        iteration.is_harmful = outlook.loss_odds > 0.5 && at_best.is_some() && bars.iter().all(|&bar| at_best < bar);
         let (status, reason) = match decision {
             _ if outputs == 0 => (Status::Crash, "the run's limit was reached before it could be tested".into()),
             Decision::Drop if tally.total == 0 => (Status::Crash, format!("every check gave an error: {}", error())),
@@ -78,7 +86,7 @@ impl Search<'_> {
                 Status::Keep,
                 format!("{} chance of a gain, of about {:.1} points", chance(outlook.gain_odds), outlook.mean),
             ),
-            Decision::Drop if outlook.loss_odds > 0.5 => {
+            Decision::Drop if iteration.is_harmful => {
                 (Status::Discard, format!("{} chance of a loss", chance(outlook.loss_odds)))
             }
             Decision::Drop if iteration.aim.is_deletion => (Status::Discard, "not shown to be harmless".into()),
@@ -89,13 +97,12 @@ impl Search<'_> {
         };
         (iteration.status, iteration.reason, iteration.tally, iteration.outlook, iteration.outputs) =
             (Some(status), reason, tally, outlook, outputs);
-        iteration.current_pct =
-            (outputs > 0).then(|| self.evidence.estimate_on(trial.samples().iter().map(|sample| sample.case)));
+        iteration.current_pct = (outputs > 0).then(|| self.evidence.estimate_on(cases.iter().copied()));
         iteration.moved = self
             .check_names()
             .into_iter()
             .zip(trial.gain_by_check())
-            .filter(|moved| moved.1.abs() >= 0.5 && tally.total > 0)
+            .filter(|moved| moved.1.abs() >= 0.5 && (iteration.is_kept() || iteration.is_harmful))
             .collect();
     }
 }

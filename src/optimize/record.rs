@@ -118,6 +118,8 @@ pub struct Iteration {
     /// What the skill is believed to score on all training cases after this iteration.
     pub estimate: f64,
     pub outlook: Outlook,
+    /// The race and the plain counts agree that it lowers the score.
+    pub is_harmful: bool,
     /// The checks that it seems to move, in points of the whole score.
     pub moved: Vec<(String, f64)>,
     pub skill_tokens: usize,

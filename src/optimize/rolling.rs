@@ -157,6 +157,16 @@ impl Search<'_> {
         found.map(|rolled| rolled.sample.clone()).collect()
     }
 
+    /// The results on these cases from the last kept edit up to, but not including, iteration `before`.
+    pub fn recent_tally(&self, cases: &[usize], before: usize) -> Tally {
+        let since = self.iterations.iter().rposition(Iteration::is_kept).unwrap_or(0);
+        let recent = self
+            .rolled
+            .iter()
+            .filter(|rolled| (since..before).contains(&rolled.iteration) && cases.contains(&rolled.sample.case));
+        recent.flat_map(|rolled| rolled.sample.results.iter().copied()).collect()
+    }
+
     /// Builds the evidence from the stored rollouts, in the order in which the search counted them.
     pub fn replay(&mut self) -> Result<()> {
         let (suite, shared) = (&self.bench.suite, self.bench.suite.checks.len());

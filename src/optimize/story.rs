@@ -195,8 +195,8 @@ fn lesson(tried: &Iteration) -> Option<String> {
     let kind = match (tried.is_kept(), tried.aim.is_deletion) {
         (true, true) => "Not needed",
         (true, false) => "Likely helped",
-        (false, true) if tried.outlook.loss_odds > 0.9 => "Needed after all",
-        (false, false) if tried.outlook.loss_odds > 0.9 => "Likely hurt",
+        (false, true) if tried.is_harmful && tried.outlook.loss_odds > 0.9 => "Needed after all",
+        (false, false) if tried.is_harmful && tried.outlook.loss_odds > 0.9 => "Likely hurt",
         _ => return None,
     };
     Some(format!(

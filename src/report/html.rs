@@ -107,11 +107,11 @@ fn marks(iterations: &[Iteration]) -> Vec<serde_json::Value> {
     let decided = iterations.iter().filter(|tried| tried.status.is_some());
     let mut current = iterations.first().map_or(0.0, |first| first.estimate);
     let mark = |tried: &Iteration| {
-        // A race's own score is of cases picked for being hard, so a dropped edit is drawn at its estimated worth.
+        // A race's own score is of cases picked for being hard, so a dropped edit is drawn on the line, less any clear harm.
         let own = if tried.is_kept() || tried.number == 0 {
             tried.estimate
         } else {
-            current + if tried.tally.total > 0 { tried.outlook.mean } else { 0.0 }
+            current + if tried.is_harmful { tried.outlook.mean } else { 0.0 }
         };
         current = tried.estimate;
         let x = 100.0 * (tried.number as f64 + 0.5) / iterations.len() as f64;

@@ -97,6 +97,29 @@ fn a_lucky_race_does_not_end_a_run_at_its_target() {
 }
 
 #[test]
+fn idle_edits_are_seldom_called_harmful_under_a_noisy_check() {
+    let server = proposing(&[insert("GOOD"), insert("BAD")], |call| {
+        let rate = if call.system.contains("GOOD") && !call.system.contains("BAD") { 0.7 } else { 0.2 };
+        say(if luck((call.body["seed"].as_u64(), &call.system)) < rate { "extra=ok" } else { "no" })
+    });
+    let project = Project::new(&server);
+    project.write(
+        "demo/evals/suite.toml",
+        "cases = \"cases.csv\"\n[[check]]\nname = \"extra\"\ncontains = \"extra=ok\"\n",
+    );
+    project.write("demo/evals/cases.csv", cases(200));
+    let result = project.skill("run demo --seed 1 -n 60 --max-growth 9 --target 100");
+    let harmful: Vec<_> = result["edits"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|edit| edit["is_harmful"] == true)
+        .map(|edit| edit["number"].clone())
+        .collect();
+    assert!(harmful[0] == 2 && harmful.len() <= 5, "{harmful:?}");
+}
+
+#[test]
 fn sealed_cases_never_reach_the_proposer_even_after_the_suite_changes() {
     let server = toy(&[]);
     let project = Project::new(&server);
