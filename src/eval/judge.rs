@@ -84,7 +84,7 @@ pub fn request(case: &Case, reply: &Reply, rendered: Vec<File>, questions: &[Que
     let schema = text::json::object_schema(
         json!({"verdicts": {"type": "array", "items": text::json::object_schema(properties)}}),
     );
-    Ok(Request { system: INSTRUCTIONS.into(), prompt, images, schema: Some(schema), seed, task: None })
+    Ok(Request { system: INSTRUCTIONS.into(), prompt, images, schema: Some(schema), seed, ..Request::default() })
 }
 
 /// Sets the grade of each question, and returns the cost. A verdict that stays unreadable is an error.

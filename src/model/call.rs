@@ -21,6 +21,7 @@ const FIRST_CONNECT_WAIT: Duration = Duration::from_secs(4);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(900);
 /// After this many failures of one request, find out whether it or the provider is at fault.
 const FAILURES_BEFORE_PROBE: u32 = 4;
+const PROBE_WAIT: Duration = Duration::from_secs(60);
 const REJECTIONS_BEFORE_PROBE: u32 = 3;
 /// A wait shorter than this is not worth a word.
 const QUIET_WAIT: Duration = Duration::from_secs(5);
@@ -175,7 +176,8 @@ impl Model {
     }
 
     async fn probe(&self, account: &Account) -> Result<Option<Failure>, Halt> {
-        let probe = Request { prompt: "Reply with the word OK.".into(), ..Request::default() };
+        let probe =
+            Request { prompt: "Reply with the word OK.".into(), most_wait: Some(PROBE_WAIT), ..Request::default() };
         Ok(self.attempt_in_turn(account, None, &probe, &Cell::new(0.0)).await?.err())
     }
 

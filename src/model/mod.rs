@@ -53,6 +53,8 @@ pub struct Request {
     /// The JSON Schema that the reply should follow. Callers check the reply anyway.
     pub schema: Option<Value>,
     pub seed: u32,
+    /// A shorter wait than the `timeout`, for a request that any working server answers soon.
+    pub most_wait: Option<Duration>,
     /// The same request, for a program that loads skills and files itself.
     pub task: Option<Task>,
 }

@@ -129,7 +129,14 @@ impl TriggerTest {
                 .ask(
                     account,
                     None,
-                    &Request { system: system.clone(), prompt: input.clone(), schema, seed, task, images: Vec::new() },
+                    &Request {
+                        system: system.clone(),
+                        prompt: input.clone(),
+                        schema,
+                        seed,
+                        task,
+                        ..Request::default()
+                    },
                 )
                 .await?;
             lab.watcher.progress(Progress {

@@ -225,3 +225,15 @@ fn claude_code_runs_cases_judges_proposes_and_triggers() {
 fn codex_runs_cases_judges_proposes_and_triggers() {
     runs_cases_judges_proposes_and_triggers(codex());
 }
+
+#[test]
+#[ignore = "needs claude on PATH"]
+fn on_a_subscription_calls_are_free_and_bounded_by_their_number() {
+    let (_server, mut project) = claude();
+    project.variables.retain(|variable| variable.0 != "ANTHROPIC_API_KEY");
+    project.variables.push(("CLAUDE_CODE_OAUTH_TOKEN", "dummy".into()));
+    one_case(&project, &["contains = \"base=ok\""]);
+    let done = project.run("eval demo --repeats 3 --max-calls 2 --json").exits(3);
+    assert_eq!(json!([done.skill()["passed"], done.json()["spent_usd"]]), json!([2, 0.0]));
+    assert_has(&done.err, "raise --max-calls");
+}

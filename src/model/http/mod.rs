@@ -178,7 +178,8 @@ impl Server {
 #[async_trait(?Send)]
 impl Backend for Server {
     async fn send(&self, request: &Request) -> Result<Reply, Failure> {
-        let (body, timeout) = (self.body(request), self.sampling.timeout);
+        let (body, timeout) =
+            (self.body(request), self.sampling.timeout.min(request.most_wait.unwrap_or(Duration::MAX)));
         let stalled = |_| {
             Failure::of_unknown_cost(
                 Fault::Stalled,
