@@ -98,9 +98,9 @@ pub async fn fill_in(
     grades: &mut [Grade],
 ) -> Result<f64, Halt> {
     let graded: String = output.files.iter().filter_map(File::text).chain([output.text.as_str()]).collect();
-    let mut usd = 0.0;
+    let (mut usd, label_of) = (0.0, |label: &str, ask: usize| format!("{label} judge {ask}"));
     for ask in 0..ASKS {
-        let answer = judge.ask(account, label.map(|label| format!("{label} judge {ask}")).as_deref(), &request).await?;
+        let answer = judge.ask(account, label.map(|label| label_of(label, ask)).as_deref(), &request).await?;
         let (verdicts, cause) = match &answer {
             Ok(reply) if reply.is_cut_off => {
                 (Vec::new(), "the judge's reply was cut off; raise max_output_tokens".to_owned())
@@ -132,8 +132,7 @@ pub async fn fill_in(
     }
     // A resumed run must ask again, and not be stuck with the replies that were no use.
     if let Some(label) = label.filter(|_| questions.iter().any(|question| grades[question.place].passed.is_none())) {
-        (0..ASKS)
-            .try_for_each(|ask| account.budget.store.forget_reply(account.job, &format!("{label} judge {ask}")))?;
+        (0..ASKS).try_for_each(|ask| account.budget.store.forget_reply(account.job, &label_of(label, ask)))?;
     }
     Ok(usd)
 }

@@ -33,7 +33,7 @@ fn next_version(text: &str) -> Option<(String, String)> {
     let Some(field) =
         text::pattern(r"(?m)^[ \t]*version:[ \t]*(.*)").captures(document.head).and_then(|found| found.get(1))
     else {
-        return Some((with_first_version(text)?, "0.1.0".into()));
+        return Some((with_first_version(text), "0.1.0".into()));
     };
     let numbers = text::pattern(r#"^["']?v?((\d+)(?:\.(\d+))?(?:\.\d+)?[\w.+-]*)"#).captures(field.as_str())?;
     let minor = numbers.get(3).map_or(Some(0), |minor| minor.as_str().parse::<u64>().ok())?;
@@ -42,13 +42,13 @@ fn next_version(text: &str) -> Option<(String, String)> {
 }
 
 /// The specification has no `version`, but leaves `metadata` free.
-fn with_first_version(text: &str) -> Option<String> {
+fn with_first_version(text: &str) -> String {
     let document = Document::split(text);
     let (end, block) = (
         document.line_end(),
         text::pattern(r"(?m)^metadata:[ \t]*\r?\n( +)\w").captures(document.head).and_then(|found| found.get(1)),
     );
-    Some(match (block, document.head.rfind("---")) {
+    match (block, document.head.rfind("---")) {
         (Some(indent), _) => {
             format!("{}{}version: \"0.1.0\"{end}{}", &text[..indent.start()], indent.as_str(), &text[indent.start()..])
         }
@@ -56,7 +56,7 @@ fn with_first_version(text: &str) -> Option<String> {
             format!("{}metadata:{end}  version: \"0.1.0\"{end}{}", &text[..closing], &text[closing..])
         }
         _ => document.with_field("version", "0.1.0"),
-    })
+    }
 }
 
 fn with_entry(text: &str, line: &str) -> String {

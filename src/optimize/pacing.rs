@@ -105,7 +105,7 @@ impl Search<'_> {
         Ok(limits.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or(limits[0]))
     }
 
-    fn kept_back(&self) -> f64 {
+    pub fn kept_back(&self) -> f64 {
         self.run.plan.map_or(0.0, |plan| 2.0 * plan.final_test.rollouts as f64)
     }
 

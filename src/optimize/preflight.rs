@@ -34,11 +34,11 @@ impl Search<'_> {
         if !self.options.prune && (score >= self.bounds.target || score > 100.0 - provable && score >= 80.0) {
             lines.push(format!("the suite is saturated: at {score:.0}% there is little left to gain; add harder cases, or shorten the skill with --prune"));
         }
-        let left = self.rollouts_left(false, Duration::ZERO)?.0 - 2.0 * test.rollouts as f64;
+        let left = self.rollouts_left(false, Duration::ZERO)?.0 - self.kept_back();
         let iterations = (left / (USUAL_RACE_ROLLOUTS + self.pace()?.proposal))
             .clamp(0.0, self.bounds.max_iterations as f64)
             .round();
-        let rollouts = iterations * USUAL_RACE_ROLLOUTS + 2.0 * test.rollouts as f64;
+        let rollouts = iterations * USUAL_RACE_ROLLOUTS + self.kept_back();
         let cost = self.account.spent_usd()
             + (rollouts * self.rollout_usd() + iterations * self.proposal_usd()).min(self.account.room()?.usd);
         let models: std::collections::BTreeSet<&str> = [&self.bench.model]

@@ -1,6 +1,6 @@
 //! From a skill on disk to a search: a new one, or the one that was interrupted.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,6 +11,7 @@ use super::search::Search;
 use super::{Bounds, Options};
 use crate::eval::{Bench, Lab, Version};
 use crate::model::{Model, Role};
+use crate::process;
 use crate::settings::Source;
 use crate::skill::Skill;
 use crate::store::{Kind, Summary};
@@ -31,31 +32,22 @@ pub struct Setup<'a> {
     pub proposers: Vec<Rc<Model>>,
     /// For `try`: the text that a new series starts from.
     manual_base: Option<String>,
+    disk_hash: String,
     newest: Option<Stored>,
     _locks: [File; 2],
 }
 
-/// Held for as long as the file is open, and released however the process ends.
 pub fn lock(skill: &Skill) -> Result<File> {
-    let folder = File::open(&skill.dir)?;
-    ensure!(
-        !matches!(folder.try_lock(), Err(TryLockError::WouldBlock)),
-        "another skillrace is working on {}; wait for it, or stop it first",
-        skill.name
-    );
-    Ok(folder)
+    process::lock(File::open(&skill.dir)?)
+        .with_context(|| format!("another skillrace is working on {}; wait for it, or stop it first", skill.name))
 }
 
 /// The work trees of one repository each have the skill's folder, but share its branch.
 fn lock_branch(lab: &Lab, workspace: &Workspace) -> Result<File> {
     std::fs::create_dir_all(lab.home.join("locks"))?;
-    let file = File::create(lab.home.join("locks").join(workspace.branch_id()))?;
-    ensure!(
-        !matches!(file.try_lock(), Err(TryLockError::WouldBlock)),
-        "another skillrace is using the branch {}; wait for it, or stop it first",
-        workspace.branch
-    );
-    Ok(file)
+    process::lock(File::create(lab.home.join("locks").join(workspace.branch_id()))?).with_context(|| {
+        format!("another skillrace is using the branch {}; wait for it, or stop it first", workspace.branch)
+    })
 }
 
 impl<'a> Setup<'a> {
@@ -92,7 +84,8 @@ impl<'a> Setup<'a> {
         );
         let names = proposer.into_iter().chain(proposer.and(settings.fallback_proposer.as_deref()));
         let mut workspace = Workspace::open(skill, &lab.home)?;
-        if others.iter().any(|other| other.workspace.branch_id() == workspace.branch_id()) {
+        let branch_id = workspace.branch_id();
+        if others.iter().any(|other| other.workspace.branch_id() == branch_id) {
             workspace.make_distinct();
         }
         let mut setup = Self {
@@ -105,6 +98,7 @@ impl<'a> Setup<'a> {
             ideas: ideas::of(skill)?,
             proposers: names.map(|name| lab.model(name, Role::Proposer, settings)).collect::<Result<_>>()?,
             manual_base,
+            disk_hash: bench.hash_of(&Version::of("", skill, &skill.text)).clone(),
             newest: Stored::all(&lab.store, skill)?.next().transpose()?,
             bench,
         };
@@ -148,10 +142,6 @@ impl<'a> Setup<'a> {
         }
     }
 
-    fn disk_hash(&self) -> String {
-        self.bench.hash_of(&Version::of("", &self.bench.skill, &self.bench.skill.text)).clone()
-    }
-
     fn ensure_unchanged(&self, run: &Run) -> Result<()> {
         let (then, now, skill) = (&run.conditions, self.conditions(), &self.bench.skill);
         match (run.is_manual, self.manual_base.is_some()) {
@@ -167,7 +157,7 @@ impl<'a> Setup<'a> {
             _ => {}
         }
         let changes = [
-            ("the skill", !run.is_manual && run.disk_hash != self.disk_hash()),
+            ("the skill", !run.is_manual && run.disk_hash != self.disk_hash),
             ("the suite", then.suite != now.suite),
             ("the model", then.model != now.model),
             ("the judge", then.judge != now.judge),
@@ -255,7 +245,7 @@ impl<'a> Setup<'a> {
             is_manual: self.manual_base.is_some(),
             first: snapshot.clone(),
             snapshot,
-            disk_hash: self.disk_hash(),
+            disk_hash: self.disk_hash.clone(),
             private_repo: self.workspace.private_repo.clone(),
             train,
             sealed,

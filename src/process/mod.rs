@@ -3,6 +3,7 @@
 pub mod sandbox;
 
 use std::ffi::OsStr;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -52,6 +53,11 @@ pub fn command(program: impl AsRef<OsStr>, dir: &Path) -> Command {
     command.current_dir(dir).env_clear();
     pass_variables(&mut command, |name| HARMLESS_VARIABLES.contains(&name));
     command
+}
+
+/// Locks a file or folder for as long as it stays open, however the process ends. `None` if another process has it.
+pub fn lock(file: File) -> Option<File> {
+    (!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(file)
 }
 
 pub fn pass_variables(command: &mut Command, is_wanted: impl Fn(&str) -> bool) {

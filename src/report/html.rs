@@ -68,7 +68,9 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
         if cases.len() >= MOST_CASES && !cases.contains_key(&rollout.case) {
             return Ok(());
         }
-        let cases_seen = cases.len();
+        if cases.is_empty() {
+            checks = rollout.grades.iter().map(|grade| grade.check.clone()).collect();
+        }
         let case = cases.entry(rollout.case).or_insert_with(|| CaseView {
             id: rollout.case_id.clone(),
             input: rollout.input.clone(),
@@ -76,7 +78,6 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
         });
         for grade in &rollout.grades {
             case.cells.entry(grade.check.clone()).or_default()[side].add(grade.passed);
-            checks.extend((cases_seen == 0 && !checks.contains(&grade.check)).then(|| grade.check.clone()));
         }
         case.outputs[side].get_or_insert_with(|| {
             let pictures = rollout.output.iter().flat_map(|output| &output.files).filter_map(|file| file.data_url());

@@ -176,29 +176,20 @@ impl Settings {
 
     /// The settings for work that sends nothing and starts nothing.
     pub fn unchecked(folders: &[&Path]) -> Result<Self> {
-        let (mut merged, project) = (table_in(&home()?.join(FILE))?, project_file(folders)?);
-        let mut model_dirs = BTreeMap::new();
+        let (mut merged, mut model_dirs, project) = (toml::Table::new(), BTreeMap::new(), project_file(folders)?);
         for file in [home()?.join(FILE)].iter().chain(&project) {
-            let own = Self::of_file(file)?;
-            model_dirs.extend(
-                [own.model, own.proposer, own.judge, own.fallback_proposer]
-                    .into_iter()
-                    .flatten()
-                    .map(|name| (name, file.with_file_name(""))),
-            );
-        }
-        // Only one level is merged, so a project never pairs its own address with the user's key.
-        for (key, value) in project.as_deref().map(table_in).transpose()?.unwrap_or_default() {
-            match (merged.get_mut(&key), value) {
-                (Some(toml::Value::Table(users)), toml::Value::Table(projects)) => users.extend(projects),
-                (_, value) => drop(merged.insert(key, value)),
+            let (own, table) = read(file)?;
+            let models = [own.model, own.proposer, own.judge, own.fallback_proposer].into_iter().flatten();
+            model_dirs.extend(models.map(|name| (name, file.with_file_name(""))));
+            // Only one level is merged, so a project never pairs its own address with the user's key.
+            for (key, value) in table {
+                match (merged.get_mut(&key), value) {
+                    (Some(toml::Value::Table(users)), toml::Value::Table(projects)) => users.extend(projects),
+                    (_, value) => drop(merged.insert(key, value)),
+                }
             }
         }
         Ok(Self { project_dir: project.map(|file| file.with_file_name("")), model_dirs, ..merged.try_into()? })
-    }
-
-    fn of_file(file: &Path) -> Result<Self> {
-        Ok(table_in(file)?.try_into()?)
     }
 
     /// Where the relative paths in this model's name start.
@@ -236,12 +227,8 @@ impl Settings {
     }
 }
 
-fn table_in(file: &Path) -> Result<toml::Table> {
-    if !file.exists() {
-        return Ok(toml::Table::new());
-    }
-    let source = text::read(file, 1)?;
-    // Parsed as settings first, because only here does an error still know its line.
-    text::toml::parse::<Settings>(&source, file)?;
-    text::toml::parse(&source, file)
+/// One file as settings, whose errors still know their line, and as a table that can be merged.
+fn read(file: &Path) -> Result<(Settings, toml::Table)> {
+    let source = if file.exists() { text::read(file, 1)? } else { String::new() };
+    Ok((text::toml::parse(&source, file)?, text::toml::parse(&source, file)?))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{Amount, DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, FILE, Overrides, Settings, home};
+use super::{Amount, DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, FILE, Overrides, home, read};
 use crate::{text, workspace};
 
 /// Agrees to all that the file asks for today. Returns what that is.
@@ -35,7 +35,7 @@ fn marker(file: &Path, request: &str) -> Result<PathBuf> {
 }
 
 fn requests(file: &Path, overrides: &Overrides) -> Result<Vec<String>> {
-    let (project, user) = (Settings::of_file(file)?, Settings::of_file(&home()?.join(FILE))?);
+    let (project, user) = (read(file)?.0, read(&home()?.join(FILE))?.0);
     let is_clone = || workspace::has_remote(file.parent().unwrap_or(file));
     let mut requests = Vec::new();
     for name in project.providers.keys() {

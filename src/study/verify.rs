@@ -105,22 +105,17 @@ pub async fn verify(lab: &Lab, skill: Skill, real: Option<&Path>) -> Result<Veri
         Some(real) => grade_real_outputs(lab, real, &account, &now).await?,
         None => None,
     };
-    let (recommendation, reason) = recommend(
-        score,
-        against_no_skill.gain,
-        against_history.filter(|result| drift || result.gain.value <= -LARGE_FALL),
-        real_outputs,
-    );
+    let fall = against_history.filter(|result| drift || result.gain.value <= -LARGE_FALL);
+    let (recommendation, reason) = recommend(score, against_no_skill.gain, fall, real_outputs);
 
     let with = |runs: usize, grid: Grid| {
         let cases = keys.iter().cloned().zip(grid).filter(|case| !case.1.is_empty()).collect();
         Reference { suite: bench.suite_hash.clone(), skill: bench.hash_of(&now).clone(), runs, cases }
     };
-    let has_fallen = drift || against_history.is_some_and(|result| result.gain.value <= -LARGE_FALL);
     let next = match reference
         .filter(|reference| reference.skill == *bench.hash_of(&now) && reference.suite == bench.suite_hash)
     {
-        _ if has_fallen => None,
+        _ if fall.is_some() => None,
         Some(reference) => {
             (reference.runs < REFERENCE_RUNS).then(|| with(reference.runs + 1, stats::pooled(&past, &grid)))
         }

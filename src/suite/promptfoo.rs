@@ -10,6 +10,8 @@ use crate::skill::links;
 use crate::text::{self, json::plain};
 
 const INPUT_NAMES: [&str; 6] = ["input", "prompt", "query", "question", "message", "text"];
+/// Variables that describe the case, and are no part of its message.
+const CASE_FIELDS: [&str; 3] = ["id", "split", "expected"];
 /// In a CSV cell, any other prefix is part of a text that the answer must equal.
 const CELL_TYPES: &str = "equals contains icontains contains-any contains-all icontains-any icontains-all starts-with regex is-json \
     contains-json is-xml contains-xml is-sql contains-sql is-html is-refusal levenshtein rouge-n bleu gleu meteor cost latency perplexity \
@@ -116,7 +118,7 @@ fn add_test(test: &Value, origin: String, shared: &Shared, suite: &mut Suite) ->
         None => message_from(&vars, &json!(asserts).to_string()),
     };
     let input = [plain(option("prefix")), prompt, plain(option("suffix"))].concat();
-    let fields = vars.clone().into_iter().filter(|(name, _)| ["id", "split", "expected"].contains(&name.as_str()));
+    let fields = vars.clone().into_iter().filter(|(name, _)| CASE_FIELDS.contains(&name.as_str()));
     let mut case = Case::from_fields(fields.chain([("input".into(), input.into())]), origin)?;
     while let Some(assertion) = asserts.pop() {
         if assertion["type"] == "assert-set" && assertion["threshold"].is_null() {
@@ -155,7 +157,7 @@ fn message_from(vars: &Map<String, Value>, assertions: &str) -> String {
     let is_sent = |name: &str| {
         INPUT_NAMES.contains(&name)
             || vars.len() == 1
-            || !["id", "split", "expected"].contains(&name) && !templates.iter().any(|used| used == name)
+            || !CASE_FIELDS.contains(&name) && !templates.iter().any(|used| used == name)
     };
     match vars.iter().filter(|(name, _)| is_sent(&name.to_lowercase())).collect::<Vec<_>>()[..] {
         [(_, only)] => plain(only),

@@ -23,13 +23,11 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
             continue;
         }
         let first = |names: &[&str]| names.iter().find_map(|name| eval.get(name)).cloned().unwrap_or_default();
-        ensure!(
-            !plain(&first(&["prompt", "query", "input"])).trim().is_empty(),
-            "{origin}: this case has no `prompt`; give it one or remove it"
-        );
+        let prompt = first(&["prompt", "query", "input"]);
+        ensure!(!plain(&prompt).trim().is_empty(), "{origin}: this case has no `prompt`; give it one or remove it");
         let fields = [
             ("id", first(&["id", "name"])),
-            ("input", first(&["prompt", "query", "input"])),
+            ("input", prompt),
             ("files", first(&["files", "input_files"])),
             ("split", first(&["split"])),
         ];

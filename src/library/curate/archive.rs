@@ -1,7 +1,7 @@
 //! `_archived/`. A record is written before a folder moves, and every step is a rename, so a kill loses nothing and
 //! the next command can finish or undo what was under way.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
@@ -13,6 +13,7 @@ use serde_json::json;
 use super::inventory::is_pinned;
 use super::{Umbrella, folder};
 use crate::model::budget::today;
+use crate::process;
 use crate::skill::Skill;
 use crate::skill::find::{self, ARCHIVE_DIR};
 use crate::suite::SUITE_FILE;
@@ -64,12 +65,8 @@ impl Archive {
         let library = library
             .canonicalize()
             .with_context(|| format!("{} does not exist; name a folder of skills", library.display()))?;
-        let lock = File::open(&library)?;
-        ensure!(
-            !matches!(lock.try_lock(), Err(TryLockError::WouldBlock)),
-            "another skillrace is working on {}; wait for it",
-            library.display()
-        );
+        let lock = process::lock(File::open(&library)?)
+            .with_context(|| format!("another skillrace is working on {}; wait for it", library.display()))?;
         let archive = Self { dir: library.join(ARCHIVE_DIR), library, _lock: lock };
         archive.settle().map(|()| archive)
     }
