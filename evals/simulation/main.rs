@@ -29,7 +29,10 @@ fn main() -> ExitCode {
     let args = Args::parse();
     let measure = |kind: Kind, rule: Rule| -> Summary {
         summarize(
-            &(0..args.seeds).into_par_iter().map(|seed| search(kind, seed, rule, args.iterations)).collect::<Vec<_>>(),
+            &(0..args.seeds)
+                .into_par_iter()
+                .map(|seed| search(kind, seed, rule, args.iterations))
+                .collect::<Vec<_>>(),
         )
     };
     let (mut faults, mut coverages) = (Vec::new(), Vec::new());
@@ -38,13 +41,22 @@ fn main() -> ExitCode {
         let (race, classic) = (measure(kind, Rule::Race), measure(kind, Rule::Classic));
         println!(
             "{:17} {:6.2} ±{:.2} {:6.2} ±{:.2} {:9.2} {:12.2} {:9.2}",
-            kind.name, race.gain, race.error, classic.gain, classic.error, race.improved, race.found, race.covered
+            kind.name,
+            race.gain,
+            race.error,
+            classic.gain,
+            classic.error,
+            race.improved,
+            race.found,
+            race.covered
         );
         faults.extend(
-            (race.gain <= classic.gain).then(|| format!("{}: the race does not beat the classic rule", kind.name)),
+            (race.gain <= classic.gain)
+                .then(|| format!("{}: the race does not beat the classic rule", kind.name)),
         );
         faults.extend(
-            (kind.fixes == 0.0 && race.improved > 0.05).then(|| format!("{}: too many false claims", kind.name)),
+            (kind.fixes == 0.0 && race.improved > 0.05)
+                .then(|| format!("{}: too many false claims", kind.name)),
         );
         coverages.extend(Some(race.covered).filter(|share| share.is_finite()));
     }

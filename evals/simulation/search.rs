@@ -17,25 +17,46 @@ pub struct Outcome {
 
 pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
     let mut world = World::new(kind, seed);
-    let sealed = if kind.cases < FEWEST_TO_SEAL { 0 } else { (kind.cases as f64 * SEALED_SHARE).round() as usize };
-    let (train, test) = (kind.cases - sealed, if sealed == 0 { kind.cases } else { sealed });
+    let sealed = if kind.cases < FEWEST_TO_SEAL {
+        0
+    } else {
+        (kind.cases as f64 * SEALED_SHARE).round() as usize
+    };
+    let (train, test) = (
+        kind.cases - sealed,
+        if sealed == 0 { kind.cases } else { sealed },
+    );
     let mut plan = Plan::new(kind.budget, train, test, !kind.steady);
     if rule == Rule::Classic {
         (plan.pool, plan.baseline) = (ROUND, ROUND);
     }
     let check_number = |check: usize| if kind.own_checks { 0 } else { check };
-    let mut evidence = Evidence::new(vec![(0..kind.checks).map(check_number).collect(); plan.pool]);
-    evidence.observe(&roll(&mut world, &[], (0..plan.pool).cycle().take(plan.baseline)));
+    let mut evidence = Evidence::new(vec![
+        (0..kind.checks).map(check_number).collect();
+        plan.pool
+    ]);
+    evidence.observe(&roll(
+        &mut world,
+        &[],
+        (0..plan.pool).cycle().take(plan.baseline),
+    ));
 
-    let (mut skill, allowance) = (Vec::new(), kind.budget - 2.0 * plan.final_test.rollouts as f64);
+    let (mut skill, allowance) = (
+        Vec::new(),
+        kind.budget - 2.0 * plan.final_test.rollouts as f64,
+    );
     for done in 0..iterations {
         let shown = evidence.failures_to_show();
         let proposal = world.proposal_cost(shown.len());
         if world.spent + proposal + ROUND as f64 > allowance {
             break;
         }
-        let pace = Pace { per_iteration: (allowance - world.spent) / (iterations - done) as f64, proposal };
-        let (edit, target) = world.propose(&shown.iter().map(|&id| id as usize).collect::<Vec<_>>());
+        let pace = Pace {
+            per_iteration: (allowance - world.spent) / (iterations - done) as f64,
+            proposal,
+        };
+        let (edit, target) =
+            world.propose(&shown.iter().map(|&id| id as usize).collect::<Vec<_>>());
         let mut trial = Trial::new(
             &evidence,
             rule,
@@ -68,19 +89,36 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
     let size = FinalTest::within(kind.budget - world.spent, test, !kind.steady);
     let mut grid_of = |skill: &[usize]| {
         let mut grid: Grid = vec![vec![Tally::default(); kind.checks]; kind.cases];
-        for sample in roll(&mut world, skill, (kind.cases - size.cases..kind.cases).cycle().take(size.rollouts)) {
-            grid[sample.case].iter_mut().zip(sample.results).for_each(|(tally, result)| tally.add(result));
+        for sample in roll(
+            &mut world,
+            skill,
+            (kind.cases - size.cases..kind.cases)
+                .cycle()
+                .take(size.rollouts),
+        ) {
+            grid[sample.case]
+                .iter_mut()
+                .zip(sample.results)
+                .for_each(|(tally, result)| tally.add(result));
         }
         grid
     };
-    let claim = stats::paired(&grid_of(&[]), &grid_of(&skill)).filter(|_| sealed > 0 && !skill.is_empty());
-    Outcome { true_gain: world.truth(&skill) - world.truth(&[]), claim: claim.map(|paired| paired.gain) }
+    let claim =
+        stats::paired(&grid_of(&[]), &grid_of(&skill)).filter(|_| sealed > 0 && !skill.is_empty());
+    Outcome {
+        true_gain: world.truth(&skill) - world.truth(&[]),
+        claim: claim.map(|paired| paired.gain),
+    }
 }
 
 fn roll(world: &mut World, skill: &[usize], cases: impl Iterator<Item = usize>) -> Vec<Sample> {
     let sample = |case| {
         let (id, results) = world.generate(skill, case);
-        Sample { id: id as i64, case, results }
+        Sample {
+            id: id as i64,
+            case,
+            results,
+        }
     };
     cases.map(sample).collect()
 }
@@ -98,15 +136,30 @@ pub struct Summary {
 pub fn summarize(outcomes: &[Outcome]) -> Summary {
     let mean = |values: Vec<f64>| values.iter().sum::<f64>() / values.len() as f64;
     let gain = mean(outcomes.iter().map(|outcome| outcome.true_gain).collect());
-    let variance = mean(outcomes.iter().map(|outcome| (outcome.true_gain - gain).powi(2)).collect());
-    let is_improved = |outcome: &Outcome| f64::from(outcome.claim.is_some_and(|claim| claim.low > 0.0));
-    let holds =
-        |outcome: &Outcome| outcome.claim.map(|claim| f64::from((claim.low..=claim.high).contains(&outcome.true_gain)));
+    let variance = mean(
+        outcomes
+            .iter()
+            .map(|outcome| (outcome.true_gain - gain).powi(2))
+            .collect(),
+    );
+    let is_improved =
+        |outcome: &Outcome| f64::from(outcome.claim.is_some_and(|claim| claim.low > 0.0));
+    let holds = |outcome: &Outcome| {
+        outcome
+            .claim
+            .map(|claim| f64::from((claim.low..=claim.high).contains(&outcome.true_gain)))
+    };
     Summary {
         gain,
         error: (variance / outcomes.len() as f64).sqrt(),
         improved: mean(outcomes.iter().map(is_improved).collect()),
-        found: mean(outcomes.iter().filter(|outcome| outcome.true_gain >= 5.0).map(is_improved).collect()),
+        found: mean(
+            outcomes
+                .iter()
+                .filter(|outcome| outcome.true_gain >= 5.0)
+                .map(is_improved)
+                .collect(),
+        ),
         covered: mean(outcomes.iter().filter_map(holds).collect()),
     }
 }

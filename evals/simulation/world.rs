@@ -50,19 +50,97 @@ const USUAL: Kind = Kind {
 
 pub const KINDS: [Kind; 14] = [
     USUAL,
-    Kind { name: "few-cases", cases: 24, checks: 3, flaws: 8, ..USUAL },
-    Kind { name: "noisy", noise: 0.22, fixes: 0.25, ..USUAL },
-    Kind { name: "one-check", cases: 140, checks: 1, flaws: 6, noise: 0.12, ..USUAL },
-    Kind { name: "steady", steady: true, ..USUAL },
-    Kind { name: "drifting", noise: 0.2, flaws: 8, drift: 0.15, ..USUAL },
-    Kind { name: "narrow-flaws", cases: 100, topics: 24, flaws: 30, checks: 4, ..USUAL },
-    Kind { name: "careful-proposer", fixes: 0.6, harms: 0.1, proposal_cost: 15.0, topics: 6, flaws: 9, ..USUAL },
-    Kind { name: "reckless-proposer", fixes: 0.3, memorizes: 0.35, harms: 0.65, checks: 3, flaws: 10, ..USUAL },
-    Kind { name: "many-checks", cases: 40, checks: 8, flaws: 20, noise: 0.04, ..USUAL },
-    Kind { name: "six-cases", cases: 6, checks: 4, own_checks: true, ..USUAL },
-    Kind { name: "own-checks", cases: 30, own_checks: true, ..USUAL },
-    Kind { name: "100-rollouts", budget: 100.0, proposal_cost: 1.0, ..USUAL },
-    Kind { name: "hopeless", fixes: 0.0, ..USUAL },
+    Kind {
+        name: "few-cases",
+        cases: 24,
+        checks: 3,
+        flaws: 8,
+        ..USUAL
+    },
+    Kind {
+        name: "noisy",
+        noise: 0.22,
+        fixes: 0.25,
+        ..USUAL
+    },
+    Kind {
+        name: "one-check",
+        cases: 140,
+        checks: 1,
+        flaws: 6,
+        noise: 0.12,
+        ..USUAL
+    },
+    Kind {
+        name: "steady",
+        steady: true,
+        ..USUAL
+    },
+    Kind {
+        name: "drifting",
+        noise: 0.2,
+        flaws: 8,
+        drift: 0.15,
+        ..USUAL
+    },
+    Kind {
+        name: "narrow-flaws",
+        cases: 100,
+        topics: 24,
+        flaws: 30,
+        checks: 4,
+        ..USUAL
+    },
+    Kind {
+        name: "careful-proposer",
+        fixes: 0.6,
+        harms: 0.1,
+        proposal_cost: 15.0,
+        topics: 6,
+        flaws: 9,
+        ..USUAL
+    },
+    Kind {
+        name: "reckless-proposer",
+        fixes: 0.3,
+        memorizes: 0.35,
+        harms: 0.65,
+        checks: 3,
+        flaws: 10,
+        ..USUAL
+    },
+    Kind {
+        name: "many-checks",
+        cases: 40,
+        checks: 8,
+        flaws: 20,
+        noise: 0.04,
+        ..USUAL
+    },
+    Kind {
+        name: "six-cases",
+        cases: 6,
+        checks: 4,
+        own_checks: true,
+        ..USUAL
+    },
+    Kind {
+        name: "own-checks",
+        cases: 30,
+        own_checks: true,
+        ..USUAL
+    },
+    Kind {
+        name: "100-rollouts",
+        budget: 100.0,
+        proposal_cost: 1.0,
+        ..USUAL
+    },
+    Kind {
+        name: "hopeless",
+        fixes: 0.0,
+        ..USUAL
+    },
 ];
 
 #[derive(Clone, Copy)]
@@ -106,12 +184,27 @@ impl World {
         let everyone = 0..kind.cases + UNSEEN_CASES;
         let topics = everyone
             .clone()
-            .map(|_| (0..rng.random_range(1..=3)).map(|_| rng.random_range(0..kind.topics)).collect())
+            .map(|_| {
+                (0..rng.random_range(1..=3))
+                    .map(|_| rng.random_range(0..kind.topics))
+                    .collect()
+            })
             .collect();
         let mut noise = || (-kind.noise * rng.random::<f64>().ln()).min(0.9);
-        let noise = everyone.map(|_| (0..kind.checks).map(|_| noise()).collect()).collect();
-        let mut world =
-            Self { kind, spent: 0.0, seed, rng, topics, noise, flaws: vec![], rules: vec![], outputs: vec![] };
+        let noise = everyone
+            .map(|_| (0..kind.checks).map(|_| noise()).collect())
+            .collect();
+        let mut world = Self {
+            kind,
+            spent: 0.0,
+            seed,
+            rng,
+            topics,
+            noise,
+            flaws: vec![],
+            rules: vec![],
+            outputs: vec![],
+        };
         for _ in 0..kind.flaws {
             world.new_flaw();
         }
@@ -120,13 +213,22 @@ impl World {
 
     /// One rollout of the skill that holds these rules: the output's number, and which checks it passes.
     pub fn generate(&mut self, skill: &[usize], case: usize) -> (usize, Vec<Option<bool>>) {
-        let of_text = skill.iter().fold(self.seed, |hash, &rule| hash.wrapping_mul(1_000_003) ^ (rule as u64 + 1));
-        let seed = if self.kind.steady { of_text.wrapping_mul(7919) ^ case as u64 } else { self.rng.random() };
+        let of_text = skill.iter().fold(self.seed, |hash, &rule| {
+            hash.wrapping_mul(1_000_003) ^ (rule as u64 + 1)
+        });
+        let seed = if self.kind.steady {
+            of_text.wrapping_mul(7919) ^ case as u64
+        } else {
+            self.rng.random()
+        };
         let mut rng = SmallRng::seed_from_u64(seed);
         let off_day = if rng.random_bool(0.2) { 2.5 } else { 0.625 };
         let mut cause = |check| {
             let (noise, risks) = self.risks(skill, case, check);
-            let hit = risks.iter().find(|(_, risk)| rng.random_bool(*risk)).map(|&(flaw, _)| Cause::Flaw(flaw));
+            let hit = risks
+                .iter()
+                .find(|(_, risk)| rng.random_bool(*risk))
+                .map(|&(flaw, _)| Cause::Flaw(flaw));
             hit.or_else(|| (rng.random::<f64>() < noise * off_day).then_some(Cause::Noise(case)))
         };
         let causes: Vec<_> = (0..self.kind.checks).map(&mut cause).collect();
@@ -140,26 +242,48 @@ impl World {
     pub fn propose(&mut self, shown: &[usize]) -> (usize, usize) {
         let failures_of = |&output: &usize| {
             let (case, causes) = self.outputs[output].clone();
-            causes.into_iter().enumerate().filter_map(move |(check, cause)| Some((case, check, cause?)))
+            causes
+                .into_iter()
+                .enumerate()
+                .filter_map(move |(check, cause)| Some((case, check, cause?)))
         };
         let failures: Vec<_> = shown.iter().flat_map(failures_of).collect();
-        let alike = |check, cause| failures.iter().filter(move |failure| (failure.1, failure.2) == (check, cause));
-        let mut rule = Rule { noise_scale: 1.005, ..Rule::default() };
+        let alike = |check, cause| {
+            failures
+                .iter()
+                .filter(move |failure| (failure.1, failure.2) == (check, cause))
+        };
+        let mut rule = Rule {
+            noise_scale: 1.005,
+            ..Rule::default()
+        };
         let mut target = self.rng.random_range(0..self.kind.checks);
         if let Ok(&(_, check, cause)) =
             failures.choose_weighted(&mut self.rng, |failure| alike(failure.1, failure.2).count())
         {
             match (self.rng.random::<f64>() - self.kind.fixes, cause) {
-                (..0.0, Cause::Flaw(flaw)) => rule.weakens = Some((flaw, self.rng.random_range(0.0..0.5))),
+                (..0.0, Cause::Flaw(flaw)) => {
+                    rule.weakens = Some((flaw, self.rng.random_range(0.0..0.5)))
+                }
                 (luck, _) if (0.0..self.kind.memorizes).contains(&luck) => {
-                    rule.memorized = alike(check, cause).map(|failure| (failure.0, check)).collect();
+                    rule.memorized = alike(check, cause)
+                        .map(|failure| (failure.0, check))
+                        .collect();
                 }
                 _ => {}
             }
-            target = if self.rng.random_bool(0.15) { target } else { check };
+            target = if self.rng.random_bool(0.15) {
+                target
+            } else {
+                check
+            };
         }
-        rule.brings = self.rng.random_bool(self.kind.harms).then(|| self.new_flaw());
-        rule.noise_scale *= (self.kind.drift * (0..12).map(|_| self.rng.random::<f64>() - 0.5).sum::<f64>()).exp();
+        rule.brings = self
+            .rng
+            .random_bool(self.kind.harms)
+            .then(|| self.new_flaw());
+        rule.noise_scale *=
+            (self.kind.drift * (0..12).map(|_| self.rng.random::<f64>() - 0.5).sum::<f64>()).exp();
         self.spent += self.proposal_cost(shown.len());
         self.rules.push(rule);
         (self.rules.len() - 1, target)
@@ -171,8 +295,8 @@ impl World {
 
     /// The expected score, 0 to 100, on cases that no search is given.
     pub fn truth(&self, skill: &[usize]) -> f64 {
-        let cells =
-            (self.kind.cases..self.topics.len()).flat_map(|case| (0..self.kind.checks).map(move |check| (case, check)));
+        let cells = (self.kind.cases..self.topics.len())
+            .flat_map(|case| (0..self.kind.checks).map(move |check| (case, check)));
         let passing = cells.map(|(case, check)| {
             let (noise, risks) = self.risks(skill, case, check);
             let calm = 1.0 - 0.2 * (2.5 * noise).min(1.0) - 0.8 * (0.625 * noise).min(1.0);
@@ -182,9 +306,20 @@ impl World {
     }
 
     fn new_flaw(&mut self) -> usize {
-        let topic = self.rng.random_bool(0.8).then(|| self.rng.random_range(0..self.kind.topics));
-        let severity = self.rng.random_range(if topic.is_some() { 0.4..0.95 } else { 0.15..0.6 });
-        self.flaws.push(Flaw { check: self.rng.random_range(0..self.kind.checks), topic, severity });
+        let topic = self
+            .rng
+            .random_bool(0.8)
+            .then(|| self.rng.random_range(0..self.kind.topics));
+        let severity = self.rng.random_range(if topic.is_some() {
+            0.4..0.95
+        } else {
+            0.15..0.6
+        });
+        self.flaws.push(Flaw {
+            check: self.rng.random_range(0..self.kind.checks),
+            topic,
+            severity,
+        });
         self.flaws.len() - 1
     }
 
@@ -194,8 +329,12 @@ impl World {
         if rules().any(|rule| rule.memorized.contains(&(case, check))) {
             return (0.0, Vec::new());
         }
-        let strikes =
-            |flaw: Flaw| flaw.check == check && flaw.topic.is_none_or(|topic| self.topics[case].contains(&topic));
+        let strikes = |flaw: Flaw| {
+            flaw.check == check
+                && flaw
+                    .topic
+                    .is_none_or(|topic| self.topics[case].contains(&topic))
+        };
         let left = |flaw| {
             rules()
                 .filter_map(|rule| rule.weakens)
@@ -207,6 +346,11 @@ impl World {
             .chain(rules().filter_map(|rule| rule.brings))
             .filter(|&flaw| strikes(self.flaws[flaw]));
         let noise = self.noise[case][check] * rules().map(|rule| rule.noise_scale).product::<f64>();
-        (noise, flaws.map(|flaw| (flaw, self.flaws[flaw].severity * left(flaw))).collect())
+        (
+            noise,
+            flaws
+                .map(|flaw| (flaw, self.flaws[flaw].severity * left(flaw)))
+                .collect(),
+        )
     }
 }

@@ -30,8 +30,16 @@ impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let skill = Skill::load_one(&self.skill)?;
         let lab = self.models.lab(std::slice::from_ref(&skill), output)?;
-        let audit = audit(&lab, &Bench::of(&lab, skill)?, self.repeats, self.labels.as_deref()).await?;
+        let audit = audit(
+            &lab,
+            &Bench::of(&lab, skill)?,
+            self.repeats,
+            self.labels.as_deref(),
+        )
+        .await?;
         output.page(&audit, || report::study::audit(&audit))?;
-        output.html(self.html.as_deref(), &report::study::audit(&audit)).map(|()| Exit::Done)
+        output
+            .html(self.html.as_deref(), &report::study::audit(&audit))
+            .map(|()| Exit::Done)
     }
 }

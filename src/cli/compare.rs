@@ -13,7 +13,12 @@ pub struct Args {
     /// A skill's folder or SKILL.md
     skill: PathBuf,
     /// Git revisions, files, `current` or `none`. The others are compared with the first
-    #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = "none,current")]
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        default_value = "none,current"
+    )]
     versions: Vec<String>,
     /// The models to run them on [default: the model]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -47,6 +52,11 @@ impl Args {
         };
         let comparison = compare(&lab, &skill, &design).await?;
         output.page(&comparison, || report::study::comparison(&comparison))?;
-        output.html(self.html.as_deref(), &report::study::comparison(&comparison)).map(|()| Exit::Done)
+        output
+            .html(
+                self.html.as_deref(),
+                &report::study::comparison(&comparison),
+            )
+            .map(|()| Exit::Done)
     }
 }

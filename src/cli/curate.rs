@@ -47,8 +47,10 @@ pub struct RestoreArgs {
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let archive = self.apply.then(|| Archive::open(&self.dir)).transpose()?;
-        let (settings, overrides) =
-            (Settings::unchecked(&[&self.dir.canonicalize().unwrap_or_default()])?, self.models.overrides());
+        let (settings, overrides) = (
+            Settings::unchecked(&[&self.dir.canonicalize().unwrap_or_default()])?,
+            self.models.overrides(),
+        );
         let days = CurateSettings {
             stale_days: self.stale_days.or(settings.curate.stale_days),
             archive_days: self.archive_days.or(settings.curate.archive_days),
@@ -57,9 +59,14 @@ impl Args {
             Some(file) => text::json::read(file, 256)?,
             None => {
                 let inventory = Inventory::take(&self.dir, &days, &self.bundled)?;
-                let writer = [&overrides.proposer, &settings.proposer, &overrides.model, &settings.model]
-                    .into_iter()
-                    .find_map(Option::as_deref);
+                let writer = [
+                    &overrides.proposer,
+                    &settings.proposer,
+                    &overrides.model,
+                    &settings.model,
+                ]
+                .into_iter()
+                .find_map(Option::as_deref);
                 let lab = writer
                     .filter(|name| *name != "none")
                     .map(|_| self.models.lab(&inventory.skills, output))
@@ -67,12 +74,22 @@ impl Args {
                 curate::plan(inventory, &self.bundled, lab.as_ref()).await?
             }
         };
-        self.save.iter().try_for_each(|file| text::write_file(file, serde_json::to_string_pretty(&plan)?))?;
-        self.save.iter().for_each(|file| output.bars.say(&format!("the plan is in {}", file.display())));
+        self.save
+            .iter()
+            .try_for_each(|file| text::write_file(file, serde_json::to_string_pretty(&plan)?))?;
+        self.save.iter().for_each(|file| {
+            output
+                .bars
+                .say(&format!("the plan is in {}", file.display()))
+        });
         if let Some(archive) = archive {
             // A Ctrl-C during the planning must be seen before anything moves.
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-            curate::apply(&plan, &Inventory::take(&self.dir, &days, &self.bundled)?, &archive)?;
+            curate::apply(
+                &plan,
+                &Inventory::take(&self.dir, &days, &self.bundled)?,
+                &archive,
+            )?;
         }
         let curated = Curated::new(&plan, self.apply, output.bars.spent_usd());
         output.page(&curated, || curated.page())
@@ -81,9 +98,18 @@ impl Args {
 
 impl RestoreArgs {
     pub fn execute(self, output: &Output) -> Result<Exit> {
-        let (result, mut page) = (Archive::open(&self.dir)?.restore(&self.name)?, Page::default());
-        page.list("Restored", result.restored.iter().map(|path| path.to_string_lossy()));
-        page.list("Archived, since its merge is undone", result.archived.iter().map(|path| path.to_string_lossy()));
+        let (result, mut page) = (
+            Archive::open(&self.dir)?.restore(&self.name)?,
+            Page::default(),
+        );
+        page.list(
+            "Restored",
+            result.restored.iter().map(|path| path.to_string_lossy()),
+        );
+        page.list(
+            "Archived, since its merge is undone",
+            result.archived.iter().map(|path| path.to_string_lossy()),
+        );
         output.page(&result, || page)
     }
 }

@@ -75,9 +75,13 @@ impl Args {
             against: self.against,
             without_skill: self.without_skill,
         };
-        let lab = self.models.lab_for_shard(&skills, self.shard.map(|shard| shard.count), output)?;
-        let contenders: Vec<_> =
-            skills.into_iter().map(|skill| Contender::new(Bench::of(&lab, skill)?, &gate)).collect::<Result<_>>()?;
+        let lab =
+            self.models
+                .lab_for_shard(&skills, self.shard.map(|shard| shard.count), output)?;
+        let contenders: Vec<_> = skills
+            .into_iter()
+            .map(|skill| Contender::new(Bench::of(&lab, skill)?, &gate))
+            .collect::<Result<_>>()?;
         let results: Vec<Results> = stream::iter(&contenders)
             .map(|contender| contender.measure(&lab, &gate, self.shard))
             .buffered(SKILLS_AT_ONCE)
@@ -85,20 +89,28 @@ impl Args {
             .await?;
         drop(contenders);
         let Some(shard) = self.shard else {
-            return self.files.conclude(results, &gate, lab.budget.spent_usd(), output);
+            return self
+                .files
+                .conclude(results, &gate, lab.budget.spent_usd(), output);
         };
         let halt = results.iter().find_map(|results| results.halt.clone());
         output.stream(|out| {
-            Ok(serde_json::to_writer(out, &ShardFile::new(shard, gate, lab.budget.spent_usd(), results))?)
+            Ok(serde_json::to_writer(
+                out,
+                &ShardFile::new(shard, gate, lab.budget.spent_usd(), results),
+            )?)
         })?;
-        Ok(halt.map_or(Exit::Done, |halt| output.complain(&crate::error::NoResult(halt).into())))
+        Ok(halt.map_or(Exit::Done, |halt| {
+            output.complain(&crate::error::NoResult(halt).into())
+        }))
     }
 }
 
 impl JoinArgs {
     pub fn execute(self, output: &Output) -> Result<Exit> {
         let whole = ShardFile::join(&self.shards)?;
-        self.files.conclude(whole.results, &whole.gate, whole.spent_usd, output)
+        self.files
+            .conclude(whole.results, &whole.gate, whole.spent_usd, output)
     }
 }
 
@@ -109,15 +121,41 @@ struct Evaluation<'a> {
 }
 
 impl Files {
-    fn conclude(&self, results: Vec<Results>, gate: &Gate, spent_usd: f64, output: &Output) -> Result<Exit> {
-        let skills: Vec<Scored> = results.into_iter().map(|results| results.judged_by(gate)).collect();
+    fn conclude(
+        &self,
+        results: Vec<Results>,
+        gate: &Gate,
+        spent_usd: f64,
+        output: &Output,
+    ) -> Result<Exit> {
+        let skills: Vec<Scored> = results
+            .into_iter()
+            .map(|results| results.judged_by(gate))
+            .collect();
         let page = || report::study::evals(&skills, gate, spent_usd);
-        output.page(&Evaluation { spent_usd, skills: &skills }, page)?;
-        self.junit.iter().try_for_each(|file| text::write_file(file, junit::xml(&skills)?))?;
-        self.markdown.iter().try_for_each(|file| text::write_file(file, page().markdown()))?;
+        output.page(
+            &Evaluation {
+                spent_usd,
+                skills: &skills,
+            },
+            page,
+        )?;
+        self.junit
+            .iter()
+            .try_for_each(|file| text::write_file(file, junit::xml(&skills)?))?;
+        self.markdown
+            .iter()
+            .try_for_each(|file| text::write_file(file, page().markdown()))?;
         let errors = skills.iter().filter_map(|skill| {
-            Some(output.complain(&crate::error::NoResult(format!("{}: {}", skill.name, skill.error.as_ref()?)).into()))
+            Some(
+                output.complain(
+                    &crate::error::NoResult(format!("{}: {}", skill.name, skill.error.as_ref()?))
+                        .into(),
+                ),
+            )
         });
-        Ok(errors.max().unwrap_or(Exit::unless(skills.iter().any(|skill| !skill.failures.is_empty()))))
+        Ok(errors.max().unwrap_or(Exit::unless(
+            skills.iter().any(|skill| !skill.failures.is_empty()),
+        )))
     }
 }

@@ -23,7 +23,10 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
-        let (skill, store) = (Skill::load_one(&self.skill)?, Store::open(&settings::home()?)?);
+        let (skill, store) = (
+            Skill::load_one(&self.skill)?,
+            Store::open(&settings::home()?)?,
+        );
         let jobs = export::jobs(&store, &skill, self.all)?;
         if output.is_json {
             let mut rows = Vec::new();
@@ -35,9 +38,9 @@ impl Args {
         }
         output.stream(|out| match self.csv {
             true => export::write_csv(&store, &skill, &jobs, out),
-            false => {
-                export::each_row(&store, &skill, &jobs, |row| Ok(writeln!(out, "{}", serde_json::to_string(&row)?)?))
-            }
+            false => export::each_row(&store, &skill, &jobs, |row| {
+                Ok(writeln!(out, "{}", serde_json::to_string(&row)?)?)
+            }),
         })
     }
 }

@@ -19,10 +19,20 @@ pub struct ModelFlags {
     #[arg(long, env = "SKILLRACE_MODEL", hide_env_values = true)]
     model: Option<String>,
     /// The model that writes, or `none` [default: the model]
-    #[arg(long, env = "SKILLRACE_PROPOSER", hide_env_values = true, value_name = "MODEL")]
+    #[arg(
+        long,
+        env = "SKILLRACE_PROPOSER",
+        hide_env_values = true,
+        value_name = "MODEL"
+    )]
     proposer: Option<String>,
     /// The model that answers judge checks [default: the proposer]
-    #[arg(long, env = "SKILLRACE_JUDGE", hide_env_values = true, value_name = "MODEL")]
+    #[arg(
+        long,
+        env = "SKILLRACE_JUDGE",
+        hide_env_values = true,
+        value_name = "MODEL"
+    )]
     judge: Option<String>,
     /// The most that the whole command may spend [default: 5]
     #[arg(long, value_name = "USD")]
@@ -47,15 +57,30 @@ pub struct ModelFlags {
 impl ModelFlags {
     pub fn overrides(&self) -> Overrides {
         let given = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
-        let (model, proposer, judge) = (given(&self.model), given(&self.proposer), given(&self.judge));
-        Overrides { model, proposer, judge, concurrency: self.concurrency, trust_project: self.trust_project }
+        let (model, proposer, judge) = (
+            given(&self.model),
+            given(&self.proposer),
+            given(&self.judge),
+        );
+        Overrides {
+            model,
+            proposer,
+            judge,
+            concurrency: self.concurrency,
+            trust_project: self.trust_project,
+        }
     }
 
     pub fn lab(&self, skills: &[Skill], output: &Output) -> Result<Lab> {
         self.lab_for_shard(skills, None, output)
     }
 
-    pub fn lab_for_shard(&self, skills: &[Skill], shards: Option<usize>, output: &Output) -> Result<Lab> {
+    pub fn lab_for_shard(
+        &self,
+        skills: &[Skill],
+        shards: Option<usize>,
+        output: &Output,
+    ) -> Result<Lab> {
         let allowance = Allowance {
             usd: self.budget.map(|usd| usd.0),
             calls: self.max_calls,
@@ -63,8 +88,14 @@ impl ModelFlags {
             shards,
         };
         let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
-        Lab::open(skills, self.overrides(), allowance, seed, output.bars.clone())
-            .inspect(|lab| output.bars.follow(&lab.budget))
+        Lab::open(
+            skills,
+            self.overrides(),
+            allowance,
+            seed,
+            output.bars.clone(),
+        )
+        .inspect(|lab| output.bars.follow(&lab.budget))
     }
 }
 
@@ -90,12 +121,16 @@ pub fn skills_having(
     let mut files = Vec::new();
     for path in paths {
         let found = find::named(std::slice::from_ref(path))?;
-        let (with, without): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|file| Skill::read(file).map_or(true, |skill| has(&skill)));
+        let (with, without): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|file| Skill::read(file).map_or(true, |skill| has(&skill)));
         if !with.is_empty() && !without.is_empty() {
             output.bars.note(
                 &path.display().to_string(),
-                &format!("passing over {} with no {what}", crate::text::plural(without.len(), "skill")),
+                &format!(
+                    "passing over {} with no {what}",
+                    crate::text::plural(without.len(), "skill")
+                ),
             );
         }
         files.extend(if with.is_empty() { without } else { with });

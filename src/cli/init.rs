@@ -33,7 +33,14 @@ impl Args {
             Some(kind) => draft::from_template(&skill, kind, &overrides)?,
             None => {
                 let lab = self.models.lab(std::slice::from_ref(&skill), output)?;
-                draft::with_model(&lab, &skill, self.add.unwrap_or(USUAL_CASES), self.add.is_some(), &overrides).await?
+                draft::with_model(
+                    &lab,
+                    &skill,
+                    self.add.unwrap_or(USUAL_CASES),
+                    self.add.is_some(),
+                    &overrides,
+                )
+                .await?
             }
         };
         let mut page = Page::default();
@@ -44,7 +51,13 @@ impl Args {
             plural(drafted.cases, "case"),
             text::usd(drafted.spent_usd)
         ));
-        page.list("", drafted.written.iter().map(|file| format!("wrote {}", shell_path(file))));
+        page.list(
+            "",
+            drafted
+                .written
+                .iter()
+                .map(|file| format!("wrote {}", shell_path(file))),
+        );
         page.command(
             "The suite is model-written. Read it and correct it, then:",
             &format!("skillrace run {}", shell_path(&skill.dir)),

@@ -41,9 +41,15 @@ impl Args {
             },
         )?;
         let tokens: usize = skills.iter().map(|skill| skill.description_tokens).sum();
-        output.page(&json!({"skills": skills, "description_tokens": tokens}), || report::library::lint(&skills))?;
+        output.page(
+            &json!({"skills": skills, "description_tokens": tokens}),
+            || report::library::lint(&skills),
+        )?;
         Ok(Exit::unless(
-            skills.iter().flat_map(|skill| &skill.findings).any(|finding| finding.severity >= self.fail_on),
+            skills
+                .iter()
+                .flat_map(|skill| &skill.findings)
+                .any(|finding| finding.severity >= self.fail_on),
         ))
     }
 }

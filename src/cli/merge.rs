@@ -23,16 +23,25 @@ impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
         let store = Store::open(&settings::home()?)?;
         let (mut merged, mut exit) = (Vec::<Merged>::new(), Exit::Done);
-        for skill in flags::skills_having(&[self.skill], "run", |skill| Story::exists(&store, skill), output)? {
+        for skill in flags::skills_having(
+            &[self.skill],
+            "run",
+            |skill| Story::exists(&store, skill),
+            output,
+        )? {
             match merge(&store, &skill, self.bump) {
                 Ok(result) => merged.push(result),
                 Err(error) => exit = exit.max(output.complain(&error)),
             }
         }
         output.text(&json!({"skills": merged}), || {
-            merged.iter().map(|result| text::printable(&format!("{}: {}\n", result.name, result.message))).collect()
+            merged
+                .iter()
+                .map(|result| text::printable(&format!("{}: {}\n", result.name, result.message)))
+                .collect()
         })?;
-        Ok(exit
-            .max(Exit::unless(merged.iter().any(|result| matches!(result.status, Status::Worse | Status::Conflict)))))
+        Ok(exit.max(Exit::unless(merged.iter().any(|result| {
+            matches!(result.status, Status::Worse | Status::Conflict)
+        }))))
     }
 }

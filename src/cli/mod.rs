@@ -88,7 +88,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let output = Output::new(cli.json);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let exit = runtime.map_err(Into::into).and_then(|runtime| {
         let exit = runtime.block_on(until_interrupted(cli.command, &output));
         // A question on the terminal may still be waiting for its answer.
@@ -103,11 +105,18 @@ async fn until_interrupted(command: Command, output: &Output) -> Result<Exit> {
     // These wait for nothing, so they could not notice a signal that was caught. They are safe to kill outright.
     if matches!(
         command,
-        Command::Lint(_) | Command::Export(_) | Command::Report(_) | Command::Join(_) | Command::Status
+        Command::Lint(_)
+            | Command::Export(_)
+            | Command::Report(_)
+            | Command::Join(_)
+            | Command::Status
     ) {
         return execute(command, output).await;
     }
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let exit = tokio::select! {
         exit = execute(command, output) => exit,
         _ = interrupt.recv() => Ok(output.interrupted()),

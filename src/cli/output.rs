@@ -26,16 +26,27 @@ pub enum Exit {
 impl Exit {
     pub fn of(error: &anyhow::Error) -> Self {
         let is_disk_trouble = |cause: &(dyn std::error::Error + 'static)| {
-            let io = cause
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded));
+            let io = cause.downcast_ref::<io::Error>().is_some_and(|error| {
+                matches!(
+                    error.kind(),
+                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+                )
+            });
             io || cause.is::<rusqlite::Error>()
         };
-        if error.is::<NoResult>() || error.chain().any(is_disk_trouble) { Self::NoResult } else { Self::BadInput }
+        if error.is::<NoResult>() || error.chain().any(is_disk_trouble) {
+            Self::NoResult
+        } else {
+            Self::BadInput
+        }
     }
 
     pub fn unless(has_failed: bool) -> Self {
-        if has_failed { Self::GateFailed } else { Self::Done }
+        if has_failed {
+            Self::GateFailed
+        } else {
+            Self::Done
+        }
     }
 }
 
@@ -46,7 +57,10 @@ pub struct Output {
 
 impl Output {
     pub fn new(is_json: bool) -> Self {
-        Self { is_json, bars: Rc::default() }
+        Self {
+            is_json,
+            bars: Rc::default(),
+        }
     }
 
     pub fn page(&self, value: &impl Serialize, page: impl FnOnce() -> Page) -> Result<Exit> {
@@ -55,9 +69,9 @@ impl Output {
 
     pub fn text(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
         self.stream(|out| match self.is_json {
-            true => {
-                Ok(serde_json::to_writer(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))?)
-            }
+            true => Ok(serde_json::to_writer(&mut *out, value)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out))?),
             false => Ok(out.write_all(text().as_bytes())?),
         })
     }

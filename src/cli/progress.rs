@@ -36,12 +36,16 @@ impl Bars {
     }
 
     pub fn clear(&self) {
-        self.by_skill.borrow_mut().drain().for_each(|(_, bar)| bar.finish_and_clear());
+        self.by_skill
+            .borrow_mut()
+            .drain()
+            .for_each(|(_, bar)| bar.finish_and_clear());
     }
 
     /// A closed or full stderr must not end a run.
     pub fn say(&self, line: &str) {
-        self.all.suspend(|| writeln!(std::io::stderr(), "{}", text::printable(line)).ok());
+        self.all
+            .suspend(|| writeln!(std::io::stderr(), "{}", text::printable(line)).ok());
     }
 }
 
@@ -52,25 +56,43 @@ impl Watcher for Bars {
     }
 
     fn progress(&self, progress: Progress) {
-        let Progress { skill, activity, done, total, score, usd } = progress;
+        let Progress {
+            skill,
+            activity,
+            done,
+            total,
+            score,
+            usd,
+        } = progress;
         let state = || {
             format!(
                 "{}{} spent, {activity}",
-                score.map_or(String::new(), |score| format!("estimated score {score:.1}%, ")),
+                score.map_or(String::new(), |score| format!(
+                    "estimated score {score:.1}%, "
+                )),
                 text::usd(usd)
             )
         };
         if self.all.is_hidden() {
-            if self.last_line.get().is_none_or(|last| last.elapsed() >= BETWEEN_PLAIN_LINES) {
+            if self
+                .last_line
+                .get()
+                .is_none_or(|last| last.elapsed() >= BETWEEN_PLAIN_LINES)
+            {
                 self.note(skill, &format!("{done}/{total}, {}", state()));
             }
             return;
         }
         let mut bars = self.by_skill.borrow_mut();
         let bar = bars.entry(skill.to_owned()).or_insert_with(|| {
-            let style = ProgressStyle::with_template("{prefix:.bold} {bar:24} {pos}/{len} {wide_msg}")
-                .expect("a valid template");
-            self.all.add(ProgressBar::no_length().with_style(style).with_prefix(text::one_line(skill, 40)))
+            let style =
+                ProgressStyle::with_template("{prefix:.bold} {bar:24} {pos}/{len} {wide_msg}")
+                    .expect("a valid template");
+            self.all.add(
+                ProgressBar::no_length()
+                    .with_style(style)
+                    .with_prefix(text::one_line(skill, 40)),
+            )
         });
         bar.update(|bar| {
             bar.set_len(total as u64);

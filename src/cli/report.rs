@@ -29,22 +29,44 @@ pub struct Args {
 impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
         let store = Store::open(&settings::home()?)?;
-        let skills = flags::skills_having(&[self.skill], "run", |skill| Story::exists(&store, skill), output)?;
-        let stories: Vec<Story> = skills.iter().map(|skill| Story::of(&store, skill)).collect::<Result<_>>()?;
-        let mut value =
-            json!({"spent_usd": stories.iter().map(|story| story.spent_usd).sum::<f64>(), "skills": stories});
+        let skills = flags::skills_having(
+            &[self.skill],
+            "run",
+            |skill| Story::exists(&store, skill),
+            output,
+        )?;
+        let stories: Vec<Story> = skills
+            .iter()
+            .map(|skill| Story::of(&store, skill))
+            .collect::<Result<_>>()?;
+        let mut value = json!({"spent_usd": stories.iter().map(|story| story.spent_usd).sum::<f64>(), "skills": stories});
         if let Some(file) = self.html {
-            ensure!(stories.len() == 1, "--html shows one skill's run; name one of the {}", stories.len());
+            ensure!(
+                stories.len() == 1,
+                "--html shows one skill's run; name one of the {}",
+                stories.len()
+            );
             let file = file.unwrap_or_else(|| format!("{}-report.html", stories[0].name).into());
             text::write_file(&file, html::run(&store, &stories[0])?)?;
             value["html"] = json!(file);
-            return output.text(&value, || format!("{}\n", text::printable(&file.to_string_lossy())));
+            return output.text(&value, || {
+                format!("{}\n", text::printable(&file.to_string_lossy()))
+            });
         }
         let mut page = Page::default();
         for story in &stories {
             page.append(report::run::story(story, self.diffs));
         }
-        self.markdown.iter().flatten().try_for_each(|file| text::write_file(file, page.markdown()))?;
-        output.text(&value, || if self.markdown == Some(None) { page.markdown() } else { page.terminal() })
+        self.markdown
+            .iter()
+            .flatten()
+            .try_for_each(|file| text::write_file(file, page.markdown()))?;
+        output.text(&value, || {
+            if self.markdown == Some(None) {
+                page.markdown()
+            } else {
+                page.terminal()
+            }
+        })
     }
 }

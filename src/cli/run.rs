@@ -83,19 +83,26 @@ impl Args {
             target: self.target,
             interval: self.interval.map(|interval| interval.0).unwrap_or_default(),
             patience: self.patience.map(Into::into),
-            rule: if self.rule == "classic" { Rule::Classic } else { Rule::Race },
+            rule: if self.rule == "classic" {
+                Rule::Classic
+            } else {
+                Rule::Race
+            },
             prune: self.prune,
             rewrite_first: self.rewrite_first,
             continue_from_tip: self.continue_from_tip,
             ..self.race.options()
         };
         let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        let Some(results) =
-            optimize::run(&lab, skills, &options, async || self.yes || !is_watched || agrees(output).await).await?
+        let Some(results) = optimize::run(&lab, skills, &options, async || {
+            self.yes || !is_watched || agrees(output).await
+        })
+        .await?
         else {
-            return output.text(&json!({"spent_usd": lab.budget.spent_usd(), "skills": []}), || {
-                "Not started. The same command goes on from this baseline.\n".into()
-            });
+            return output.text(
+                &json!({"spent_usd": lab.budget.spent_usd(), "skills": []}),
+                || "Not started. The same command goes on from this baseline.\n".into(),
+            );
         };
         let (mut page, mut skills, mut exit) = (Page::default(), Vec::new(), Exit::Done);
         for (name, result) in results {
@@ -110,7 +117,12 @@ impl Args {
                 }
             }
         }
-        output.page(&json!({"spent_usd": lab.budget.spent_usd(), "skills": skills}), || page).map(|_| exit)
+        output
+            .page(
+                &json!({"spent_usd": lab.budget.spent_usd(), "skills": skills}),
+                || page,
+            )
+            .map(|_| exit)
     }
 }
 

@@ -7,6 +7,9 @@ use crate::store::Store;
 use crate::study::status::status;
 
 pub fn execute(output: &Output) -> Result<Exit> {
-    let status = status(&Store::open(&settings::home()?)?, Settings::unchecked(&[&std::env::current_dir()?])?.limits)?;
+    let status = status(
+        &Store::open(&settings::home()?)?,
+        Settings::unchecked(&[&std::env::current_dir()?])?.limits,
+    )?;
     output.page(&status, || report::study::status(&status))
 }

@@ -45,24 +45,43 @@ impl Args {
         let (mut results, mut page, mut exit) = (Vec::new(), Page::default(), Exit::Done);
         for test in &tests {
             let (writer, account) = (
-                self.suggest.then(|| lab.writer(&test.settings)).transpose()?,
+                self.suggest
+                    .then(|| lab.writer(&test.settings))
+                    .transpose()?,
                 lab.start_job(Kind::Triggers, &test.skill)?,
             );
             let runs = test
-                .measure(&lab, &account, &test.skill.text, &(0..test.queries.len()).collect::<Vec<_>>(), self.repeats)
+                .measure(
+                    &lab,
+                    &account,
+                    &test.skill.text,
+                    &(0..test.queries.len()).collect::<Vec<_>>(),
+                    self.repeats,
+                )
                 .await?;
             let mut result = test.summarize(&runs);
             if let Some(writer) = writer {
                 match suggest(&lab, &account, test, &writer, &runs).await {
                     Ok(suggestion) => result.suggestion = suggestion,
-                    Err(error) => exit = output.complain(&error.context("the search for a description did not finish")),
+                    Err(error) => {
+                        exit = output
+                            .complain(&error.context("the search for a description did not finish"))
+                    }
                 }
             }
             lab.store.finish_job(account.job, &Summary::default())?;
             account.close();
-            page.append(report::study::triggers(&result, self.suggest && exit == Exit::Done));
+            page.append(report::study::triggers(
+                &result,
+                self.suggest && exit == Exit::Done,
+            ));
             results.push(result);
         }
-        output.page(&json!({"spent_usd": lab.budget.spent_usd(), "skills": results}), || page).map(|_| exit)
+        output
+            .page(
+                &json!({"spent_usd": lab.budget.spent_usd(), "skills": results}),
+                || page,
+            )
+            .map(|_| exit)
     }
 }

@@ -35,14 +35,27 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let skill = Skill::load_one(&self.skill)?;
-        let text = self.from.map(|file| Skill::load(&file)).transpose()?.map(|edited| edited.text);
-        let (lab, options) = (self.models.lab(std::slice::from_ref(&skill), output)?, self.race.options());
+        let text = self
+            .from
+            .map(|file| Skill::load(&file))
+            .transpose()?
+            .map(|edited| edited.text);
+        let (lab, options) = (
+            self.models.lab(std::slice::from_ref(&skill), output)?,
+            self.race.options(),
+        );
         if self.finish {
             let story = manual::finish(&lab, skill, &options).await?;
-            return output
-                .page(&json!({"spent_usd": story.spent_usd, "skills": [story]}), || report::run::story(&story, false));
+            return output.page(
+                &json!({"spent_usd": story.spent_usd, "skills": [story]}),
+                || report::run::story(&story, false),
+            );
         }
-        let attempt = self.message.map(|hypothesis| Attempt { hypothesis, targets: self.check, text });
+        let attempt = self.message.map(|hypothesis| Attempt {
+            hypothesis,
+            targets: self.check,
+            text,
+        });
         let standing = manual::advance(&lab, skill, &options, attempt).await?;
         output.page(&standing, || report::run::standing(&standing))
     }

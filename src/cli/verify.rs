@@ -27,7 +27,10 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let mut skills = flags::skills_with_suites(&self.skills, output)?;
-        ensure!(self.outputs.is_none() || skills.len() == 1, "--outputs are one skill's; name only that skill");
+        ensure!(
+            self.outputs.is_none() || skills.len() == 1,
+            "--outputs are one skill's; name only that skill"
+        );
         let lab = self.models.lab(&skills, output)?;
         skills.sort_by_cached_key(|skill| verify::last_verified(&lab.store, skill).unwrap_or(0));
         let (mut verified, mut unverified, mut exit) = (Vec::new(), Vec::new(), Exit::Done);
@@ -51,7 +54,13 @@ impl Args {
         let value = json!({"spent_usd": lab.budget.spent_usd(), "skills": verified, "unverified": unverified});
         let page = || report::study::verified(&verified, &unverified);
         output.page(&value, page)?;
-        self.markdown.iter().try_for_each(|file| text::write_file(file, page().markdown()))?;
-        Ok(if verified.iter().any(|skill| skill.drift) { Exit::GateFailed } else { exit })
+        self.markdown
+            .iter()
+            .try_for_each(|file| text::write_file(file, page().markdown()))?;
+        Ok(if verified.iter().any(|skill| skill.drift) {
+            Exit::GateFailed
+        } else {
+            exit
+        })
     }
 }

@@ -41,7 +41,11 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn once(stage: &'a str) -> Self {
-        Self { stage, iteration: 0, is_resumable: false }
+        Self {
+            stage,
+            iteration: 0,
+            is_resumable: false,
+        }
     }
 }
 
@@ -62,11 +66,14 @@ impl Bench {
     /// Checks all that can be checked without a call.
     pub fn new(lab: &Lab, skill: Skill, suite: Suite, settings: Settings) -> Result<Self> {
         let model = lab.model(settings.model_name()?, Role::Model, &settings)?;
-        let judge =
-            suite.needs_judge().then(|| lab.model(settings.judge_name()?, Role::Judge, &settings)).transpose()?;
+        let judge = suite
+            .needs_judge()
+            .then(|| lab.model(settings.judge_name()?, Role::Judge, &settings))
+            .transpose()?;
         if !model.runs_tasks() {
             for check in suite.all_checks() {
-                let cannot = "which a chat model cannot do; set `model` to claude-code:, codex: or command:";
+                let cannot =
+                    "which a chat model cannot do; set `model` to claude-code:, codex: or command:";
                 ensure!(
                     !check.needs_agent(),
                     "{}: check `{}` looks at written files or tool calls, {cannot}",
@@ -74,19 +81,40 @@ impl Bench {
                     check.name
                 );
             }
-            Version::of("", &skill, &skill.text).left_out.iter().for_each(|name| {
-                lab.watcher
-                    .note(&skill.name, &format!("{name} is past the 64 KB of linked text that a chat model gets"))
-            });
+            Version::of("", &skill, &skill.text)
+                .left_out
+                .iter()
+                .for_each(|name| {
+                    lab.watcher.note(
+                        &skill.name,
+                        &format!("{name} is past the 64 KB of linked text that a chat model gets"),
+                    )
+                });
         }
-        suite.left_out.iter().for_each(|what| lab.watcher.note(&skill.name, &format!("left out: {what}")));
+        suite
+            .left_out
+            .iter()
+            .for_each(|what| lab.watcher.note(&skill.name, &format!("left out: {what}")));
         let commands = Commands::new(&skill, &suite, &settings.checks)?;
-        Ok(Self { suite_hash: suite.fingerprint(), skill, suite, settings, model, judge, seed: lab.seed, commands })
+        Ok(Self {
+            suite_hash: suite.fingerprint(),
+            skill,
+            suite,
+            settings,
+            model,
+            judge,
+            seed: lab.seed,
+            commands,
+        })
     }
 
     /// The same for versions that this model could not tell apart.
     pub fn hash_of<'v>(&self, version: &'v Version) -> &'v String {
-        if self.model.runs_tasks() { version.folder_hash() } else { &version.text_hash }
+        if self.model.runs_tasks() {
+            version.folder_hash()
+        } else {
+            &version.text_hash
+        }
     }
 
     /// Hands each rollout to `take` as it is graded. After a halt no more are started, but those under way finish.
@@ -100,28 +128,47 @@ impl Bench {
         let (is_halted, mut halt) = (Cell::new(false), None);
         // Enough for the model and the judge both to be kept busy.
         let width = self.model.concurrency()
-            + self.judge.as_ref().map_or(1 + self.model.concurrency() / 4, |judge| judge.concurrency());
-        let rollouts = orders.take_while(|_| !is_halted.get()).map(|order| self.roll_out(account, batch, order));
+            + self
+                .judge
+                .as_ref()
+                .map_or(1 + self.model.concurrency() / 4, |judge| {
+                    judge.concurrency()
+                });
+        let rollouts = orders
+            .take_while(|_| !is_halted.get())
+            .map(|order| self.roll_out(account, batch, order));
         let mut rollouts = stream::iter(rollouts).buffer_unordered(width);
         while let Some(result) = rollouts.next().await {
             match result {
                 Ok(rollout) => take(rollout)?,
                 Err(cause) => {
                     is_halted.set(true);
-                    halt = halt.filter(|earlier| !matches!(earlier, Halt::Limit(_))).or(Some(cause));
+                    halt = halt
+                        .filter(|earlier| !matches!(earlier, Halt::Limit(_)))
+                        .or(Some(cause));
                 }
             }
         }
         halt.map_or(Ok(()), Err)
     }
 
-    async fn roll_out(&self, account: &Account, batch: Batch<'_>, order: Order<'_>) -> Result<Rollout, Halt> {
+    async fn roll_out(
+        &self,
+        account: &Account,
+        batch: Batch<'_>,
+        order: Order<'_>,
+    ) -> Result<Rollout, Halt> {
         let (case, version) = (&self.suite.cases[order.case], order.version);
         let case_hash = case.key();
         // Versions that are compared get the same seeds, which takes some luck out of their difference.
-        let place = format!("{} {} {} {}", batch.stage, batch.iteration, order.case, order.repeat);
+        let place = format!(
+            "{} {} {} {}",
+            batch.stage, batch.iteration, order.case, order.repeat
+        );
         let seed = text::number_hash([&self.seed.to_string(), &place]) as u32;
-        let label = batch.is_resumable.then(|| format!("{place} {}", self.hash_of(version)));
+        let label = batch
+            .is_resumable
+            .then(|| format!("{place} {}", self.hash_of(version)));
         let answer = match order.given {
             Some(reply) => Ok(Reply { usd: 0.0, ..reply }),
             None => match self.request(version, case, seed)? {
@@ -130,11 +177,18 @@ impl Bench {
             },
         };
         let (grades, grading_usd) = match &answer {
-            Ok(reply) => self.grade(account, label.as_deref(), case, reply, seed).await?,
+            Ok(reply) => {
+                self.grade(account, label.as_deref(), case, reply, seed)
+                    .await?
+            }
             Err(cause) => (
                 self.suite
                     .checks_of(case)
-                    .map(|check| Grade { check: check.name.clone(), passed: None, reason: cause.clone() })
+                    .map(|check| Grade {
+                        check: check.name.clone(),
+                        passed: None,
+                        reason: cause.clone(),
+                    })
                     .collect(),
                 0.0,
             ),
@@ -163,14 +217,24 @@ impl Bench {
     }
 
     /// The inner error says why this model cannot be given the case.
-    fn request(&self, version: &Version, case: &Case, seed: u32) -> Result<Result<Request, String>> {
+    fn request(
+        &self,
+        version: &Version,
+        case: &Case,
+        seed: u32,
+    ) -> Result<Result<Request, String>> {
         let files = files_of(case)?;
-        let mut request =
-            Request { system: version.system.clone(), prompt: case.input.clone(), seed, ..Request::default() };
+        let mut request = Request {
+            system: version.system.clone(),
+            prompt: case.input.clone(),
+            seed,
+            ..Request::default()
+        };
         for file in &files {
             match (file.text(), file.image_type()) {
                 (Some(text), _) => {
-                    request.prompt += &format!("\n\nThe file `{}`:\n{}", file.name, text::fenced(text, ""))
+                    request.prompt +=
+                        &format!("\n\nThe file `{}`:\n{}", file.name, text::fenced(text, ""))
                 }
                 (None, Some(_)) => request.images.push(file.clone()),
                 (None, None) if self.model.runs_tasks() => {}
@@ -202,11 +266,19 @@ impl Bench {
     ) -> Result<(Vec<Grade>, f64), Halt> {
         let (mut grades, mut questions, mut pictures) = (Vec::new(), Vec::new(), Vec::new());
         for check in self.suite.checks_of(case) {
-            let grade = match (code_checks::incompleteness(check, case, reply), &check.method) {
+            let grade = match (
+                code_checks::incompleteness(check, case, reply),
+                &check.method,
+            ) {
                 (Some(grade), _) => grade,
                 (None, Method::Code(tests)) => code_checks::grade(check, tests, case, reply),
-                (None, Method::Command(script)) => self.commands.grade(check, script, case, reply).await?,
-                (None, Method::Judge(question)) => match self.commands.render(check, case, reply, &mut pictures).await?
+                (None, Method::Command(script)) => {
+                    self.commands.grade(check, script, case, reply).await?
+                }
+                (None, Method::Judge(question)) => match self
+                    .commands
+                    .render(check, case, reply, &mut pictures)
+                    .await?
                 {
                     Some(failed) => failed,
                     None => {
@@ -215,23 +287,47 @@ impl Bench {
                             check,
                             text: check.fill(question, case).into(),
                         });
-                        Grade { check: check.name.clone(), passed: None, reason: String::new() }
+                        Grade {
+                            check: check.name.clone(),
+                            passed: None,
+                            reason: String::new(),
+                        }
                     }
                 },
             };
             grades.push(grade);
         }
-        let Some(model) = self.judge.as_ref().filter(|_| !questions.is_empty()) else { return Ok((grades, 0.0)) };
-        let request =
-            judge::request(case, reply, pictures.into_iter().flat_map(|(_, files)| files).collect(), &questions, seed)?;
-        let usd = judge::fill_in(model, account, label, request, reply, &questions, &mut grades).await?;
+        let Some(model) = self.judge.as_ref().filter(|_| !questions.is_empty()) else {
+            return Ok((grades, 0.0));
+        };
+        let request = judge::request(
+            case,
+            reply,
+            pictures.into_iter().flat_map(|(_, files)| files).collect(),
+            &questions,
+            seed,
+        )?;
+        let usd = judge::fill_in(
+            model,
+            account,
+            label,
+            request,
+            reply,
+            &questions,
+            &mut grades,
+        )
+        .await?;
         Ok((grades, usd))
     }
 
     /// Stores a rollout, and returns its id.
     pub fn record(&self, account: &Account, mut rollout: Rollout) -> Result<i64> {
         let mut room = MOST_STORED_FILE_BYTES;
-        for file in rollout.output.iter_mut().flat_map(|output| &mut output.files) {
+        for file in rollout
+            .output
+            .iter_mut()
+            .flat_map(|output| &mut output.files)
+        {
             room = room.checked_sub(file.bytes.len()).unwrap_or_else(|| {
                 file.bytes.clear();
                 rollout.lacks_files = true;
@@ -243,5 +339,13 @@ impl Bench {
 }
 
 pub(super) fn files_of(case: &Case) -> Result<Vec<File>> {
-    case.files.iter().map(|file| Ok(File { name: file.name.clone(), bytes: file.bytes()? })).collect()
+    case.files
+        .iter()
+        .map(|file| {
+            Ok(File {
+                name: file.name.clone(),
+                bytes: file.bytes()?,
+            })
+        })
+        .collect()
 }

@@ -27,10 +27,15 @@ pub struct Commands {
 
 impl Commands {
     pub fn new(skill: &Skill, suite: &Suite, settings: &CheckSettings) -> Result<Self> {
-        let helpers = ["evals", "scripts"].into_iter().filter_map(|name| crate::skill::links::inside(&skill.dir, name));
+        let helpers = ["evals", "scripts"]
+            .into_iter()
+            .filter_map(|name| crate::skill::links::inside(&skill.dir, name));
         let is_needed = !settings.unconfined && suite.all_checks().any(Check::runs_programs);
-        let sandbox =
-            if is_needed { Sandbox::new(helpers.chain(settings.readable.clone()))? } else { Sandbox::unconfined() };
+        let sandbox = if is_needed {
+            Sandbox::new(helpers.chain(settings.readable.clone()))?
+        } else {
+            Sandbox::unconfined()
+        };
         Ok(Self {
             sandbox,
             skill_dir: skill.dir.clone(),
@@ -38,8 +43,18 @@ impl Commands {
         })
     }
 
-    pub async fn grade(&self, check: &Check, script: &str, case: &Case, reply: &Reply) -> Result<Grade> {
-        Ok(grade_of(check, &self.run(check, script, case, reply).await?.0, check.spec.not))
+    pub async fn grade(
+        &self,
+        check: &Check,
+        script: &str,
+        case: &Case,
+        reply: &Reply,
+    ) -> Result<Grade> {
+        Ok(grade_of(
+            check,
+            &self.run(check, script, case, reply).await?.0,
+            check.spec.not,
+        ))
     }
 
     /// Adds the check's pictures to `pictures`, once for each script. Returns a grade if there are none to be had.
@@ -50,7 +65,11 @@ impl Commands {
         reply: &Reply,
         pictures: &mut Vec<(&'a str, Vec<File>)>,
     ) -> Result<Option<Grade>> {
-        let Some(script) = check.spec.render.as_deref().filter(|script| pictures.iter().all(|done| done.0 != *script))
+        let Some(script) = check
+            .spec
+            .render
+            .as_deref()
+            .filter(|script| pictures.iter().all(|done| done.0 != *script))
         else {
             return Ok(None);
         };
@@ -71,9 +90,12 @@ impl Commands {
             })
         });
         let is_given = |name: &str| {
-            case.files.iter().any(|file| file.name == name) || reply.files.iter().any(|file| file.name == name)
+            case.files.iter().any(|file| file.name == name)
+                || reply.files.iter().any(|file| file.name == name)
         };
-        let made: Vec<File> = files.filter(|file| file.image_type().is_some() && !is_given(&file.name)).collect();
+        let made: Vec<File> = files
+            .filter(|file| file.image_type().is_some() && !is_given(&file.name))
+            .collect();
         let failure = made.is_empty().then(|| Grade {
             check: check.name.clone(),
             passed: Some(false),
@@ -83,37 +105,63 @@ impl Commands {
         Ok(failure)
     }
 
-    async fn run(&self, check: &Check, script: &str, case: &Case, reply: &Reply) -> Result<(Finished, TempDir)> {
+    async fn run(
+        &self,
+        check: &Check,
+        script: &str,
+        case: &Case,
+        reply: &Reply,
+    ) -> Result<(Finished, TempDir)> {
         let _core = self.cores.acquire().await?;
         let folder = tempfile::Builder::new().prefix("skillrace-").tempdir()?;
         let mut files = files_of(case)?;
-        files.push(File { name: REPLY_FILE.into(), bytes: reply.text.clone().into() });
-        files.extend(
-            check
-                .spec
-                .file
-                .as_ref()
-                .map(|name| File { name: check.fill(name, case).into(), bytes: code_in(&reply.text).into() }),
-        );
+        files.push(File {
+            name: REPLY_FILE.into(),
+            bytes: reply.text.clone().into(),
+        });
+        files.extend(check.spec.file.as_ref().map(|name| File {
+            name: check.fill(name, case).into(),
+            bytes: code_in(&reply.text).into(),
+        }));
         for file in files.iter().chain(&reply.files) {
-            let is_inside =
-                Path::new(&file.name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-            ensure!(is_inside, "{}: `{}` must be a relative path without `..`", check.origin, file.name);
+            let is_inside = Path::new(&file.name)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+            ensure!(
+                is_inside,
+                "{}: `{}` must be a relative path without `..`",
+                check.origin,
+                file.name
+            );
             text::write_file(&folder.path().join(&file.name), &file.bytes)?;
-            fs::set_permissions(folder.path().join(&file.name), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+            fs::set_permissions(
+                folder.path().join(&file.name),
+                std::os::unix::fs::PermissionsExt::from_mode(0o700),
+            )?;
         }
-        let names = if check.spec.literal { Vec::new() } else { variables::named_in(script) };
-        let mut shell = self.sandbox.shell(&with_shell_variables(script, &names), folder.path())?;
+        let names = if check.spec.literal {
+            Vec::new()
+        } else {
+            variables::named_in(script)
+        };
+        let mut shell = self
+            .sandbox
+            .shell(&with_shell_variables(script, &names), folder.path())?;
         shell.env("SKILL_DIR", &self.skill_dir);
-        shell.envs(
-            names
-                .iter()
-                .enumerate()
-                .map(|(number, name)| (format!("CASE_{number}"), case.variable(name).unwrap_or_default())),
-        );
+        shell.envs(names.iter().enumerate().map(|(number, name)| {
+            (
+                format!("CASE_{number}"),
+                case.variable(name).unwrap_or_default(),
+            )
+        }));
         let finished = process::run(shell, &reply.text, check.timeout()).await;
         Ok((
-            finished.with_context(|| format!("{}: cannot start the command of `{}`", check.origin, check.name))?,
+            finished.with_context(|| {
+                format!(
+                    "{}: cannot start the command of `{}`",
+                    check.origin, check.name
+                )
+            })?,
             folder,
         ))
     }
@@ -138,7 +186,11 @@ fn grade_of(check: &Check, finished: &Finished, wants_failure: bool) -> Grade {
     Grade {
         check: check.name.clone(),
         passed,
-        reason: if passed == Some(true) { String::new() } else { finished.describe() },
+        reason: if passed == Some(true) {
+            String::new()
+        } else {
+            finished.describe()
+        },
     }
 }
 
@@ -156,7 +208,10 @@ fn code_in(reply: &str) -> String {
             _ => {}
         }
     }
-    blocks.into_iter().max_by_key(String::len).unwrap_or_else(|| format!("{reply}\n"))
+    blocks
+        .into_iter()
+        .max_by_key(String::len)
+        .unwrap_or_else(|| format!("{reply}\n"))
 }
 
 /// Each `{{name}}` becomes a shell variable, quoted to suit where it stands, so its value is never read as code.
@@ -165,13 +220,24 @@ fn with_shell_variables(script: &str, names: &[&str]) -> String {
         return script.to_owned();
     }
     let marked = variables::replace(script, |name| {
-        format!("\0{}\0", names.iter().position(|known| *known == name).unwrap_or_default())
+        format!(
+            "\0{}\0",
+            names
+                .iter()
+                .position(|known| *known == name)
+                .unwrap_or_default()
+        )
     });
     let (mut result, mut quote) = (String::new(), None);
     for (index, part) in marked.split('\0').enumerate() {
         if index % 2 == 1 {
-            let (open, close) =
-                quote.map_or(("\"", "\""), |quote| if quote == '"' { ("", "") } else { ("'\"", "\"'") });
+            let (open, close) = quote.map_or(("\"", "\""), |quote| {
+                if quote == '"' {
+                    ("", "")
+                } else {
+                    ("'\"", "\"'")
+                }
+            });
             result += &format!("{open}${{CASE_{part}}}{close}");
             continue;
         }

@@ -29,7 +29,13 @@ pub struct Question<'a> {
     pub text: String,
 }
 
-pub fn request(case: &Case, reply: &Reply, rendered: Vec<File>, questions: &[Question], seed: u32) -> Result<Request> {
+pub fn request(
+    case: &Case,
+    reply: &Reply,
+    rendered: Vec<File>,
+    questions: &[Question],
+    seed: u32,
+) -> Result<Request> {
     let (mut prompt, mut images) = (String::new(), Vec::new());
     let section = |title: &str, text: &str| format!("## {title}\n{}\n\n", text::fenced(text, ""));
     let mut attach = |role: &str, file: &File| {
@@ -44,29 +50,57 @@ pub fn request(case: &Case, reply: &Reply, rendered: Vec<File>, questions: &[Que
         }
     };
     prompt += &section("The request", &case.input);
-    prompt.extend(files_of(case)?.iter().map(|file| attach("A file that came with the request", file)));
-    prompt.extend(case.expected().map(|expected| section("A reference answer, for comparison only", expected)));
-    prompt.extend(case.variable("good_answer").map(|described| section("What a good answer does", described)));
+    prompt.extend(
+        files_of(case)?
+            .iter()
+            .map(|file| attach("A file that came with the request", file)),
+    );
+    prompt.extend(
+        case.expected()
+            .map(|expected| section("A reference answer, for comparison only", expected)),
+    );
+    prompt.extend(
+        case.variable("good_answer")
+            .map(|described| section("What a good answer does", described)),
+    );
     prompt += &section("The answer to grade", &reply.text);
-    prompt.extend(rendered.iter().map(|file| attach("The answer, rendered", file)));
-    let is_asked_about =
-        |file: &&File| questions.iter().any(|question| question.check.spec.file.as_deref() == Some(&file.name));
+    prompt.extend(
+        rendered
+            .iter()
+            .map(|file| attach("The answer, rendered", file)),
+    );
+    let is_asked_about = |file: &&File| {
+        questions
+            .iter()
+            .any(|question| question.check.spec.file.as_deref() == Some(&file.name))
+    };
     let (first, others): (Vec<_>, Vec<_>) = reply.files.iter().partition(is_asked_about);
     prompt.extend(
-        first.iter().chain(&others).take(MOST_FILES).map(|file| attach("A file that the assistant wrote", file)),
+        first
+            .iter()
+            .chain(&others)
+            .take(MOST_FILES)
+            .map(|file| attach("A file that the assistant wrote", file)),
     );
     if reply.files.len() > MOST_FILES {
         prompt += &section(
             "All the files that it wrote",
-            &reply.files.iter().map(|file| file.name.as_str()).collect::<Vec<_>>().join("\n"),
+            &reply
+                .files
+                .iter()
+                .map(|file| file.name.as_str())
+                .collect::<Vec<_>>()
+                .join("\n"),
         );
     }
     if !reply.tools.is_empty() {
-        let calls = reply
-            .tools
-            .iter()
-            .take(MOST_TOOL_CALLS)
-            .map(|tool| format!("{} {}\n", tool.name, text::one_line(&tool.input.to_string(), 300)));
+        let calls = reply.tools.iter().take(MOST_TOOL_CALLS).map(|tool| {
+            format!(
+                "{} {}\n",
+                tool.name,
+                text::one_line(&tool.input.to_string(), 300)
+            )
+        });
         prompt += &section("The assistant's tool calls", &calls.collect::<String>());
     }
     prompt += "## Questions\n";
@@ -78,13 +112,24 @@ pub fn request(case: &Case, reply: &Reply, rendered: Vec<File>, questions: &[Que
             .as_ref()
             .filter(|_| question.check.spec.render.is_none())
             .map(|file| format!("(About the file {file}.) "));
-        prompt += &format!("{number}. {}{}\n", about.unwrap_or_default(), text::one_line(&question.text, usize::MAX));
+        prompt += &format!(
+            "{number}. {}{}\n",
+            about.unwrap_or_default(),
+            text::one_line(&question.text, usize::MAX)
+        );
     }
     let properties = json!({"question": {"type": "integer"}, "reason": {"type": "string"}, "answer": {"type": "string", "enum": ["yes", "no"]}});
     let schema = text::json::object_schema(
         json!({"verdicts": {"type": "array", "items": text::json::object_schema(properties)}}),
     );
-    Ok(Request { system: INSTRUCTIONS.into(), prompt, images, schema: Some(schema), seed, ..Request::default() })
+    Ok(Request {
+        system: INSTRUCTIONS.into(),
+        prompt,
+        images,
+        schema: Some(schema),
+        seed,
+        ..Request::default()
+    })
 }
 
 /// Sets the grade of each question, and returns the cost. A verdict that stays unreadable is an error.
@@ -97,14 +142,28 @@ pub async fn fill_in(
     questions: &[Question<'_>],
     grades: &mut [Grade],
 ) -> Result<f64, Halt> {
-    let graded: String = output.files.iter().filter_map(File::text).chain([output.text.as_str()]).collect();
-    let (mut usd, label_of) = (0.0, |label: &str, ask: usize| format!("{label} judge {ask}"));
+    let graded: String = output
+        .files
+        .iter()
+        .filter_map(File::text)
+        .chain([output.text.as_str()])
+        .collect();
+    let (mut usd, label_of) = (0.0, |label: &str, ask: usize| {
+        format!("{label} judge {ask}")
+    });
     for ask in 0..ASKS {
-        let answer = judge.ask(account, label.map(|label| label_of(label, ask)).as_deref(), &request).await?;
+        let answer = judge
+            .ask(
+                account,
+                label.map(|label| label_of(label, ask)).as_deref(),
+                &request,
+            )
+            .await?;
         let (verdicts, cause) = match &answer {
-            Ok(reply) if reply.is_cut_off => {
-                (Vec::new(), "the judge's reply was cut off; raise max_output_tokens".to_owned())
-            }
+            Ok(reply) if reply.is_cut_off => (
+                Vec::new(),
+                "the judge's reply was cut off; raise max_output_tokens".to_owned(),
+            ),
             Ok(reply) => (
                 verdict::read(&reply.text, questions.len(), &graded),
                 format!(
@@ -118,21 +177,38 @@ pub async fn fill_in(
             let grade = &mut grades[question.place];
             if grade.passed.is_none() {
                 let verdict = verdicts.get(number).cloned().flatten();
-                grade.passed = verdict.as_ref().map(|verdict| verdict.is_yes != question.check.spec.not);
-                grade.reason = verdict.map_or_else(|| cause.clone(), |verdict| text::one_line(&verdict.reason, 600));
+                grade.passed = verdict
+                    .as_ref()
+                    .map(|verdict| verdict.is_yes != question.check.spec.not);
+                grade.reason = verdict.map_or_else(
+                    || cause.clone(),
+                    |verdict| text::one_line(&verdict.reason, 600),
+                );
             }
         }
         usd += answer.as_ref().map_or(0.0, |reply| reply.usd);
-        if answer.is_err() || questions.iter().all(|question| grades[question.place].passed.is_some()) {
+        if answer.is_err()
+            || questions
+                .iter()
+                .all(|question| grades[question.place].passed.is_some())
+        {
             break;
         }
-        request.prompt +=
-            "\nYour last reply could not be read. Give only the JSON object, with one short verdict for each question.";
+        request.prompt += "\nYour last reply could not be read. Give only the JSON object, with one short verdict for each question.";
         request.seed = request.seed.wrapping_add(2);
     }
     // A resumed run must ask again, and not be stuck with the replies that were no use.
-    if let Some(label) = label.filter(|_| questions.iter().any(|question| grades[question.place].passed.is_none())) {
-        (0..ASKS).try_for_each(|ask| account.budget.store.forget_reply(account.job, &label_of(label, ask)))?;
+    if let Some(label) = label.filter(|_| {
+        questions
+            .iter()
+            .any(|question| grades[question.place].passed.is_none())
+    }) {
+        (0..ASKS).try_for_each(|ask| {
+            account
+                .budget
+                .store
+                .forget_reply(account.job, &label_of(label, ask))
+        })?;
     }
     Ok(usd)
 }

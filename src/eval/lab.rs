@@ -9,7 +9,9 @@ use anyhow::Result;
 use crate::model::budget::{Account, Budget, Limits};
 use crate::model::notify::Notifier;
 use crate::model::{Model, Models, Role};
-use crate::settings::{self, Amount, Ceilings, DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, Overrides, Settings};
+use crate::settings::{
+    self, Amount, Ceilings, DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, Overrides, Settings,
+};
 use crate::skill::Skill;
 use crate::store::{Kind, Store};
 
@@ -52,10 +54,18 @@ pub struct Lab {
 impl Allowance {
     /// The default ceilings bind only a command that was given no budget of its own.
     pub fn limits(&self, ceilings: &[Ceilings]) -> Limits {
-        let lowest =
-            |of: fn(&Ceilings) -> Option<Amount>| ceilings.iter().filter_map(of).map(|usd| usd.0).reduce(f64::min);
+        let lowest = |of: fn(&Ceilings) -> Option<Amount>| {
+            ceilings
+                .iter()
+                .filter_map(of)
+                .map(|usd| usd.0)
+                .reduce(f64::min)
+        };
         let (daily, monthly) = (lowest(|set| set.daily_usd), lowest(|set| set.monthly_usd));
-        let (usual, shards) = (|usd: f64| self.usd.is_none().then_some(usd), self.shards.unwrap_or(1));
+        let (usual, shards) = (
+            |usd: f64| self.usd.is_none().then_some(usd),
+            self.shards.unwrap_or(1),
+        );
         Limits {
             usd: self.usd.unwrap_or(DEFAULT_BUDGET_USD) / shards as f64,
             calls: self.calls.map(|calls| calls / shards as u64),
@@ -79,7 +89,12 @@ impl Lab {
             .iter()
             .map(|skill| Settings::load(&[&skill.dir, &skill.named_dir], &overrides))
             .collect::<Result<_>>()?;
-        let limits = allowance.limits(&each.iter().map(|settings| settings.limits).collect::<Vec<_>>());
+        let limits = allowance.limits(
+            &each
+                .iter()
+                .map(|settings| settings.limits)
+                .collect::<Vec<_>>(),
+        );
         let notifier = each
             .iter()
             .find(|settings| settings.notify.url_env.is_some())
@@ -87,7 +102,15 @@ impl Lab {
         let home = settings::home()?;
         let store = Rc::new(Store::open(&home)?);
         let budget = Budget::new(store.clone(), limits, notifier.unwrap_or_default())?;
-        Ok(Self { home, store, budget, watcher, seed, models: Models::default(), overrides })
+        Ok(Self {
+            home,
+            store,
+            budget,
+            watcher,
+            seed,
+            models: Models::default(),
+            overrides,
+        })
     }
 
     pub fn settings(&self, skill: &Skill) -> Result<Settings> {
@@ -104,9 +127,9 @@ impl Lab {
 
     /// The model that writes, for work that cannot do without one.
     pub fn writer(&self, settings: &Settings) -> Result<Rc<Model>> {
-        let name = settings
-            .proposer_name()?
-            .ok_or_else(|| anyhow::anyhow!("this needs a model that can write; name one with --proposer"))?;
+        let name = settings.proposer_name()?.ok_or_else(|| {
+            anyhow::anyhow!("this needs a model that can write; name one with --proposer")
+        })?;
         self.model(name, Role::Proposer, settings)
     }
 

@@ -30,7 +30,11 @@ impl Sheet {
         Self {
             label: label.into(),
             grid: vec![Vec::new(); suite.cases.len()],
-            shared_checks: suite.checks.iter().map(|check| check.name.clone()).collect(),
+            shared_checks: suite
+                .checks
+                .iter()
+                .map(|check| check.name.clone())
+                .collect(),
             ..Self::default()
         }
     }
@@ -38,26 +42,43 @@ impl Sheet {
     pub fn add(&mut self, rollout: &Rollout) {
         let row = &mut self.grid[rollout.case];
         row.resize(rollout.grades.len(), Tally::default());
-        row.iter_mut().zip(&rollout.grades).for_each(|(tally, grade)| tally.add(grade.passed));
-        let usage = rollout.output.as_ref().and_then(|output| output.usage).unwrap_or_default();
+        row.iter_mut()
+            .zip(&rollout.grades)
+            .for_each(|(tally, grade)| tally.add(grade.passed));
+        let usage = rollout
+            .output
+            .as_ref()
+            .and_then(|output| output.usage)
+            .unwrap_or_default();
         self.outputs += 1;
         self.usd += rollout.usd;
         self.input_tokens += usage.input;
         self.output_tokens += usage.output;
-        self.first_error = self.first_error.take().or(rollout.first_error().map(|error| text::one_line(error, 400)));
+        self.first_error = self.first_error.take().or(rollout
+            .first_error()
+            .map(|error| text::one_line(error, 400)));
     }
 
     pub fn by_shared_check(&self) -> impl Iterator<Item = (&String, Tally)> {
-        self.shared_checks
-            .iter()
-            .enumerate()
-            .map(|(place, name)| (name, self.grid.iter().filter_map(|case| case.get(place)).copied().sum()))
+        self.shared_checks.iter().enumerate().map(|(place, name)| {
+            (
+                name,
+                self.grid
+                    .iter()
+                    .filter_map(|case| case.get(place))
+                    .copied()
+                    .sum(),
+            )
+        })
     }
 
     /// Why the results cannot be trusted, if they cannot.
     pub fn doubt(&self) -> Option<String> {
-        let (tally, broken) =
-            (stats::total(&self.grid), self.by_shared_check().find(|(_, tally)| tally.errors > tally.total));
+        let (tally, broken) = (
+            stats::total(&self.grid),
+            self.by_shared_check()
+                .find(|(_, tally)| tally.errors > tally.total),
+        );
         let what = match broken {
             _ if tally.total + tally.errors == 0 => return Some("there are no cases with checks, so there is no score; add some, or draft them with `skillrace init SKILL --add 40`".into()),
             _ if !tally.is_trustworthy() => format!("{} of {} checks gave an error", tally.errors, tally.errors + tally.total),
@@ -83,9 +104,17 @@ impl<'a> Measurement<'a> {
     /// Versions take turns, so that a provider's drift falls on all alike.
     pub fn orders(&self) -> impl Iterator<Item = Order<'a>> + use<'a> {
         let (versions, cases) = (self.versions, self.cases);
-        let places = self.repeats.clone().flat_map(move |repeat| cases.iter().map(move |&case| (repeat, case)));
+        let places = self
+            .repeats
+            .clone()
+            .flat_map(move |repeat| cases.iter().map(move |&case| (repeat, case)));
         places.flat_map(move |(repeat, case)| {
-            versions.iter().map(move |&version| Order { version, case, repeat, given: None })
+            versions.iter().map(move |&version| Order {
+                version,
+                case,
+                repeat,
+                given: None,
+            })
         })
     }
 }
@@ -100,7 +129,10 @@ impl Measured {
     /// The sheets, if all of them can be relied on.
     pub fn trusted(self) -> anyhow::Result<Vec<Sheet>> {
         self.halt.map_or(Ok(()), Err)?;
-        self.sheets.iter().find_map(Sheet::doubt).map_or(Ok(self.sheets), |doubt| Err(NoResult(doubt).into()))
+        self.sheets
+            .iter()
+            .find_map(Sheet::doubt)
+            .map_or(Ok(self.sheets), |doubt| Err(NoResult(doubt).into()))
     }
 }
 
@@ -122,7 +154,8 @@ impl Bench {
         what: &Measurement<'_>,
         look: impl FnMut(&Rollout),
     ) -> Measured {
-        self.measure_orders(lab, account, what, what.orders(), look).await
+        self.measure_orders(lab, account, what, what.orders(), look)
+            .await
     }
 
     /// As [`Self::measure`], for orders that the caller has given stored outputs.
@@ -134,11 +167,20 @@ impl Bench {
         orders: impl Iterator<Item = Order<'a>>,
         mut look: impl FnMut(&Rollout),
     ) -> Measured {
-        let mut sheets: Vec<Sheet> =
-            what.versions.iter().map(|version| Sheet::new(&version.label, &self.suite)).collect();
-        let (mut done, total) = (0, what.versions.len() * what.cases.len() * what.repeats.len());
+        let mut sheets: Vec<Sheet> = what
+            .versions
+            .iter()
+            .map(|version| Sheet::new(&version.label, &self.suite))
+            .collect();
+        let (mut done, total) = (
+            0,
+            what.versions.len() * what.cases.len() * what.repeats.len(),
+        );
         let take = |rollout: Rollout| {
-            sheets.iter_mut().filter(|sheet| sheet.label == rollout.version).for_each(|sheet| sheet.add(&rollout));
+            sheets
+                .iter_mut()
+                .filter(|sheet| sheet.label == rollout.version)
+                .for_each(|sheet| sheet.add(&rollout));
             look(&rollout);
             done += 1;
             lab.watcher.progress(Progress {
@@ -151,7 +193,10 @@ impl Bench {
             });
             self.record(account, rollout).map(drop)
         };
-        let halt = self.fan_out(account, Batch::once(what.stage), orders, take).await.err();
+        let halt = self
+            .fan_out(account, Batch::once(what.stage), orders, take)
+            .await
+            .err();
         Measured { sheets, halt }
     }
 }

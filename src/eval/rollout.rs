@@ -52,6 +52,9 @@ impl Rollout {
     }
 
     pub fn first_error(&self) -> Option<&str> {
-        self.grades.iter().find(|grade| grade.passed.is_none()).map(|grade| grade.reason.as_str())
+        self.grades
+            .iter()
+            .find(|grade| grade.passed.is_none())
+            .map(|grade| grade.reason.as_str())
     }
 }

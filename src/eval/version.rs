@@ -46,11 +46,19 @@ impl Version {
 
     /// The whole folder as it was at a git revision. `None` if the skill did not exist then.
     pub fn at_revision(skill: &Skill, revision: &str) -> Result<Option<Self>> {
-        let Some(copy) = history::folder_at(&skill.dir, revision)? else { return Ok(None) };
-        let Some(then) = find::skill_file(copy.path()).map(|file| Skill::read(&file)).transpose()? else {
+        let Some(copy) = history::folder_at(&skill.dir, revision)? else {
             return Ok(None);
         };
-        Ok(Some(Self { _copy: Some(copy), ..Self::in_folder(revision, &skill.name, &then.dir, &then.text) }))
+        let Some(then) = find::skill_file(copy.path())
+            .map(|file| Skill::read(&file))
+            .transpose()?
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            _copy: Some(copy),
+            ..Self::in_folder(revision, &skill.name, &then.dir, &then.text)
+        }))
     }
 
     /// Of all that an agent is given.
@@ -61,11 +69,13 @@ impl Version {
                 &text::read_bytes(&dir.join(&name), 200).unwrap_or_default(),
             ])
         };
-        let files = self
-            .skill
-            .iter()
-            .flat_map(|skill| links::bundled_files(&skill.dir).into_iter().map(|name| of_file(&skill.dir, name)));
-        self.folder_hash.get_or_init(|| text::hash(files.chain([self.text_hash.clone()])))
+        let files = self.skill.iter().flat_map(|skill| {
+            links::bundled_files(&skill.dir)
+                .into_iter()
+                .map(|name| of_file(&skill.dir, name))
+        });
+        self.folder_hash
+            .get_or_init(|| text::hash(files.chain([self.text_hash.clone()])))
     }
 
     fn in_folder(label: &str, name: &str, dir: &Path, text: &str) -> Self {
@@ -73,12 +83,18 @@ impl Version {
         let (linked, left_out) = links::linked_texts(dir, document.body);
         let linked: String = linked
             .iter()
-            .map(|(name, text)| format!("\n\nThe skill's file `{name}`:\n{}", text::fenced(text, "")))
+            .map(|(name, text)| {
+                format!("\n\nThe skill's file `{name}`:\n{}", text::fenced(text, ""))
+            })
             .collect();
         let system = document.body.trim().replace("\r\n", "\n") + &linked;
         let (text_hash, skill) = (
             text::hash([&document.head.replace('\r', ""), &system]),
-            Installed { name: name.into(), text: text.into(), dir: dir.into() },
+            Installed {
+                name: name.into(),
+                text: text.into(),
+                dir: dir.into(),
+            },
         );
         Self {
             label: label.into(),

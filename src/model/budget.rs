@@ -40,18 +40,27 @@ pub enum Limit {
 impl fmt::Display for Limit {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match *self {
-            Self::Budget { usd: budget, call_usd } => write!(
+            Self::Budget {
+                usd: budget,
+                call_usd,
+            } => write!(
                 out,
                 "the budget of {} has no room for a call that could cost {}; raise --budget, or lower max_output_tokens in skillrace.toml",
                 usd(budget),
                 usd(call_usd)
             ),
-            Self::Ceiling { period, usd: ceiling } => write!(
+            Self::Ceiling {
+                period,
+                usd: ceiling,
+            } => write!(
                 out,
                 "the {period} ceiling of {} is reached; raise `{period}_usd` under [limits] in your skillrace.toml, or, if you set none, pass --budget",
                 usd(ceiling)
             ),
-            Self::Calls(calls) => write!(out, "the limit of {calls} calls is reached; raise --max-calls"),
+            Self::Calls(calls) => write!(
+                out,
+                "the limit of {calls} calls is reached; raise --max-calls"
+            ),
             Self::Time => write!(out, "the time is up; raise --max-time"),
         }
     }
@@ -105,8 +114,13 @@ pub struct Room {
 impl Limits {
     /// Each ceiling's name, first day and size.
     pub fn ceilings(&self, today: Date) -> impl Iterator<Item = (&'static str, Date, f64)> + use<> {
-        let ceilings = [("daily", today, self.daily_usd), ("monthly", today.first_of_month(), self.monthly_usd)];
-        ceilings.into_iter().filter_map(|(period, since, usd)| Some((period, since, usd?)))
+        let ceilings = [
+            ("daily", today, self.daily_usd),
+            ("monthly", today.first_of_month(), self.monthly_usd),
+        ];
+        ceilings
+            .into_iter()
+            .filter_map(|(period, since, usd)| Some((period, since, usd?)))
     }
 }
 
@@ -135,12 +149,19 @@ impl Budget {
     }
 
     pub fn bound_calls_by_default(&self, most: u64) {
-        self.limits.update(|limits| Limits { calls: limits.calls.or(Some(most)), ..limits });
+        self.limits.update(|limits| Limits {
+            calls: limits.calls.or(Some(most)),
+            ..limits
+        });
     }
 
     /// Whether a call has run into a limit.
     pub fn has_refused(&self) -> bool {
-        self.has_refused.get() || self.limits().deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.has_refused.get()
+            || self
+                .limits()
+                .deadline
+                .is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     pub fn spent_usd(&self) -> f64 {
@@ -149,8 +170,15 @@ impl Budget {
 
     /// What the job spent before, in an interrupted command, counts against this one.
     pub fn open(self: &Rc<Self>, job: JobId) -> Result<Account> {
-        let account = Account { job, budget: self.clone(), used: Rc::default() };
-        self.store.spend_by_role(job)?.values().for_each(|spend| account.count(nanos(spend.usd), spend.calls as u64));
+        let account = Account {
+            job,
+            budget: self.clone(),
+            used: Rc::default(),
+        };
+        self.store
+            .spend_by_role(job)?
+            .values()
+            .for_each(|spend| account.count(nanos(spend.usd), spend.calls as u64));
         self.open_accounts.borrow_mut().push(account.used.clone());
         Ok(account)
     }
@@ -158,7 +186,10 @@ impl Budget {
     /// The first limit that `amount` would break, and whether it may fit once running calls have settled.
     fn obstacle(&self, amount: Nanos, today: Date) -> Result<Option<(Limit, bool)>> {
         let (limits, used) = (self.limits(), self.used.get());
-        if limits.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if limits
+            .deadline
+            .is_some_and(|deadline| Instant::now() >= deadline)
+        {
             return Ok(Some((Limit::Time, false)));
         }
         if let Some(most) = limits.calls.filter(|&most| used.calls >= most) {
@@ -166,12 +197,21 @@ impl Budget {
         }
         let excess = used.nanos + amount - nanos(limits.usd);
         if amount > 0 && excess > 0 {
-            return Ok(Some((Limit::Budget { usd: limits.usd, call_usd: to_usd(amount) }, excess <= self.held.get())));
+            return Ok(Some((
+                Limit::Budget {
+                    usd: limits.usd,
+                    call_usd: to_usd(amount),
+                },
+                excess <= self.held.get(),
+            )));
         }
         for (period, since, usd) in limits.ceilings(today).filter(|_| amount > 0) {
             let excess = self.store.spent_since(since)? + amount - nanos(usd);
             if excess > 0 {
-                return Ok(Some((Limit::Ceiling { period, usd }, excess <= self.store.held_by_live_processes()?)));
+                return Ok(Some((
+                    Limit::Ceiling { period, usd },
+                    excess <= self.store.held_by_live_processes()?,
+                )));
             }
         }
         Ok(None)
@@ -182,9 +222,14 @@ impl Budget {
             let (charged, mark) = (self.store.spent_since(since)?, nanos(ALERT_SHARE * ceiling));
             if charged >= mark
                 && charged - self.store.held_by_live_processes()? >= mark
-                && self.store.raise_alert(&format!("{period} {since} {ceiling}"))?
+                && self
+                    .store
+                    .raise_alert(&format!("{period} {since} {ceiling}"))?
             {
-                self.notifier.alert(&format!("80% of the {period} ceiling of {} is spent", usd(ceiling)));
+                self.notifier.alert(&format!(
+                    "80% of the {period} ceiling of {} is spent",
+                    usd(ceiling)
+                ));
             }
         }
         Ok(())
@@ -202,7 +247,10 @@ impl Account {
 
     /// Gives what is left of its share to the other accounts.
     pub fn close(&self) {
-        self.budget.open_accounts.borrow_mut().retain(|used| !Rc::ptr_eq(used, &self.used));
+        self.budget
+            .open_accounts
+            .borrow_mut()
+            .retain(|used| !Rc::ptr_eq(used, &self.used));
     }
 
     /// An equal share of what the open accounts have between them, less what this one has used.
@@ -211,7 +259,8 @@ impl Account {
         let mut left = nanos(limits.usd) - budget.used.get().nanos + budget.held.get();
         let mut ceiling = None;
         for (period, since, usd) in limits.ceilings(today()) {
-            let under = nanos(usd) - budget.store.spent_since(since)? + budget.store.held_by_live_processes()?;
+            let under = nanos(usd) - budget.store.spent_since(since)?
+                + budget.store.held_by_live_processes()?;
             if under < left {
                 (left, ceiling) = (under, Some(period));
             }
@@ -219,17 +268,23 @@ impl Account {
         let open = budget.open_accounts.borrow();
         let share = |left: f64, of: fn(Used) -> f64| {
             let together = left + open.iter().map(|used| of(used.get())).sum::<f64>();
-            (together / open.len().max(1) as f64 - of(self.used.get())).min(left).max(0.0)
+            (together / open.len().max(1) as f64 - of(self.used.get()))
+                .min(left)
+                .max(0.0)
         };
         Ok(Room {
             shares: open.len().max(1),
             ceiling,
             usd: share(to_usd(left), |used| to_usd(used.nanos)),
             calls: share(
-                limits.calls.map_or(f64::INFINITY, |most| most as f64 - budget.used.get().calls as f64),
+                limits.calls.map_or(f64::INFINITY, |most| {
+                    most as f64 - budget.used.get().calls as f64
+                }),
                 |used| used.calls as f64,
             ),
-            seconds: limits.deadline.map_or(f64::INFINITY, |deadline| (deadline - Instant::now()).as_secs_f64()),
+            seconds: limits.deadline.map_or(f64::INFINITY, |deadline| {
+                (deadline - Instant::now()).as_secs_f64()
+            }),
         })
     }
 
@@ -240,19 +295,36 @@ impl Account {
             let obstacle = budget.store.atomically(|| {
                 let (obstacle, charge) = (
                     budget.obstacle(amount, day)?,
-                    Charge { nanos: amount, held: amount, calls: 1, ..Charge::default() },
+                    Charge {
+                        nanos: amount,
+                        held: amount,
+                        calls: 1,
+                        ..Charge::default()
+                    },
                 );
-                obstacle.map_or_else(|| budget.store.charge(self.job, role.name(), day, charge), |_| Ok(()))?;
+                obstacle.map_or_else(
+                    || budget.store.charge(self.job, role.name(), day, charge),
+                    |_| Ok(()),
+                )?;
                 Ok(obstacle)
             })?;
             match obstacle {
                 None => {
                     self.count(amount, 1);
                     budget.held.update(|held| held + amount);
-                    return Ok(Hold { account: self, role, day, nanos: amount });
+                    return Ok(Hold {
+                        account: self,
+                        role,
+                        day,
+                        nanos: amount,
+                    });
                 }
-                Some((_, true)) if budget.held.get() > 0 || since.elapsed() < MOST_WAIT_FOR_OTHERS => {
-                    tokio::time::timeout(Duration::from_millis(100), budget.settled.notified()).await.ok();
+                Some((_, true))
+                    if budget.held.get() > 0 || since.elapsed() < MOST_WAIT_FOR_OTHERS =>
+                {
+                    tokio::time::timeout(Duration::from_millis(100), budget.settled.notified())
+                        .await
+                        .ok();
                 }
                 Some((limit, _)) => {
                     budget.has_refused.set(true);
@@ -264,7 +336,10 @@ impl Account {
 
     fn count(&self, nanos: Nanos, calls: u64) {
         for used in [&*self.used, &self.budget.used] {
-            used.update(|used| Used { nanos: used.nanos.saturating_add(nanos), calls: used.calls + calls });
+            used.update(|used| Used {
+                nanos: used.nanos.saturating_add(nanos),
+                calls: used.calls + calls,
+            });
         }
     }
 }
@@ -283,9 +358,16 @@ impl Hold<'_> {
             input_tokens: usage.input,
             output_tokens: usage.output,
         };
-        account.budget.store.charge(account.job, self.role.name(), self.day, charge)?;
+        account
+            .budget
+            .store
+            .charge(account.job, self.role.name(), self.day, charge)?;
         account.count(change, 0);
-        if usd > 0.0 { account.budget.alert_near_ceilings(self.day) } else { Ok(()) }
+        if usd > 0.0 {
+            account.budget.alert_near_ceilings(self.day)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -307,16 +389,35 @@ mod tests {
     async fn no_mix_of_calls_passes_the_budget_and_the_ledger_agrees() {
         for seed in 0..40 {
             let (home, mut rng) = (tempfile::tempdir().unwrap(), SmallRng::seed_from_u64(seed));
-            let (store, limit) = (Rc::new(Store::open(home.path()).unwrap()), rng.random_range(0.2..2.0));
-            let budget =
-                Budget::new(store.clone(), Limits { usd: limit, ..Limits::default() }, Notifier::default()).unwrap();
-            let accounts = ["a", "b"].map(|skill| budget.open(store.start_job(Kind::Eval, skill).unwrap()).unwrap());
+            let (store, limit) = (
+                Rc::new(Store::open(home.path()).unwrap()),
+                rng.random_range(0.2..2.0),
+            );
+            let budget = Budget::new(
+                store.clone(),
+                Limits {
+                    usd: limit,
+                    ..Limits::default()
+                },
+                Notifier::default(),
+            )
+            .unwrap();
+            let accounts = ["a", "b"].map(|skill| {
+                budget
+                    .open(store.start_job(Kind::Eval, skill).unwrap())
+                    .unwrap()
+            });
             let (charged, accounts) = (&Cell::new(0.0), &accounts);
             let calls = (0..200).map(|call: usize| {
-                let (worst, share, turns) =
-                    (rng.random_range(0.02..0.1), rng.random_range(0.3..1.2_f64).min(1.0), rng.random_range(0..9));
+                let (worst, share, turns) = (
+                    rng.random_range(0.02..0.1),
+                    rng.random_range(0.3..1.2_f64).min(1.0),
+                    rng.random_range(0..9),
+                );
                 async move {
-                    let Ok(hold) = accounts[call % 2].reserve(Role::Model, worst).await else { return };
+                    let Ok(hold) = accounts[call % 2].reserve(Role::Model, worst).await else {
+                        return;
+                    };
                     charged.update(|sum| sum + worst * share);
                     for _ in 0..turns {
                         tokio::task::yield_now().await;
@@ -325,7 +426,11 @@ mod tests {
                 }
             });
             futures_util::future::join_all(calls).await;
-            assert!(charged.get() <= limit && charged.get() > limit - 0.1, "seed {seed}: {} of {limit}", charged.get());
+            assert!(
+                charged.get() <= limit && charged.get() > limit - 0.1,
+                "seed {seed}: {} of {limit}",
+                charged.get()
+            );
             assert!((to_usd(store.spent_since(today()).unwrap()) - charged.get()).abs() < 1e-6);
         }
     }

@@ -75,18 +75,35 @@ impl Model {
     /// The room that a call like those so far needs in the budget.
     pub fn headroom_usd(&self) -> f64 {
         let least = self.worst_usd(&Request::default());
-        if least > 0.0 { self.health.dearest_reservation.get().max(least) } else { 0.0 }
+        if least > 0.0 {
+            self.health.dearest_reservation.get().max(least)
+        } else {
+            0.0
+        }
     }
 
     /// With a `label`, the reply is stored with its charge, and asking under that label again costs nothing.
-    pub async fn ask(&self, account: &Account, label: Option<&str>, request: &Request) -> Result<Answer, Halt> {
-        self.health.dearest_reservation.update(|dearest| dearest.max(self.worst_usd(request)));
-        if let Some(reply) = label.map(|label| account.budget.store.reply(account.job, label)).transpose()?.flatten() {
+    pub async fn ask(
+        &self,
+        account: &Account,
+        label: Option<&str>,
+        request: &Request,
+    ) -> Result<Answer, Halt> {
+        self.health
+            .dearest_reservation
+            .update(|dearest| dearest.max(self.worst_usd(request)));
+        if let Some(reply) = label
+            .map(|label| account.budget.store.reply(account.job, label))
+            .transpose()?
+            .flatten()
+        {
             return Ok(Ok(reply));
         }
         let asking = self.ask_with_retries(account, label, request);
         match account.budget.limits().deadline {
-            Some(deadline) => tokio::time::timeout_at(deadline, asking).await.unwrap_or(Err(Halt::Limit(Limit::Time))),
+            Some(deadline) => tokio::time::timeout_at(deadline, asking)
+                .await
+                .unwrap_or(Err(Halt::Limit(Limit::Time))),
             None => asking.await,
         }
     }
@@ -108,9 +125,16 @@ impl Model {
             match failure.fault {
                 Fault::Adjusted => continue,
                 Fault::Fatal => return Err(self.die(&failure.message)),
-                Fault::Rejected => return self.check_if_all_are_rejected(account).await.map(|()| Err(failure.message)),
+                Fault::Rejected => {
+                    return self
+                        .check_if_all_are_rejected(account)
+                        .await
+                        .map(|()| Err(failure.message));
+                }
                 Fault::RateLimited(asked) => pause = asked.unwrap_or_default(),
-                Fault::Unavailable(asked) => (failures, pause) = (failures + 1, asked.unwrap_or_default()),
+                Fault::Unavailable(asked) => {
+                    (failures, pause) = (failures + 1, asked.unwrap_or_default())
+                }
                 Fault::Unreachable => {}
                 // A stall is slow and is charged in full, so it gets fewer chances.
                 Fault::Stalled => failures += FAILURES_BEFORE_PROBE,
@@ -129,11 +153,17 @@ impl Model {
     }
 
     fn check_patience(&self, failure: &Failure, pause: Duration) -> Result<(), Halt> {
-        let since = self.health.troubled_since.get().unwrap_or_else(Instant::now);
+        let since = self
+            .health
+            .troubled_since
+            .get()
+            .unwrap_or_else(Instant::now);
         self.health.troubled_since.set(Some(since));
         let patience = match (failure.fault, self.health.answers.get()) {
             (Fault::RateLimited(Some(_)), _) => self.outage_wait.max(LONGEST_RETRY_AFTER),
-            (Fault::Unavailable(Some(_)), _) | (Fault::RateLimited(_), _) | (_, 1..) => self.outage_wait,
+            (Fault::Unavailable(Some(_)), _) | (Fault::RateLimited(_), _) | (_, 1..) => {
+                self.outage_wait
+            }
             (Fault::Stalled, _) => Duration::ZERO,
             (Fault::Unreachable, _) => FIRST_CONNECT_WAIT.min(self.outage_wait),
             _ => FIRST_CONTACT_WAIT.min(self.outage_wait),
@@ -144,9 +174,16 @@ impl Model {
             }
             return Ok(());
         }
-        let asked =
-            if pause.is_zero() { String::new() } else { format!(", and it asks for {} s more", pause.as_secs()) };
-        Err(self.die(&format!("{} (tried for {} s{asked})", failure.message, since.elapsed().as_secs())))
+        let asked = if pause.is_zero() {
+            String::new()
+        } else {
+            format!(", and it asks for {} s more", pause.as_secs())
+        };
+        Err(self.die(&format!(
+            "{} (tried for {} s{asked})",
+            failure.message,
+            since.elapsed().as_secs()
+        )))
     }
 
     /// Whether some other request is answered now, if need be a tiny one.
@@ -170,15 +207,23 @@ impl Model {
         if self.health.rejections.get() < REJECTIONS_BEFORE_PROBE {
             return Ok(());
         }
-        let refusal =
-            self.probe(account).await?.filter(|failure| matches!(failure.fault, Fault::Rejected | Fault::Fatal));
+        let refusal = self
+            .probe(account)
+            .await?
+            .filter(|failure| matches!(failure.fault, Fault::Rejected | Fault::Fatal));
         refusal.map_or(Ok(()), |failure| Err(self.die(&failure.message)))
     }
 
     async fn probe(&self, account: &Account) -> Result<Option<Failure>, Halt> {
-        let probe =
-            Request { prompt: "Reply with the word OK.".into(), most_wait: Some(PROBE_WAIT), ..Request::default() };
-        Ok(self.attempt_in_turn(account, None, &probe, &Cell::new(0.0)).await?.err())
+        let probe = Request {
+            prompt: "Reply with the word OK.".into(),
+            most_wait: Some(PROBE_WAIT),
+            ..Request::default()
+        };
+        Ok(self
+            .attempt_in_turn(account, None, &probe, &Cell::new(0.0))
+            .await?
+            .err())
     }
 
     /// A call goes alone where a crowd would multiply a loss: until a first answer has shown that the cap and the price
@@ -190,12 +235,17 @@ impl Model {
         request: &Request,
         paid: &Cell<f64>,
     ) -> Result<Result<Reply, Failure>, Halt> {
-        let (health, is_cached) =
-            (&self.health, request.system.len() >= SHORTEST_CACHED_PREFIX && self.backend.rewards_warming());
+        let (health, is_cached) = (
+            &self.health,
+            request.system.len() >= SHORTEST_CACHED_PREFIX && self.backend.rewards_warming(),
+        );
         let prefix = is_cached.then(|| text::number_hash([&*request.system]));
         let must_go_alone = || {
-            let is_cold = prefix.is_some_and(|prefix| !health.warm_prefixes.borrow().contains(&prefix));
-            is_cold || health.wasted.borrow().0 > 0 || health.answers.get() == 0 && self.backend.is_server()
+            let is_cold =
+                prefix.is_some_and(|prefix| !health.warm_prefixes.borrow().contains(&prefix));
+            is_cold
+                || health.wasted.borrow().0 > 0
+                || health.answers.get() == 0 && self.backend.is_server()
         };
         let mut _turn = None;
         if must_go_alone() {
@@ -220,22 +270,29 @@ impl Model {
     ) -> Result<Result<Reply, Failure>, Halt> {
         let slot = self.throttle.enter().await;
         self.check_alive()?;
-        let hold = account.reserve(self.role, self.worst_usd(request)).await.map_err(|halt| {
-            match (halt, &*self.health.wasted.borrow()) {
-                // The money went on failures, so this is the provider's end and not the budget's.
-                (Halt::Limit(limit), (1.., cause)) => {
-                    Halt::Dead(format!("{} keeps failing ({cause}), and {limit}", self.name))
+        let hold = account
+            .reserve(self.role, self.worst_usd(request))
+            .await
+            .map_err(|halt| {
+                match (halt, &*self.health.wasted.borrow()) {
+                    // The money went on failures, so this is the provider's end and not the budget's.
+                    (Halt::Limit(limit), (1.., cause)) => Halt::Dead(format!(
+                        "{} keeps failing ({cause}), and {limit}",
+                        self.name
+                    )),
+                    (halt, _) => halt,
                 }
-                (halt, _) => halt,
-            }
-        })?;
+            })?;
         if let Err(dead) = self.check_alive() {
             hold.settle(0.0, Default::default())?;
             return Err(dead);
         }
         let (mut result, reserved) = (self.backend.send(request).await, hold.usd());
         let (usage, usd) = match &result {
-            Ok(reply) => (reply.usage, reply.usage.and_then(|usage| self.backend.usd(&usage))),
+            Ok(reply) => (
+                reply.usage,
+                reply.usage.and_then(|usage| self.backend.usd(&usage)),
+            ),
             Err(failure) => (None, failure.usd),
         };
         let usd = usd.unwrap_or(reserved);
@@ -255,7 +312,9 @@ impl Model {
                 self.secrets.hide(&mut failure.message);
                 failure.message = text::one_line(&failure.message, 600);
                 if usd > 0.0 && failure.fault != Fault::Rejected {
-                    self.health.wasted.replace_with(|(count, _)| (*count + 1, failure.message.clone()));
+                    self.health
+                        .wasted
+                        .replace_with(|(count, _)| (*count + 1, failure.message.clone()));
                 }
                 if let Fault::RateLimited(pause) = failure.fault {
                     slot.refused(pause.filter(|&pause| pause < LONGEST_RETRY_AFTER));
@@ -265,7 +324,11 @@ impl Model {
         let store = &account.budget.store;
         store.atomically(|| {
             hold.settle(usd, usage.unwrap_or_default())?;
-            label.zip(result.as_ref().ok()).map_or(Ok(()), |(label, reply)| store.save_reply(account.job, label, reply))
+            label
+                .zip(result.as_ref().ok())
+                .map_or(Ok(()), |(label, reply)| {
+                    store.save_reply(account.job, label, reply)
+                })
         })?;
         // An agent's overshoot is part of its stated terms. A server's means that no reservation can be relied on.
         if usd > reserved * 1.001 + 1e-9 && !self.runs_tasks() {
@@ -279,14 +342,24 @@ impl Model {
     }
 
     fn check_alive(&self) -> Result<(), Halt> {
-        self.health.cause_of_death.borrow().clone().map_or(Ok(()), |cause| Err(Halt::Dead(cause)))
+        self.health
+            .cause_of_death
+            .borrow()
+            .clone()
+            .map_or(Ok(()), |cause| Err(Halt::Dead(cause)))
     }
 
     fn die(&self, cause: &str) -> Halt {
         let mut known = self.health.cause_of_death.borrow_mut();
         Halt::Dead(
             known
-                .get_or_insert_with(|| format!("cannot use {} as the {}: {cause}", self.name, self.role.name()))
+                .get_or_insert_with(|| {
+                    format!(
+                        "cannot use {} as the {}: {cause}",
+                        self.name,
+                        self.role.name()
+                    )
+                })
                 .clone(),
         )
     }

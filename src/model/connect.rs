@@ -44,7 +44,13 @@ pub struct Models {
 }
 
 impl Models {
-    pub fn connect(&self, name: &str, role: Role, settings: &Settings, budget: &Budget) -> Result<Rc<Model>> {
+    pub fn connect(
+        &self,
+        name: &str,
+        role: Role,
+        settings: &Settings,
+        budget: &Budget,
+    ) -> Result<Rc<Model>> {
         let key = format!("{name} {role:?} {:?}", settings.project_dir);
         if let Some(model) = self.connected.borrow().get(&key) {
             return Ok(model.clone());
@@ -57,30 +63,53 @@ impl Models {
                 .filter(|_| is_answering)
                 .or(settings.max_output_tokens)
                 .map_or(DEFAULT_MAX_TOKENS, Into::into),
-            temperature: settings.temperature.filter(|_| is_answering).map(|temperature| temperature.0),
-            timeout: settings.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
+            temperature: settings
+                .temperature
+                .filter(|_| is_answering)
+                .map(|temperature| temperature.0),
+            timeout: settings
+                .timeout
+                .map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
         };
         let stated_price = settings.prices.get(name).map(|&entry| Price::from(entry));
         let (mut lane, mut key_variable) = (provider.to_owned(), None);
-        let backend: Rc<dyn Backend> = if let Some(program) = Program::named(provider, model, settings.dir_of(name))? {
+        let backend: Rc<dyn Backend> = if let Some(program) =
+            Program::named(provider, model, settings.dir_of(name))?
+        {
             Rc::new(Agent::new(program, stated_price, settings, sampling)?)
         } else if model.is_empty() {
-            bail!("`{name}` is no model's name; write it as provider:model, such as `openai:gpt-5-mini`")
+            bail!(
+                "`{name}` is no model's name; write it as provider:model, such as `openai:gpt-5-mini`"
+            )
         } else if provider == "local" {
-            self.local(model, stated_price.unwrap_or_default(), settings.dir_of(name), sampling)?
+            self.local(
+                model,
+                stated_price.unwrap_or_default(),
+                settings.dir_of(name),
+                sampling,
+            )?
         } else {
             let provider = settings.provider(provider)?;
             let price = stated_price.or_else(|| provider.is_on_this_machine().then(Price::default));
-            let price = price.or_else(|| Price::bundled(&provider.name, model)).with_context(|| no_price(name))?;
+            let price = price
+                .or_else(|| Price::bundled(&provider.name, model))
+                .with_context(|| no_price(name))?;
             (lane, key_variable) = (provider.base_url.to_string(), provider.api_key_env.clone());
             Rc::new(http::Server::new(provider, model, price, sampling)?)
         };
         if backend.lists_skills() {
             budget.bound_calls_by_default(DEFAULT_AGENT_CALLS);
         }
-        let usual = if backend.runs_tasks() { DEFAULT_AGENT_CONCURRENCY } else { DEFAULT_CONCURRENCY };
+        let usual = if backend.runs_tasks() {
+            DEFAULT_AGENT_CONCURRENCY
+        } else {
+            DEFAULT_CONCURRENCY
+        };
         let concurrency = settings.concurrency.map_or(usual, Into::into);
-        ensure!(concurrency <= MOST_CONCURRENCY, "the concurrency can be at most {MOST_CONCURRENCY}");
+        ensure!(
+            concurrency <= MOST_CONCURRENCY,
+            "the concurrency can be at most {MOST_CONCURRENCY}"
+        );
         let model = Rc::new(Model {
             name: name.to_owned(),
             sampling,
@@ -93,7 +122,9 @@ impl Models {
                 .or_insert_with(|| Throttle::new(concurrency).into())
                 .clone(),
             secrets: Secrets::in_environment(key_variable.as_deref()),
-            outage_wait: settings.outage_wait.map_or(DEFAULT_OUTAGE_WAIT, |wait| wait.0),
+            outage_wait: settings
+                .outage_wait
+                .map_or(DEFAULT_OUTAGE_WAIT, |wait| wait.0),
             health: Default::default(),
         });
         self.connected.borrow_mut().insert(key, model.clone());
@@ -101,7 +132,13 @@ impl Models {
     }
 
     #[cfg(feature = "local")]
-    fn local(&self, model: &str, price: Price, dir: &Path, sampling: Sampling) -> Result<Rc<dyn Backend>> {
+    fn local(
+        &self,
+        model: &str,
+        price: Price,
+        dir: &Path,
+        sampling: Sampling,
+    ) -> Result<Rc<dyn Backend>> {
         Ok(Rc::new(self.engines.model(model, dir, price, sampling)?))
     }
 

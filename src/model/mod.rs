@@ -84,17 +84,26 @@ pub struct File {
 
 impl File {
     pub fn text(&self) -> Option<&str> {
-        str::from_utf8(&self.bytes).ok().filter(|text| !text.contains('\0'))
+        str::from_utf8(&self.bytes)
+            .ok()
+            .filter(|text| !text.contains('\0'))
     }
 
     /// The media type, if it is a picture that models can see.
     pub fn image_type(&self) -> Option<&'static str> {
         let kinds: [(&[u8], _); 2] = [(b"\x89PNG", "image/png"), (b"\xff\xd8\xff", "image/jpeg")];
-        kinds.iter().find(|kind| self.bytes.starts_with(kind.0)).map(|kind| kind.1)
+        kinds
+            .iter()
+            .find(|kind| self.bytes.starts_with(kind.0))
+            .map(|kind| kind.1)
     }
 
     pub fn data_url(&self) -> Option<String> {
-        Some(format!("data:{};base64,{}", self.image_type()?, BASE64_STANDARD.encode(&self.bytes)))
+        Some(format!(
+            "data:{};base64,{}",
+            self.image_type()?,
+            BASE64_STANDARD.encode(&self.bytes)
+        ))
     }
 }
 
@@ -105,8 +114,12 @@ mod as_base64 {
         serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
     }
 
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD
+            .decode(String::deserialize(deserializer)?)
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -227,11 +240,19 @@ enum Fault {
 
 impl Failure {
     fn free(fault: Fault, message: impl ToString) -> Self {
-        Self { fault, message: message.to_string(), usd: Some(0.0) }
+        Self {
+            fault,
+            message: message.to_string(),
+            usd: Some(0.0),
+        }
     }
 
     fn of_unknown_cost(fault: Fault, message: impl ToString) -> Self {
-        Self { fault, message: message.to_string(), usd: None }
+        Self {
+            fault,
+            message: message.to_string(),
+            usd: None,
+        }
     }
 }
 
@@ -240,7 +261,9 @@ fn without_reasoning(text: &str) -> &str {
     let text = text.trim();
     for (open, close) in [("<think>", "</think>"), ("<thought>", "</thought>")] {
         match text.split_once(close) {
-            Some((before, answer)) if text.starts_with(open) || !before.contains(open) && !before.ends_with('`') => {
+            Some((before, answer))
+                if text.starts_with(open) || !before.contains(open) && !before.ends_with('`') =>
+            {
                 return answer.trim();
             }
             None if text.starts_with(open) => return "",

@@ -19,7 +19,10 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn new(settings: &NotifySettings) -> Self {
-        Self { settings: settings.clone(), sending: RefCell::default() }
+        Self {
+            settings: settings.clone(),
+            sending: RefCell::default(),
+        }
     }
 
     /// Also shows the message on stderr.
@@ -29,22 +32,38 @@ impl Notifier {
     }
 
     pub fn send(&self, message: &str) {
-        let Some(variable) = &self.settings.url_env else { return };
-        let Some(url) = std::env::var(variable).ok().and_then(|url| Url::parse(url.trim()).ok()) else {
+        let Some(variable) = &self.settings.url_env else {
+            return;
+        };
+        let Some(url) = std::env::var(variable)
+            .ok()
+            .and_then(|url| Url::parse(url.trim()).ok())
+        else {
             return eprintln!("warning: no notice was sent, because ${variable} holds no address");
         };
         let message = format!("skillrace: {}", text::one_line(message, 1000));
         let body = match &self.settings.telegram_chat_id {
             Some(chat) => json!({"chat_id": chat, "text": message}),
             // Slack reads these three as markup, such as a mention of the whole channel.
-            None => json!({"text": message.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")}),
+            None => {
+                json!({"text": message.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")})
+            }
         };
         let post = async move {
-            http::client(&url)?.post(url).timeout(Duration::from_secs(5)).json(&body).send().await?.error_for_status()
+            http::client(&url)?
+                .post(url)
+                .timeout(Duration::from_secs(5))
+                .json(&body)
+                .send()
+                .await?
+                .error_for_status()
         };
         self.sending.borrow_mut().push(tokio::spawn(async {
             if let Err(error) = post.await {
-                eprintln!("warning: a notice was not delivered: {}", error.without_url());
+                eprintln!(
+                    "warning: a notice was not delivered: {}",
+                    error.without_url()
+                );
             }
         }));
     }

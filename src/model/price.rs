@@ -31,14 +31,21 @@ impl From<PriceEntry> for Price {
     fn from(entry: PriceEntry) -> Self {
         let or_input = |price: Option<_>| price.unwrap_or(entry.input).0;
         let (cached, cache_write) = (or_input(entry.cached_input), or_input(entry.cache_write));
-        Self(vec![Tier { from: 0, input: entry.input.0, output: entry.output.0, cached, cache_write }])
+        Self(vec![Tier {
+            from: 0,
+            input: entry.input.0,
+            output: entry.output.0,
+            cached,
+            cache_write,
+        }])
     }
 }
 
 impl Price {
     /// A dated snapshot that is not listed costs what its model does.
     pub fn bundled(provider: &str, model: &str) -> Option<Self> {
-        static DATE: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$"));
+        static DATE: LazyLock<Regex> =
+            LazyLock::new(|| text::pattern(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$"));
         let model = model.to_lowercase();
         Self::listed(provider, &model).or_else(|| Self::listed(provider, &DATE.replace(&model, "")))
     }
@@ -56,12 +63,19 @@ impl Price {
                 cache_write: number()?,
             })
         };
-        let tiers: Vec<Tier> = include_str!("prices.tsv").lines().filter_map(tier).collect();
+        let tiers: Vec<Tier> = include_str!("prices.tsv")
+            .lines()
+            .filter_map(tier)
+            .collect();
         (!tiers.is_empty()).then_some(Self(tiers))
     }
 
     fn tier(&self, input_tokens: u64) -> Tier {
-        self.0.iter().rfind(|tier| tier.from <= input_tokens).copied().unwrap_or_default()
+        self.0
+            .iter()
+            .rfind(|tier| tier.from <= input_tokens)
+            .copied()
+            .unwrap_or_default()
     }
 
     pub fn is_free(&self) -> bool {
@@ -78,26 +92,40 @@ impl Price {
 
     pub fn of(&self, usage: &Usage) -> f64 {
         let tier = self.tier(usage.input);
-        let plain = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
+        let plain = usage
+            .input
+            .saturating_sub(usage.cached)
+            .saturating_sub(usage.cache_written);
         let parts = [
             (plain, tier.input),
             (usage.cached, tier.cached),
             (usage.cache_written, tier.cache_write),
             (usage.output, tier.output),
         ];
-        usage.reported_usd.unwrap_or(parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6)
+        usage.reported_usd.unwrap_or(
+            parts
+                .iter()
+                .map(|&(tokens, price)| tokens as f64 * price)
+                .sum::<f64>()
+                / 1e6,
+        )
     }
 
     /// No tokenizer makes more than one token of a byte.
     pub fn worst_case(&self, request: &Request, max_tokens: u32) -> f64 {
-        let schema = request.schema.as_ref().map_or(0, |schema| schema.to_string().len());
+        let schema = request
+            .schema
+            .as_ref()
+            .map_or(0, |schema| schema.to_string().len());
         let input = (request.system.len()
             + request.prompt.len()
             + schema
             + WRAPPING_TOKENS
             + request.images.len() * IMAGE_TOKENS) as u64;
         let tier = self.tier(input);
-        (input as f64 * tier.input.max(tier.cache_write).max(tier.cached) + f64::from(max_tokens) * tier.output) / 1e6
+        (input as f64 * tier.input.max(tier.cache_write).max(tier.cached)
+            + f64::from(max_tokens) * tier.output)
+            / 1e6
     }
 }
 
@@ -107,17 +135,45 @@ mod tests {
 
     #[test]
     fn cached_tokens_and_long_prompts_have_their_own_prices() {
-        let tier = |from, input| Tier { from, input, output: 10.0, cached: input / 10.0, cache_write: input * 1.25 };
+        let tier = |from, input| Tier {
+            from,
+            input,
+            output: 10.0,
+            cached: input / 10.0,
+            cache_write: input * 1.25,
+        };
         let price = Price(vec![tier(0, 2.0), tier(2000, 4.0)]);
-        let usage = Usage { input: 1000, cached: 500, cache_written: 400, output: 100, reported_usd: None };
+        let usage = Usage {
+            input: 1000,
+            cached: 500,
+            cache_written: 400,
+            output: 100,
+            reported_usd: None,
+        };
         assert!((price.of(&usage) - (200.0 + 100.0 + 1000.0 + 1000.0) / 1e6).abs() < 1e-12);
-        assert!((price.of(&Usage { input: 3000, ..Usage::default() }) - 0.012).abs() < 1e-12);
-        assert_eq!(price.of(&Usage { reported_usd: Some(0.5), ..usage }), 0.5);
+        assert!(
+            (price.of(&Usage {
+                input: 3000,
+                ..Usage::default()
+            }) - 0.012)
+                .abs()
+                < 1e-12
+        );
+        assert_eq!(
+            price.of(&Usage {
+                reported_usd: Some(0.5),
+                ..usage
+            }),
+            0.5
+        );
     }
 
     #[test]
     fn a_dated_name_is_found_but_a_mere_prefix_is_not() {
-        assert!(Price::bundled("anthropic", "claude-haiku-4-5-20251001").is_some_and(|price| !price.is_free()));
+        assert!(
+            Price::bundled("anthropic", "claude-haiku-4-5-20251001")
+                .is_some_and(|price| !price.is_free())
+        );
         assert!(Price::bundled("openai", "gpt-5-mini-ultra").is_none());
     }
 }

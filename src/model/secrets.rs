@@ -21,9 +21,15 @@ impl Secrets {
             true => value.len() > 12 || value.len() >= 8 && !value.chars().all(char::is_alphabetic),
             false => SECRET_NAME.is_match(name) && value.len() >= 16 && !value.starts_with('/'),
         };
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.to_str()?.trim().to_owned())));
-        Self(variables.filter(|(name, value)| is_secret(name, value)).map(|(_, value)| value).collect())
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.to_str()?.trim().to_owned()))
+        });
+        Self(
+            variables
+                .filter(|(name, value)| is_secret(name, value))
+                .map(|(_, value)| value)
+                .collect(),
+        )
     }
 
     pub fn hide(&self, text: &mut String) {

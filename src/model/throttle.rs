@@ -37,8 +37,15 @@ impl Throttle {
     }
 
     pub async fn enter(&self) -> Slot<'_> {
-        self.slots.acquire().await.expect("the semaphore is never closed").forget();
-        let mut slot = Slot { throttle: self, taken: Instant::now() };
+        self.slots
+            .acquire()
+            .await
+            .expect("the semaphore is never closed")
+            .forget();
+        let mut slot = Slot {
+            throttle: self,
+            taken: Instant::now(),
+        };
         while slot.taken < self.paused_until.get() {
             tokio::time::sleep_until(self.paused_until.get()).await;
             slot.taken = Instant::now();
@@ -50,7 +57,9 @@ impl Throttle {
 impl Slot<'_> {
     pub fn answered(&self) {
         let throttle = self.throttle;
-        throttle.limit.update(|limit| (limit + RECOVERY).min(throttle.most as f64));
+        throttle
+            .limit
+            .update(|limit| (limit + RECOVERY).min(throttle.most as f64));
         if throttle.issued.get() < throttle.limit.get() as usize {
             throttle.issued.update(|issued| issued + 1);
             throttle.slots.add_permits(1);
@@ -60,12 +69,19 @@ impl Slot<'_> {
     /// The calls of one burst are refused together, and count as one.
     pub fn refused(&self, pause: Option<Duration>) {
         let (throttle, now) = (self.throttle, Instant::now());
-        throttle.paused_until.update(|until| until.max(now + pause.unwrap_or_default()));
+        throttle
+            .paused_until
+            .update(|until| until.max(now + pause.unwrap_or_default()));
         if self.taken >= throttle.last_cut.get() {
             throttle.last_cut.set(now);
             throttle.limit.update(|limit| (limit / 2.0).max(1.0));
-            let excess = throttle.issued.get().saturating_sub(throttle.limit.get() as usize);
-            throttle.issued.update(|issued| issued - throttle.slots.forget_permits(excess));
+            let excess = throttle
+                .issued
+                .get()
+                .saturating_sub(throttle.limit.get() as usize);
+            throttle
+                .issued
+                .update(|issued| issued - throttle.slots.forget_permits(excess));
         }
     }
 }

@@ -34,7 +34,10 @@ impl Search<'_> {
     }
 
     async fn score_and_record(&mut self) -> Result<()> {
-        let (mut train, mut sealed) = (std::mem::take(&mut self.run.train), std::mem::take(&mut self.run.sealed));
+        let (mut train, mut sealed) = (
+            std::mem::take(&mut self.run.train),
+            std::mem::take(&mut self.run.sealed),
+        );
         for side in [&mut train, &mut sealed] {
             side.truncate(MOST_CANDIDATE_CASES);
             side.retain(|&case| !is_taught(&self.bench.suite.cases[case], &self.text));
@@ -47,9 +50,18 @@ impl Search<'_> {
         (self.run.train, self.run.sealed) = (train, sealed);
 
         let version = Version::of("first", &self.bench.skill, &self.text);
-        let pilot =
-            self.roll_baseline(&version, self.run.train.len().min(self.bounds.round).min(MOST_PILOT_ROLLOUTS)).await?;
-        self.costs.pilot_usd = pilot.iter().map(|rollout| rollout.usd).sum::<f64>() / pilot.len() as f64;
+        let pilot = self
+            .roll_baseline(
+                &version,
+                self.run
+                    .train
+                    .len()
+                    .min(self.bounds.round)
+                    .min(MOST_PILOT_ROLLOUTS),
+            )
+            .await?;
+        self.costs.pilot_usd =
+            pilot.iter().map(|rollout| rollout.usd).sum::<f64>() / pilot.len() as f64;
         let plan = self.plan(pilot.len())?;
         self.run.train.truncate(plan.pool);
         // The pilot's replies are stored, so it is not paid for again.
@@ -59,34 +71,62 @@ impl Search<'_> {
         sheet.doubt().map_or(Ok(()), |doubt| Err(NoResult(doubt)))?;
 
         self.run.plan = Some(plan);
-        let (tally, outputs, store) = (stats::total(&sheet.grid), sheet.outputs, self.lab.store.clone());
+        let (tally, outputs, store) = (
+            stats::total(&sheet.grid),
+            sheet.outputs,
+            self.lab.store.clone(),
+        );
         let hypothesis = "the skill as it was".into();
-        let first = Iteration { status: Some(Status::Baseline), hypothesis, tally, outputs, ..Iteration::default() };
+        let first = Iteration {
+            status: Some(Status::Baseline),
+            hypothesis,
+            tally,
+            outputs,
+            ..Iteration::default()
+        };
         store.atomically(|| {
             self.store_rollouts(rollouts)?;
             self.save_run()?;
             self.replay()?;
             self.record(first)
         })?;
-        self.preflight(&sheet)?.iter().for_each(|line| self.note(line));
+        self.preflight(&sheet)?
+            .iter()
+            .for_each(|line| self.note(line));
         Ok(())
     }
 
     async fn roll_baseline(&mut self, version: &Version, count: usize) -> Result<Vec<Rollout>> {
         let places: Vec<usize> = (0..self.run.train.len()).cycle().take(count).collect();
-        match self.roll(Stage::Baseline, 0, self.orders(Stage::Baseline, 0, version, &places)).await? {
+        match self
+            .roll(
+                Stage::Baseline,
+                0,
+                self.orders(Stage::Baseline, 0, version, &places),
+            )
+            .await?
+        {
             (rollouts, None) => Ok(rollouts),
-            (_, Some(limit)) => Err(anyhow::Error::from(Halt::Limit(limit)).context("there is no baseline yet")),
+            (_, Some(limit)) => {
+                Err(anyhow::Error::from(Halt::Limit(limit)).context("there is no baseline yet"))
+            }
         }
     }
 
     fn plan(&self, pilot: usize) -> Result<Plan> {
         let (left, limit) = self.rollouts_left(false, Duration::ZERO)?;
-        let (rollouts, train, each) = (left + pilot as f64, self.run.train.len(), self.rollout_usd());
+        let (rollouts, train, each) = (
+            left + pilot as f64,
+            self.run.train.len(),
+            self.rollout_usd(),
+        );
         if limit == Stop::Budget && each > 0.0 && self.bounds.max_iterations > 0 {
-            let fewest = Plan::fewest_rollouts(train, self.bounds.round, self.proposal_usd() / each);
+            let fewest =
+                Plan::fewest_rollouts(train, self.bounds.round, self.proposal_usd() / each);
             let room = self.account.room()?;
-            let needed = ((fewest * each + self.headroom_usd()) * room.shares as f64 * 100.0).ceil() / 100.0 + 0.01;
+            let needed =
+                ((fewest * each + self.headroom_usd()) * room.shares as f64 * 100.0).ceil() / 100.0
+                    + 0.01;
             let remedy = match room.ceiling {
                 Some(period) => format!(
                     "the {period} ceiling leaves less than the {} that this takes; raise `{period}_usd` under [limits]",
@@ -104,10 +144,23 @@ impl Search<'_> {
             ensure!(rollouts >= fewest, NoResult(lack()));
         }
         let ample = AMPLE_ROLLOUTS + AMPLE_FOR_AN_ITERATION * self.bounds.max_iterations as f64;
-        let test = if self.run.sealed.is_empty() { train } else { self.run.sealed.len() };
-        let plan = Plan::new(rollouts.min(ample), train, test, self.bench.settings.repeats_differ());
+        let test = if self.run.sealed.is_empty() {
+            train
+        } else {
+            self.run.sealed.len()
+        };
+        let plan = Plan::new(
+            rollouts.min(ample),
+            train,
+            test,
+            self.bench.settings.repeats_differ(),
+        );
         Ok(if self.options.rule == Rule::Classic {
-            Plan { pool: train.min(self.bounds.round), baseline: self.bounds.round, ..plan }
+            Plan {
+                pool: train.min(self.bounds.round),
+                baseline: self.bounds.round,
+                ..plan
+            }
         } else {
             plan
         })

@@ -33,7 +33,11 @@ impl Wordings {
         };
         for index in cases {
             let case = &suite.cases[index];
-            let answers = case.checks.iter().flat_map(|check| [&check.spec.contains, &check.spec.equals]).flatten();
+            let answers = case
+                .checks
+                .iter()
+                .flat_map(|check| [&check.spec.contains, &check.spec.equals])
+                .flatten();
             [&case.input]
                 .into_iter()
                 .chain(case.variables.values())
@@ -45,22 +49,40 @@ impl Wordings {
                 }
             }
         }
-        wordings
-            .retain(|_, originals| originals.contains(&Original::Question) || originals.len() <= MOST_CASES_SHARING);
+        wordings.retain(|_, originals| {
+            originals.contains(&Original::Question) || originals.len() <= MOST_CASES_SHARING
+        });
         Self(wordings)
     }
 
     /// The first copied wording in `added` that `skill` does not hold already, and that is not `allowed`.
-    pub fn copied(&self, added: &str, skill: &str, allowed: impl Fn(Original) -> bool) -> Option<(String, Original)> {
+    pub fn copied(
+        &self,
+        added: &str,
+        skill: &str,
+        allowed: impl Fn(Original) -> bool,
+    ) -> Option<(String, Original)> {
         let words = text::words(added);
-        let runs = (SHORTEST_WHOLE..=RUN).rev().flat_map(|length| words.windows(length)).map(|run| run.join(" "));
+        let runs = (SHORTEST_WHOLE..=RUN)
+            .rev()
+            .flat_map(|length| words.windows(length))
+            .map(|run| run.join(" "));
         let found: Vec<_> = runs
             .filter_map(|run| self.0.get_key_value(&run))
             .filter(|(_, originals)| !originals.iter().any(|&original| allowed(original)))
             .collect();
-        let own = if found.is_empty() { Vec::new() } else { text::words(skill) };
-        let own: HashSet<String> =
-            (SHORTEST_WHOLE..=RUN).flat_map(|length| own.windows(length)).map(|run| run.join(" ")).collect();
-        found.into_iter().find(|(run, _)| !own.contains(*run)).map(|(run, originals)| (run.clone(), originals[0]))
+        let own = if found.is_empty() {
+            Vec::new()
+        } else {
+            text::words(skill)
+        };
+        let own: HashSet<String> = (SHORTEST_WHOLE..=RUN)
+            .flat_map(|length| own.windows(length))
+            .map(|run| run.join(" "))
+            .collect();
+        found
+            .into_iter()
+            .find(|(run, _)| !own.contains(*run))
+            .map(|(run, originals)| (run.clone(), originals[0]))
     }
 }

@@ -43,35 +43,70 @@ impl Edit {
             (_, true) => return Err("`find` must hold the text to replace or delete".into()),
             _ => find_once(document, &self.find)?,
         };
-        let rest_of_line = body[found.end..].split_inclusive('\n').next().unwrap_or_default();
-        let line_end = if body[..found.end].ends_with('\n') { found.end } else { found.end + rest_of_line.len() };
+        let rest_of_line = body[found.end..]
+            .split_inclusive('\n')
+            .next()
+            .unwrap_or_default();
+        let line_end = if body[..found.end].ends_with('\n') {
+            found.end
+        } else {
+            found.end + rest_of_line.len()
+        };
         let line_start = body[..found.start].rfind('\n').map_or(0, |at| at + 1);
         let (range, added) = match self.op {
             Op::Insert => {
-                let opening = if line_end == 0 || body[..line_end].ends_with('\n') { "" } else { end };
-                (line_end..line_end, format!("{opening}{}{end}", text.trim_end_matches(['\r', '\n'])))
+                let opening = if line_end == 0 || body[..line_end].ends_with('\n') {
+                    ""
+                } else {
+                    end
+                };
+                (
+                    line_end..line_end,
+                    format!("{opening}{}{end}", text.trim_end_matches(['\r', '\n'])),
+                )
             }
             Op::Replace if !text.is_empty() => (found, text),
-            _ if body[line_start..found.start].trim().is_empty() && body[found.end..line_end].trim().is_empty() => {
+            _ if body[line_start..found.start].trim().is_empty()
+                && body[found.end..line_end].trim().is_empty() =>
+            {
                 (with_gap(body, line_start..line_end), String::new())
             }
             _ => (found, String::new()),
         };
-        Ok(Change { at: document.head.len() + range.start, removed: body[range].to_owned(), added })
+        Ok(Change {
+            at: document.head.len() + range.start,
+            removed: body[range].to_owned(),
+            added,
+        })
     }
 }
 
 /// Lines in `find` match whatever line ends the file has.
 fn find_once(document: Document, find: &str) -> Result<std::ops::Range<usize>, String> {
-    let (plain, find) = (document.body.replace("\r\n", "\n"), find.replace("\r\n", "\n"));
-    let in_body = |at: usize| document.body.match_indices("\r\n").fold(at, |at, (pair, _)| at + usize::from(pair < at));
-    match plain.match_indices(&find).map(|found| found.0).collect::<Vec<_>>()[..] {
+    let (plain, find) = (
+        document.body.replace("\r\n", "\n"),
+        find.replace("\r\n", "\n"),
+    );
+    let in_body = |at: usize| {
+        document
+            .body
+            .match_indices("\r\n")
+            .fold(at, |at, (pair, _)| at + usize::from(pair < at))
+    };
+    match plain
+        .match_indices(&find)
+        .map(|found| found.0)
+        .collect::<Vec<_>>()[..]
+    {
         [at] => Ok(in_body(at)..in_body(at + find.len())),
         [] if document.head.contains(find.trim()) => {
             Err("the frontmatter cannot be changed; edit only the body".into())
         }
         [] => Err("`find` is not in the skill; copy it exactly".into()),
-        ref places => Err(format!("`find` is in the skill {} times; give enough text to single one out", places.len())),
+        ref places => Err(format!(
+            "`find` is in the skill {} times; give enough text to single one out",
+            places.len()
+        )),
     }
 }
 
@@ -92,22 +127,41 @@ impl Change {
     /// The one stretch of whole lines in which two texts differ.
     pub fn between(old: &str, new: &str) -> Self {
         let same = |(a, b): (&str, &str)| (a == b).then_some(a.len());
-        let at: usize = old.split_inclusive('\n').zip(new.split_inclusive('\n')).map_while(same).sum();
-        let tail: usize =
-            old[at..].split_inclusive('\n').rev().zip(new[at..].split_inclusive('\n').rev()).map_while(same).sum();
-        Self { at, removed: old[at..old.len() - tail].to_owned(), added: new[at..new.len() - tail].to_owned() }
+        let at: usize = old
+            .split_inclusive('\n')
+            .zip(new.split_inclusive('\n'))
+            .map_while(same)
+            .sum();
+        let tail: usize = old[at..]
+            .split_inclusive('\n')
+            .rev()
+            .zip(new[at..].split_inclusive('\n').rev())
+            .map_while(same)
+            .sum();
+        Self {
+            at,
+            removed: old[at..old.len() - tail].to_owned(),
+            added: new[at..new.len() - tail].to_owned(),
+        }
     }
 
     pub fn applied_to(&self, text: &str) -> String {
-        [&text[..self.at], &self.added, &text[self.at + self.removed.len()..]].concat()
+        [
+            &text[..self.at],
+            &self.added,
+            &text[self.at + self.removed.len()..],
+        ]
+        .concat()
     }
 
     /// The same for edits that differ only in place, spacing or letter case.
     pub fn key(&self) -> String {
-        text::hash(
-            [&self.removed, &self.added]
-                .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()),
-        )
+        text::hash([&self.removed, &self.added].map(|text| {
+            text.split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .to_lowercase()
+        }))
     }
 
     pub fn tokens(&self) -> i64 {
@@ -118,7 +172,10 @@ impl Change {
     pub fn only_removes(&self) -> bool {
         let mut removed = self.removed.split_whitespace();
         self.added.len() < self.removed.len()
-            && self.added.split_whitespace().all(|word| removed.any(|old| old == word))
+            && self
+                .added
+                .split_whitespace()
+                .all(|word| removed.any(|old| old == word))
     }
 
     /// The edited text, if the guards allow it. The body may have up to `most_chars` characters.
@@ -136,11 +193,11 @@ impl Change {
             Err(format!(
                 "the body would have {size} characters, and the growth limit is {most_chars}; add less, or replace something"
             ))
-        } else if self
-            .added
-            .chars()
-            .any(|c| c != '\r' && text::printable(c.encode_utf8(&mut [0; 4])).is_empty() && !self.removed.contains(c))
-        {
+        } else if self.added.chars().any(|c| {
+            c != '\r'
+                && text::printable(c.encode_utf8(&mut [0; 4])).is_empty()
+                && !self.removed.contains(c)
+        }) {
             Err("the new text holds control characters".into())
         } else {
             Ok(edited)
@@ -155,22 +212,55 @@ mod tests {
     use super::*;
 
     fn edited(text: &str, op: Op, find: &str, new: &str) -> Result<String, String> {
-        Edit { op, find: find.into(), text: new.into() }.locate(text)?.guarded(text, 1000)
+        Edit {
+            op,
+            find: find.into(),
+            text: new.into(),
+        }
+        .locate(text)?
+        .guarded(text, 1000)
     }
 
     #[test]
     fn edits_keep_line_ends_and_tidy_gaps() {
         let text = "\u{feff}---\r\nname: a\r\n---\r\nOne.\r\nTwo.\r\n\r\nThree.\r\n\r\nFour.";
-        let body =
-            |op, find, new| edited(text, op, find, new).unwrap().replace("\u{feff}---\r\nname: a\r\n---\r\n", "");
-        assert_eq!(body(Op::Insert, "One", "A\nB"), "One.\r\nA\r\nB\r\nTwo.\r\n\r\nThree.\r\n\r\nFour.");
-        assert_eq!(body(Op::Insert, "", "A"), "One.\r\nTwo.\r\n\r\nThree.\r\n\r\nFour.\r\nA\r\n");
-        assert_eq!(body(Op::Replace, "Two.\n\nThree", "X"), "One.\r\nX.\r\n\r\nFour.");
+        let body = |op, find, new| {
+            edited(text, op, find, new)
+                .unwrap()
+                .replace("\u{feff}---\r\nname: a\r\n---\r\n", "")
+        };
+        assert_eq!(
+            body(Op::Insert, "One", "A\nB"),
+            "One.\r\nA\r\nB\r\nTwo.\r\n\r\nThree.\r\n\r\nFour."
+        );
+        assert_eq!(
+            body(Op::Insert, "", "A"),
+            "One.\r\nTwo.\r\n\r\nThree.\r\n\r\nFour.\r\nA\r\n"
+        );
+        assert_eq!(
+            body(Op::Replace, "Two.\n\nThree", "X"),
+            "One.\r\nX.\r\n\r\nFour."
+        );
         assert_eq!(body(Op::Delete, "Three.", ""), "One.\r\nTwo.\r\n\r\nFour.");
-        assert!(edited(text, Op::Replace, "name: a", "name: b").unwrap_err().contains("frontmatter"));
-        assert!(edited(text, Op::Delete, ".", "").unwrap_err().contains("4 times"));
         assert!(
-            edited("Plain.\n", Op::Replace, "Plain.", "---\nname: b\n---\nPlain.").unwrap_err().contains("frontmatter")
+            edited(text, Op::Replace, "name: a", "name: b")
+                .unwrap_err()
+                .contains("frontmatter")
+        );
+        assert!(
+            edited(text, Op::Delete, ".", "")
+                .unwrap_err()
+                .contains("4 times")
+        );
+        assert!(
+            edited(
+                "Plain.\n",
+                Op::Replace,
+                "Plain.",
+                "---\nname: b\n---\nPlain."
+            )
+            .unwrap_err()
+            .contains("frontmatter")
         );
     }
 

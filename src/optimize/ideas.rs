@@ -32,18 +32,38 @@ pub struct Idea {
 
 impl Idea {
     pub fn edit(&self) -> Edit {
-        Edit { op: self.op.unwrap_or(Op::Insert), find: self.find.clone(), text: self.text.clone() }
+        Edit {
+            op: self.op.unwrap_or(Op::Insert),
+            find: self.find.clone(),
+            text: self.text.clone(),
+        }
     }
 }
 
 pub fn of(skill: &Skill) -> Result<Vec<Idea>> {
     let path = skill.dir.join(IDEAS_FILE);
-    let source = if path.exists() { text::read(&path, 4)? } else { String::new() };
+    let source = if path.exists() {
+        text::read(&path, 4)?
+    } else {
+        String::new()
+    };
     let checked = |idea: Spanned<Idea>| {
         let (line, idea) = (text::line_at(&source, idea.span().start), idea.into_inner());
-        let (name, needed) = if idea.edit().op == Op::Insert { ("text", &idea.text) } else { ("find", &idea.find) };
-        ensure!(!needed.trim().is_empty(), "{}:{line}: this idea needs a `{name}`", path.display());
+        let (name, needed) = if idea.edit().op == Op::Insert {
+            ("text", &idea.text)
+        } else {
+            ("find", &idea.find)
+        };
+        ensure!(
+            !needed.trim().is_empty(),
+            "{}:{line}: this idea needs a `{name}`",
+            path.display()
+        );
         Ok(idea)
     };
-    text::toml::parse::<IdeasFile>(&source, &path)?.idea.into_iter().map(checked).collect()
+    text::toml::parse::<IdeasFile>(&source, &path)?
+        .idea
+        .into_iter()
+        .map(checked)
+        .collect()
 }

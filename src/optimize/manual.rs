@@ -42,18 +42,31 @@ pub struct Standing {
 }
 
 /// Races the attempt, if there is one, opening a series if none is open.
-pub async fn advance(lab: &Lab, skill: Skill, options: &Options, attempt: Option<Attempt>) -> Result<Standing> {
-    let is_in_file = attempt.as_ref().is_some_and(|attempt| attempt.text.is_none());
+pub async fn advance(
+    lab: &Lab,
+    skill: Skill,
+    options: &Options,
+    attempt: Option<Attempt>,
+) -> Result<Standing> {
+    let is_in_file = attempt
+        .as_ref()
+        .is_some_and(|attempt| attempt.text.is_none());
     let base = if is_in_file && (options.fresh || !has_open_series(lab, &skill)?) {
         committed(&skill)?
     } else {
         skill.text.clone()
     };
     let mut search = Setup::check(lab, skill, options, Some(base), &[])?.open(rand::random())?;
-    ensure!(search.run.stop.is_none(), "this series is being closed; end it with --finish");
-    let edited = attempt
-        .as_ref()
-        .map(|attempt| with_line_ends_of(&search.text, attempt.text.as_ref().unwrap_or(&search.bench.skill.text)));
+    ensure!(
+        search.run.stop.is_none(),
+        "this series is being closed; end it with --finish"
+    );
+    let edited = attempt.as_ref().map(|attempt| {
+        with_line_ends_of(
+            &search.text,
+            attempt.text.as_ref().unwrap_or(&search.bench.skill.text),
+        )
+    });
     let is_resumed = search
         .undecided()
         .and_then(|undecided| undecided.change.as_ref())
@@ -72,10 +85,16 @@ pub async fn advance(lab: &Lab, skill: Skill, options: &Options, attempt: Option
         branch: search.run.branch.clone(),
         tried: attempt.and(search.iterations.last().cloned()),
         estimate: search.evidence.estimate(),
-        checks: search.check_names().into_iter().zip(search.evidence.estimate_by_check()).collect(),
+        checks: search
+            .check_names()
+            .into_iter()
+            .zip(search.evidence.estimate_by_check())
+            .collect(),
         failures: search.failures(&search.evidence.failures_to_show())?,
         file_matches: search.text == search.bench.skill.text,
-        room_chars: search.most_chars().saturating_sub(Document::split(&search.text).body.chars().count()),
+        room_chars: search
+            .most_chars()
+            .saturating_sub(Document::split(&search.text).body.chars().count()),
         spent_usd: search.account.spent_usd(),
         text: search.text.clone(),
     })
@@ -104,7 +123,9 @@ fn has_open_series(lab: &Lab, skill: &Skill) -> Result<bool> {
     Ok(Stored::all(&lab.store, skill)?
         .next()
         .transpose()?
-        .is_some_and(|stored| stored.run.is_manual && !stored.job.is_finished && stored.run.has_started()))
+        .is_some_and(|stored| {
+            stored.run.is_manual && !stored.job.is_finished && stored.run.has_started()
+        }))
 }
 
 fn committed(skill: &Skill) -> Result<String> {
@@ -128,7 +149,9 @@ fn with_line_ends_of(model: &str, text: &str) -> String {
 
 fn single_change(search: &Search, edited: &str) -> Result<Change> {
     let change = Change::between(&search.text, edited);
-    change.guarded(&search.text, search.most_chars()).map_err(|reason| anyhow!("the edit was not tried: {reason}"))?;
+    change
+        .guarded(&search.text, search.most_chars())
+        .map_err(|reason| anyhow!("the edit was not tried: {reason}"))?;
     let diff = text::diff(&search.text, edited);
     let places = diff.lines().filter(|line| line.starts_with("@@")).count();
     ensure!(
@@ -139,21 +162,34 @@ fn single_change(search: &Search, edited: &str) -> Result<Change> {
 }
 
 async fn race_attempt(search: &mut Search<'_>, attempt: &Attempt, edited: &str) -> Result<()> {
-    let mut candidate =
-        search.candidate("try", &attempt.hypothesis, Ok(single_change(search, edited)?), &attempt.targets, Vec::new());
+    let mut candidate = search.candidate(
+        "try",
+        &attempt.hypothesis,
+        Ok(single_change(search, edited)?),
+        &attempt.targets,
+        Vec::new(),
+    );
     if let Err(reason) = &candidate.change {
         bail!("the edit was not tried: {reason}");
     }
-    if let Some(tried) = search
-        .iterations
-        .iter()
-        .find(|tried| tried.key == candidate.key && tried.tally.total > 0 && tried.base == text::hash([&search.text]))
-    {
-        bail!("this edit was tried as iteration {} ({}), so it is not paid for again", tried.number, tried.reason);
+    if let Some(tried) = search.iterations.iter().find(|tried| {
+        tried.key == candidate.key
+            && tried.tally.total > 0
+            && tried.base == text::hash([&search.text])
+    }) {
+        bail!(
+            "this edit was tried as iteration {} ({}), so it is not paid for again",
+            tried.number,
+            tried.reason
+        );
     }
-    let lack =
-        "what is left of the budget is needed for the final test; close the series with --finish, or raise --budget";
-    ensure!(search.lack_for(search.bounds.round, false, Duration::ZERO)?.is_none(), NoResult(lack.into()));
+    let lack = "what is left of the budget is needed for the final test; close the series with --finish, or raise --budget";
+    ensure!(
+        search
+            .lack_for(search.bounds.round, false, Duration::ZERO)?
+            .is_none(),
+        NoResult(lack.into())
+    );
     candidate.aim.shown = search.evidence.failures_to_show();
     search.commit_candidate(candidate)?;
     Ok(search.race().await?)

@@ -24,21 +24,41 @@ impl Memory {
         let (run, suite) = (&search.run, &search.bench.suite);
         let wordings = Wordings::of(suite, run.train.iter().chain(&run.sealed).copied());
         // A case that was open to an earlier run may have been sealed since, by its author.
-        let is_open = |original| !matches!(original, Original::Case(case) if run.sealed.contains(&case));
+        let is_open =
+            |original| !matches!(original, Original::Case(case) if run.sealed.contains(&case));
         let is_safe = |tried: &Iteration| {
-            wordings.copied(&format!("{}\n{}", tried.hypothesis, tried.diff), &run.first, is_open).is_none()
+            wordings
+                .copied(
+                    &format!("{}\n{}", tried.hypothesis, tried.diff),
+                    &run.first,
+                    is_open,
+                )
+                .is_none()
         };
         let mut earlier = Vec::new();
         for stored in Stored::all(&search.lab.store, &search.bench.skill)?.take(1 + EARLIER_RUNS) {
             let stored = stored?;
             let raced = stored.iterations.into_iter().rev().filter(|tried| {
-                matches!(tried.status, Some(Status::Keep | Status::Discard)) && stored.job.id != search.account.job
+                matches!(tried.status, Some(Status::Keep | Status::Discard))
+                    && stored.job.id != search.account.job
             });
-            earlier.extend(raced.filter(is_safe).map(|tried| (tried, stored.run.conditions == run.conditions)));
+            earlier.extend(
+                raced
+                    .filter(is_safe)
+                    .map(|tried| (tried, stored.run.conditions == run.conditions)),
+            );
         }
         earlier.reverse();
-        let topics = run.train.iter().flat_map(|&case| paragraphs::topics(&suite.cases[case].input)).collect();
-        Ok(Self { earlier, wordings, topics })
+        let topics = run
+            .train
+            .iter()
+            .flat_map(|&case| paragraphs::topics(&suite.cases[case].input))
+            .collect();
+        Ok(Self {
+            earlier,
+            wordings,
+            topics,
+        })
     }
 }
 
@@ -47,10 +67,12 @@ impl Search<'_> {
     /// earlier run counts even if it made the edit on another version of the skill.
     pub fn earlier_try(&self, key: &str, on_any_text: bool) -> Option<&Iteration> {
         let base = crate::text::hash([&self.text]);
-        let earlier =
-            self.memory.earlier.iter().filter(|(tried, is_comparable)| {
-                *is_comparable && !tried.is_kept() && (on_any_text || tried.base == base)
-            });
-        self.iterations.iter().chain(earlier.map(|(tried, _)| tried)).find(|tried| tried.key == key)
+        let earlier = self.memory.earlier.iter().filter(|(tried, is_comparable)| {
+            *is_comparable && !tried.is_kept() && (on_any_text || tried.base == base)
+        });
+        self.iterations
+            .iter()
+            .chain(earlier.map(|(tried, _)| tried))
+            .find(|tried| tried.key == key)
     }
 }

@@ -65,15 +65,27 @@ impl Options {
     fn bounds(&self, settings: &RunSettings) -> Result<Bounds> {
         let bounds = Bounds {
             round: self.round.or(settings.n.map(Into::into)).unwrap_or(5),
-            max_iterations: self.max_iterations.or(settings.max_iterations).unwrap_or(30),
-            target: self.target.or(settings.target.map(|target| target.0)).unwrap_or(90.0),
-            max_growth: self.max_growth.or(settings.max_growth.map(|growth| growth.0)).unwrap_or(2.0),
+            max_iterations: self
+                .max_iterations
+                .or(settings.max_iterations)
+                .unwrap_or(30),
+            target: self
+                .target
+                .or(settings.target.map(|target| target.0))
+                .unwrap_or(90.0),
+            max_growth: self
+                .max_growth
+                .or(settings.max_growth.map(|growth| growth.0))
+                .unwrap_or(2.0),
         };
         anyhow::ensure!(
             (3..=1000).contains(&bounds.round),
             "a round needs at least 3 different inputs; set `n` from 3 to 1000"
         );
-        anyhow::ensure!(bounds.target <= 100.0, "the target is a score from 0 to 100");
+        anyhow::ensure!(
+            bounds.target <= 100.0,
+            "the target is a score from 0 to 100"
+        );
         anyhow::ensure!(
             bounds.max_growth >= 1.0,
             "the growth limit is a multiple of the first size; set it to 1 or more"
@@ -96,7 +108,10 @@ pub async fn run(
     // Skills that an interrupted command had finished are part of it still: they are not run again, and their spend counts.
     let interrupted = setups.iter().find_map(Setup::interrupted_command);
     let command = interrupted.unwrap_or_else(rand::random);
-    let mut searches: Vec<Search> = setups.into_iter().map(|setup| setup.open(command)).collect::<Result<_>>()?;
+    let mut searches: Vec<Search> = setups
+        .into_iter()
+        .map(|setup| setup.open(command))
+        .collect::<Result<_>>()?;
 
     let baselines = join_all(searches.iter_mut().map(Search::score_baseline)).await;
     if interrupted.is_none() && baselines.iter().any(Result::is_ok) && !may_start().await {
@@ -110,10 +125,15 @@ pub async fn run(
         .await;
         search.account.close();
         let name = search.bench.skill.name.clone();
-        lab.budget
-            .notifier
-            .send(&format!("{name}: {}", result.as_ref().map_or_else(|error| format!("{error:#}"), Story::headline)));
+        lab.budget.notifier.send(&format!(
+            "{name}: {}",
+            result
+                .as_ref()
+                .map_or_else(|error| format!("{error:#}"), Story::headline)
+        ));
         (name, result)
     };
-    Ok(Some(join_all(searches.into_iter().zip(baselines).map(finish)).await))
+    Ok(Some(
+        join_all(searches.into_iter().zip(baselines).map(finish)).await,
+    ))
 }

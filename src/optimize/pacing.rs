@@ -58,14 +58,26 @@ impl Search<'_> {
     }
 
     pub fn proposal_usd(&self) -> f64 {
-        let paid: Vec<f64> =
-            self.iterations.iter().map(|iteration| iteration.proposal_usd).filter(|&usd| usd > 0.0).collect();
+        let paid: Vec<f64> = self
+            .iterations
+            .iter()
+            .map(|iteration| iteration.proposal_usd)
+            .filter(|&usd| usd > 0.0)
+            .collect();
         let guess = || {
             self.proposers.first().map_or(0.0, |model| {
-                USUAL_SHARE_OF_WORST * model.worst_usd(&Request { prompt: self.text.clone(), ..Request::default() })
+                USUAL_SHARE_OF_WORST
+                    * model.worst_usd(&Request {
+                        prompt: self.text.clone(),
+                        ..Request::default()
+                    })
             })
         };
-        if paid.is_empty() { guess() } else { paid.iter().sum::<f64>() / paid.len() as f64 }
+        if paid.is_empty() {
+            guess()
+        } else {
+            paid.iter().sum::<f64>() / paid.len() as f64
+        }
     }
 
     pub fn calls_a_rollout(&self) -> f64 {
@@ -74,14 +86,22 @@ impl Search<'_> {
 
     /// Even the last call must be able to reserve its worst case.
     pub fn headroom_usd(&self) -> f64 {
-        self.bench.model.headroom_usd().max(self.bench.judge.as_ref().map_or(0.0, |judge| judge.headroom_usd()))
+        self.bench.model.headroom_usd().max(
+            self.bench
+                .judge
+                .as_ref()
+                .map_or(0.0, |judge| judge.headroom_usd()),
+        )
     }
 
     /// How many rollouts the tightest limit allows after a proposal and a pause, and which limit that is.
     pub fn rollouts_left(&self, after_proposal: bool, pause: Duration) -> Result<(f64, Stop)> {
-        let (room, proposals) = (self.account.room()?, f64::from(after_proposal && !self.proposers.is_empty()));
-        let seconds_each =
-            TIME_MARGIN * self.calls_a_rollout() * self.costs.seconds / self.costs.timed_calls.max(1) as f64;
+        let (room, proposals) = (
+            self.account.room()?,
+            f64::from(after_proposal && !self.proposers.is_empty()),
+        );
+        let seconds_each = TIME_MARGIN * self.calls_a_rollout() * self.costs.seconds
+            / self.costs.timed_calls.max(1) as f64;
         let within = |left: f64, each: f64| {
             if left < 0.0 {
                 0.0
@@ -93,33 +113,59 @@ impl Search<'_> {
         };
         let limits = [
             (
-                within(room.usd - self.headroom_usd() - proposals * self.proposal_usd(), self.rollout_usd()),
+                within(
+                    room.usd - self.headroom_usd() - proposals * self.proposal_usd(),
+                    self.rollout_usd(),
+                ),
                 Stop::Budget,
             ),
-            (within(room.calls - proposals, self.calls_a_rollout()), Stop::Calls),
             (
-                within(room.seconds - pause.as_secs_f64() - proposals * self.costs.longest_proposal, seconds_each),
+                within(room.calls - proposals, self.calls_a_rollout()),
+                Stop::Calls,
+            ),
+            (
+                within(
+                    room.seconds - pause.as_secs_f64() - proposals * self.costs.longest_proposal,
+                    seconds_each,
+                ),
                 Stop::Time,
             ),
         ];
-        Ok(limits.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or(limits[0]))
+        Ok(limits
+            .into_iter()
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .unwrap_or(limits[0]))
     }
 
     pub fn kept_back(&self) -> f64 {
-        self.run.plan.map_or(0.0, |plan| 2.0 * plan.final_test.rollouts as f64)
+        self.run
+            .plan
+            .map_or(0.0, |plan| 2.0 * plan.final_test.rollouts as f64)
     }
 
     /// The limit that leaves no room for this many more rollouts beside the final test, if any does.
-    pub fn lack_for(&self, rollouts: usize, after_proposal: bool, pause: Duration) -> Result<Option<Stop>> {
+    pub fn lack_for(
+        &self,
+        rollouts: usize,
+        after_proposal: bool,
+        pause: Duration,
+    ) -> Result<Option<Stop>> {
         let (left, stop) = self.rollouts_left(after_proposal, pause)?;
         Ok((left + 1e-6 < self.kept_back() + rollouts as f64).then_some(stop))
     }
 
     pub fn pace(&self) -> Result<Pace> {
-        let iterations_left = (self.bounds.max_iterations + 2).saturating_sub(self.iterations.len()).max(1);
-        let proposal = if self.rollout_usd() > 0.0 { self.proposal_usd() / self.rollout_usd() } else { 0.0 };
+        let iterations_left = (self.bounds.max_iterations + 2)
+            .saturating_sub(self.iterations.len())
+            .max(1);
+        let proposal = if self.rollout_usd() > 0.0 {
+            self.proposal_usd() / self.rollout_usd()
+        } else {
+            0.0
+        };
         Ok(Pace {
-            per_iteration: (self.rollouts_left(false, Duration::ZERO)?.0 - self.kept_back()) / iterations_left as f64,
+            per_iteration: (self.rollouts_left(false, Duration::ZERO)?.0 - self.kept_back())
+                / iterations_left as f64,
             proposal,
         })
     }

@@ -16,10 +16,22 @@ const USUAL_RACE_ROLLOUTS: f64 = 20.0;
 
 impl Search<'_> {
     pub fn preflight(&self, baseline: &Sheet) -> Result<Vec<String>> {
-        let (mut lines, test) = (Vec::new(), self.run.plan.map(|plan| plan.final_test).unwrap_or_default());
-        let (cases, score) =
-            (plural(self.bench.suite.cases.len(), "case"), stats::total(&baseline.grid).pct().unwrap_or(0.0));
-        let provable = stats::detectable_gain(&baseline.grid, test.cases, test.rollouts / test.cases.max(1));
+        let (mut lines, test) = (
+            Vec::new(),
+            self.run
+                .plan
+                .map(|plan| plan.final_test)
+                .unwrap_or_default(),
+        );
+        let (cases, score) = (
+            plural(self.bench.suite.cases.len(), "case"),
+            stats::total(&baseline.grid).pct().unwrap_or(0.0),
+        );
+        let provable = stats::detectable_gain(
+            &baseline.grid,
+            test.cases,
+            test.rollouts / test.cases.max(1),
+        );
         if self.run.sealed.is_empty() {
             lines.push(format!(
                 "{cases}: too few to seal any, so no gain can be proven. Add some: {}",
@@ -31,7 +43,9 @@ impl Search<'_> {
                 test.cases
             ));
         }
-        if !self.options.prune && (score >= self.bounds.target || score > 100.0 - provable && score >= 80.0) {
+        if !self.options.prune
+            && (score >= self.bounds.target || score > 100.0 - provable && score >= 80.0)
+        {
             lines.push(format!("the suite is saturated: at {score:.0}% there is little left to gain; add harder cases, or shorten the skill with --prune"));
         }
         let left = self.rollouts_left(false, Duration::ZERO)?.0 - self.kept_back();
@@ -40,7 +54,8 @@ impl Search<'_> {
             .round();
         let rollouts = iterations * USUAL_RACE_ROLLOUTS + self.kept_back();
         let cost = self.account.spent_usd()
-            + (rollouts * self.rollout_usd() + iterations * self.proposal_usd()).min(self.account.room()?.usd);
+            + (rollouts * self.rollout_usd() + iterations * self.proposal_usd())
+                .min(self.account.room()?.usd);
         let models: std::collections::BTreeSet<&str> = [&self.bench.model]
             .into_iter()
             .chain(&self.bench.judge)
@@ -54,7 +69,9 @@ impl Search<'_> {
             rollouts * self.calls_a_rollout() + iterations,
             Vec::from_iter(models).join(", ")
         ));
-        let spare = self.most_chars().saturating_sub(Document::split(&self.text).body.chars().count());
+        let spare = self
+            .most_chars()
+            .saturating_sub(Document::split(&self.text).body.chars().count());
         if spare < LITTLE_ROOM && !self.options.prune {
             lines.push(format!(
                 "the growth limit leaves room for only {}; --max-growth raises it",

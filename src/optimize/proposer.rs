@@ -36,7 +36,14 @@ pub struct Failure {
 impl Search<'_> {
     pub async fn propose(&mut self, shown: Vec<i64>, is_rewrite: bool) -> Result<Candidate, Halt> {
         self.show_progress("proposing");
-        let (started, shown) = (Instant::now(), if self.options.prune { Vec::new() } else { shown });
+        let (started, shown) = (
+            Instant::now(),
+            if self.options.prune {
+                Vec::new()
+            } else {
+                shown
+            },
+        );
         let (mut values, mut usd, mut ask) = (self.prompt_values(&shown, is_rewrite)?, 0.0, 0);
         let candidate = loop {
             let label = format!("proposal {} {ask}", self.iterations.len());
@@ -63,22 +70,36 @@ impl Search<'_> {
             }
         };
         self.costs.time_proposal(started.elapsed());
-        let failed_before =
-            self.iterations.iter().rev().take_while(|earlier| earlier.reason.starts_with(CALL_FAILED)).count();
+        let failed_before = self
+            .iterations
+            .iter()
+            .rev()
+            .take_while(|earlier| earlier.reason.starts_with(CALL_FAILED))
+            .count();
         match candidate.change {
             Err(cause)
                 if cause.starts_with(CALL_FAILED)
-                    && failed_before + 1 >= FAILED_CALLS_OF_THE_DEAD.min(self.bounds.max_iterations) =>
+                    && failed_before + 1
+                        >= FAILED_CALLS_OF_THE_DEAD.min(self.bounds.max_iterations) =>
             {
                 Err(Halt::Dead(cause))
             }
-            _ => Ok(Candidate { proposal_usd: usd, aim: crate::race::Aim { shown, ..candidate.aim }, ..candidate }),
+            _ => Ok(Candidate {
+                proposal_usd: usd,
+                aim: crate::race::Aim {
+                    shown,
+                    ..candidate.aim
+                },
+                ..candidate
+            }),
         }
     }
 
     /// The fallback is asked when the proposer fails. No model stands in for the generator or the judge.
     async fn ask_a_proposer(&self, label: &str, request: &Request) -> Result<Answer, Halt> {
-        let answer = self.proposers[0].ask(&self.account, Some(label), request).await;
+        let answer = self.proposers[0]
+            .ask(&self.account, Some(label), request)
+            .await;
         match (self.proposers.get(1), &answer) {
             (Some(fallback), Ok(Err(cause)) | Err(Halt::Dead(cause))) => {
                 self.note(&format!("asking {} instead: {cause}", fallback.name));
@@ -93,60 +114,105 @@ impl Search<'_> {
     }
 
     fn read_proposal(&self, reply: &Reply, is_rewrite: bool) -> Candidate {
-        let op_of = |object: &Value| serde_json::from_value::<Op>(plain(&object["op"]).to_lowercase().into()).ok();
-        let mut proposals: Vec<(Op, Value)> =
-            text::json::objects(&reply.text).into_iter().filter_map(|object| Some((op_of(&object)?, object))).collect();
+        let op_of = |object: &Value| {
+            serde_json::from_value::<Op>(plain(&object["op"]).to_lowercase().into()).ok()
+        };
+        let mut proposals: Vec<(Op, Value)> = text::json::objects(&reply.text)
+            .into_iter()
+            .filter_map(|object| Some((op_of(&object)?, object)))
+            .collect();
         proposals.dedup();
         let (op, proposal) = match &proposals[..] {
             [(op, proposal)] => (*op, proposal),
             [] if reply.is_cut_off => {
-                return self.no_edit("the reply was cut off at `max_output_tokens`; keep it shorter".into());
+                return self.no_edit(
+                    "the reply was cut off at `max_output_tokens`; keep it shorter".into(),
+                );
             }
-            [] => return self.no_edit("the reply holds no JSON object whose `op` is insert, replace or delete".into()),
+            [] => {
+                return self.no_edit(
+                    "the reply holds no JSON object whose `op` is insert, replace or delete".into(),
+                );
+            }
             _ => return self.no_edit("the reply holds several edits; give one".into()),
         };
-        let edit = Edit { op, find: plain(&proposal["find"]), text: plain(&proposal["text"]) };
+        let edit = Edit {
+            op,
+            find: plain(&proposal["find"]),
+            text: plain(&proposal["text"]),
+        };
         let is_whole = is_rewrite && op == Op::Replace && edit.find.trim().is_empty();
-        let change = if is_whole { Ok(self.rewritten(&edit.text)) } else { edit.locate(&self.text) };
+        let change = if is_whole {
+            Ok(self.rewritten(&edit.text))
+        } else {
+            edit.locate(&self.text)
+        };
         let change = change.and_then(|change| match self.earlier_try(&change.key(), true) {
-            Some(tried) if tried.outputs > 0 => {
-                Err(format!("this edit was tried already ({}); try something else", tried.reason))
-            }
+            Some(tried) if tried.outputs > 0 => Err(format!(
+                "this edit was tried already ({}); try something else",
+                tried.reason
+            )),
             _ => Ok(change),
         });
         let targets: Vec<String> = proposal["targets"]
             .as_array()
-            .map_or(vec![plain(&proposal["targets"])], |names| names.iter().map(plain).collect());
-        let example = self
-            .evidence
-            .cases()
-            .filter(|&place| self.bench.suite.cases[self.run.train[place]].id == plain(&proposal["example"]));
+            .map_or(vec![plain(&proposal["targets"])], |names| {
+                names.iter().map(plain).collect()
+            });
+        let example = self.evidence.cases().filter(|&place| {
+            self.bench.suite.cases[self.run.train[place]].id == plain(&proposal["example"])
+        });
         let hypothesis = Some(plain(&proposal["hypothesis"]))
             .filter(|words| !words.trim().is_empty())
             .unwrap_or("no hypothesis given".into());
-        self.candidate(if is_whole { "rewrite" } else { "proposer" }, &hypothesis, change, &targets, example.collect())
+        self.candidate(
+            if is_whole { "rewrite" } else { "proposer" },
+            &hypothesis,
+            change,
+            &targets,
+            example.collect(),
+        )
     }
 
     fn rewritten(&self, body: &str) -> Change {
         let document = Document::split(&self.text);
-        let gap = &document.body[..document.body.len() - document.body.trim_start_matches(['\r', '\n']).len()];
-        let body =
-            format!("{}\n", Document::split(body).body.trim()).replace("\r\n", "\n").replace('\n', document.line_end());
+        let gap = &document.body
+            [..document.body.len() - document.body.trim_start_matches(['\r', '\n']).len()];
+        let body = format!("{}\n", Document::split(body).body.trim())
+            .replace("\r\n", "\n")
+            .replace('\n', document.line_end());
         Change::between(&self.text, &[document.head, gap, &body].concat())
     }
 
     fn prompt_values(&self, shown: &[i64], is_rewrite: bool) -> Result<Value> {
         let body = Document::split(&self.text).body;
         let question = |name: &str| {
-            self.bench.suite.checks.iter().find(|check| check.name == name).map(|check| check.spec.describe())
+            self.bench
+                .suite
+                .checks
+                .iter()
+                .find(|check| check.name == name)
+                .map(|check| check.spec.describe())
         };
-        let checks = self.check_names().into_iter().zip(self.evidence.estimate_by_check());
+        let checks = self
+            .check_names()
+            .into_iter()
+            .zip(self.evidence.estimate_by_check());
         let checks: Vec<_> = checks
             .map(|(name, pct)| json!({"question": question(&name), "name": name, "pct": pct.round() as i64}))
             .collect();
-        let earlier = self.memory.earlier.iter().map(|(tried, _)| history_entry(tried, " in an earlier run"));
-        let history: Vec<_> =
-            earlier.chain(self.iterations[1..].iter().map(|tried| history_entry(tried, ""))).collect();
+        let earlier = self
+            .memory
+            .earlier
+            .iter()
+            .map(|(tried, _)| history_entry(tried, " in an earlier run"));
+        let history: Vec<_> = earlier
+            .chain(
+                self.iterations[1..]
+                    .iter()
+                    .map(|tried| history_entry(tried, "")),
+            )
+            .collect();
         Ok(json!({
             "body": body.trim_matches(['\r', '\n']).replace("\r\n", "\n"),
             "checks": checks,
@@ -159,25 +225,44 @@ impl Search<'_> {
     }
 
     pub fn failures(&self, ids: &[i64]) -> Result<Vec<Failure>> {
-        let rollouts: Vec<Option<Rollout>> = ids.iter().map(|&id| self.lab.store.rollout(id)).collect::<Result<_>>()?;
+        let rollouts: Vec<Option<Rollout>> = ids
+            .iter()
+            .map(|&id| self.lab.store.rollout(id))
+            .collect::<Result<_>>()?;
         let failure = |rollout: Rollout| {
             let case = &self.bench.suite.cases[rollout.case];
-            let failed =
-                self.bench.suite.checks_of(case).zip(&rollout.grades).filter(|(_, grade)| grade.passed == Some(false));
+            let failed = self
+                .bench
+                .suite
+                .checks_of(case)
+                .zip(&rollout.grades)
+                .filter(|(_, grade)| grade.passed == Some(false));
             let reasons = failed.map(|(check, grade)| match &check.method {
                 Method::Judge(question) => {
-                    format!("`{}` ({}): {}", check.name, text::one_line(&check.fill(question, case), 400), grade.reason)
+                    format!(
+                        "`{}` ({}): {}",
+                        check.name,
+                        text::one_line(&check.fill(question, case), 400),
+                        grade.reason
+                    )
                 }
                 _ => format!("`{}`: {}", check.name, text::one_line(&grade.reason, 600)),
             });
             let reply = rollout.output.unwrap_or_default();
-            let calls = reply
-                .tools
-                .iter()
-                .map(|tool| format!("called {} {}\n", tool.name, text::one_line(&tool.input.to_string(), 160)));
+            let calls = reply.tools.iter().map(|tool| {
+                format!(
+                    "called {} {}\n",
+                    tool.name,
+                    text::one_line(&tool.input.to_string(), 160)
+                )
+            });
             let actions = calls
                 .chain(reply.files.iter().map(|file| {
-                    format!("wrote {}:\n{}\n", file.name, text::clip(file.text().unwrap_or_default(), 800))
+                    format!(
+                        "wrote {}:\n{}\n",
+                        file.name,
+                        text::clip(file.text().unwrap_or_default(), 800)
+                    )
                 }))
                 .collect();
             Failure {
@@ -209,7 +294,9 @@ fn history_entry(tried: &Iteration, when: &str) -> Value {
         .iter()
         .flat_map(|change| [("removed", &change.removed), ("added", &change.added)])
         .filter(|part| !part.1.trim().is_empty());
-    let edit: Vec<String> = parts.map(|(verb, text)| format!("{verb}: {}", text::one_line(text, 200))).collect();
+    let edit: Vec<String> = parts
+        .map(|(verb, text)| format!("{verb}: {}", text::one_line(text, 200)))
+        .collect();
     json!({"outcome": outcome, "hypothesis": text::one_line(&tried.hypothesis, 200), "edit": edit.join("; ")})
 }
 

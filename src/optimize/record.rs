@@ -142,23 +142,41 @@ pub struct Stored {
 
 impl Stored {
     /// The skill's runs, the newest first, each read when it is reached.
-    pub fn all<'a>(store: &'a Store, skill: &Skill) -> Result<impl Iterator<Item = Result<Self>> + use<'a>> {
+    pub fn all<'a>(
+        store: &'a Store,
+        skill: &Skill,
+    ) -> Result<impl Iterator<Item = Result<Self>> + use<'a>> {
         let load = |job: Job| {
-            Ok(Self { run: store.state(job.id)?.unwrap_or_default(), iterations: store.iterations(job.id)?, job })
+            Ok(Self {
+                run: store.state(job.id)?.unwrap_or_default(),
+                iterations: store.iterations(job.id)?,
+                job,
+            })
         };
-        Ok(store.jobs_of(&skill.key(), Some(Kind::Run))?.into_iter().map(load))
+        Ok(store
+            .jobs_of(&skill.key(), Some(Kind::Run))?
+            .into_iter()
+            .map(load))
     }
 
     /// The newest run that has started.
     pub fn latest(store: &Store, skill: &Skill) -> Result<Option<Self>> {
         Self::all(store, skill)?
-            .find(|stored| stored.as_ref().map_or(true, |stored| stored.run.has_started()))
+            .find(|stored| {
+                stored
+                    .as_ref()
+                    .map_or(true, |stored| stored.run.has_started())
+            })
             .transpose()
     }
 
     pub fn required(store: &Store, skill: &Skill) -> Result<Self> {
         Self::latest(store, skill)?.with_context(|| {
-            format!("{} has no run yet; start one with `skillrace run {}`", skill.name, text::shell_path(&skill.dir))
+            format!(
+                "{} has no run yet; start one with `skillrace run {}`",
+                skill.name,
+                text::shell_path(&skill.dir)
+            )
         })
     }
 }
@@ -170,8 +188,10 @@ impl Run {
 
     /// The hypotheses of all the edits between the snapshot and the tip.
     pub fn hypotheses(&self, iterations: &[Iteration]) -> Vec<String> {
-        let kept =
-            iterations.iter().filter(|iteration| iteration.is_kept()).map(|iteration| iteration.hypothesis.clone());
+        let kept = iterations
+            .iter()
+            .filter(|iteration| iteration.is_kept())
+            .map(|iteration| iteration.hypothesis.clone());
         self.inherited.iter().cloned().chain(kept).collect()
     }
 
@@ -181,6 +201,12 @@ impl Run {
         let text = kept()
             .filter_map(|iteration| iteration.change.as_ref())
             .fold(self.first.clone(), |text, change| change.applied_to(&text));
-        (text, kept().next_back().map_or(&self.first_commit, |iteration| &iteration.commit).clone())
+        (
+            text,
+            kept()
+                .next_back()
+                .map_or(&self.first_commit, |iteration| &iteration.commit)
+                .clone(),
+        )
     }
 }

@@ -17,14 +17,20 @@ const HEADER: &str = "iteration\tscore\tmax_score\tpct\tstatus\tchanges_summary\
 
 impl Iteration {
     pub fn status_name(&self) -> String {
-        self.status.map_or("racing".into(), |status| plain(&json!(status)))
+        self.status
+            .map_or("racing".into(), |status| plain(&json!(status)))
     }
 
     /// For a person watching.
     pub fn line(&self) -> String {
-        let score = self.tally.pct().map(|pct| format!("{pct:.1}% on {}", text::plural(self.outputs, "output")));
-        let details: Vec<_> =
-            score.into_iter().chain(Some(self.reason.clone()).filter(|reason| !reason.is_empty())).collect();
+        let score = self
+            .tally
+            .pct()
+            .map(|pct| format!("{pct:.1}% on {}", text::plural(self.outputs, "output")));
+        let details: Vec<_> = score
+            .into_iter()
+            .chain(Some(self.reason.clone()).filter(|reason| !reason.is_empty()))
+            .collect();
         format!(
             "iter {} {}: {} ({})",
             self.number,
@@ -65,25 +71,37 @@ impl Search<'_> {
             return Ok(());
         }
         if self.run.first_commit.is_none() {
-            let message = format!("autoresearch({}): snapshot of the skill on disk", text::one_line(&skill.name, 200));
+            let message = format!(
+                "autoresearch({}): snapshot of the skill on disk",
+                text::one_line(&skill.name, 200)
+            );
             self.run.first_commit = Some(self.workspace.commit(None, &self.run.first, &message)?);
         }
         let (skill, store) = (&self.bench.skill, &self.lab.store);
         let names = |number: usize| {
             [
                 (BACKUP_FILE, format!("{BACKUP_FILE}.{number}")),
-                (RESULTS_FILE, RESULTS_FILE.replace(".tsv", &format!(".{number}.tsv"))),
+                (
+                    RESULTS_FILE,
+                    RESULTS_FILE.replace(".tsv", &format!(".{number}.tsv")),
+                ),
             ]
         };
         let exists = |name: &str| skill.dir.join(name).symlink_metadata().is_ok();
         let number = (1..)
-            .find(|&number| self.workspace.is_free(number) && !names(number).iter().any(|name| exists(&name.1)))
+            .find(|&number| {
+                self.workspace.is_free(number) && !names(number).iter().any(|name| exists(&name.1))
+            })
             .unwrap_or(1);
-        let earlier = Stored::latest(store, skill)?.filter(|earlier| earlier.run.branch == self.workspace.branch);
+        let earlier = Stored::latest(store, skill)?
+            .filter(|earlier| earlier.run.branch == self.workspace.branch);
         // A killed run may have left an edit on the branch that was never decided.
-        let is_left_over =
-            |last: &Iteration| !last.is_kept() && last.commit.is_some() && last.commit == self.workspace.tip_commit();
-        let unsettled = earlier.iter().filter(|earlier| earlier.iterations.last().is_some_and(is_left_over));
+        let is_left_over = |last: &Iteration| {
+            !last.is_kept() && last.commit.is_some() && last.commit == self.workspace.tip_commit()
+        };
+        let unsettled = earlier
+            .iter()
+            .filter(|earlier| earlier.iterations.last().is_some_and(is_left_over));
         unsettled
             .filter_map(|earlier| earlier.run.tip(&earlier.iterations).1)
             .try_for_each(|kept| self.workspace.move_to(&kept))?;
@@ -95,19 +113,32 @@ impl Search<'_> {
         if let Some(Stored { job, mut run, .. }) = earlier {
             run.branch = self.workspace.numbered(number);
             if job.summary.unmerged.is_some() {
-                self.note(&format!("the last run's result was never merged; it is kept on the branch {}", run.branch));
+                self.note(&format!(
+                    "the last run's result was never merged; it is kept on the branch {}",
+                    run.branch
+                ));
             }
             store.save_state(job.id, &run)?;
             store.finish_job(
                 job.id,
-                &Summary { unmerged: job.summary.unmerged.clone().map(|_| run.branch), ..job.summary },
+                &Summary {
+                    unmerged: job.summary.unmerged.clone().map(|_| run.branch),
+                    ..job.summary
+                },
             )?;
         }
-        (self.run.branch, self.commit) = (self.workspace.branch.clone(), self.run.first_commit.clone());
-        self.commit.iter().try_for_each(|commit| self.workspace.move_to(commit))?;
+        (self.run.branch, self.commit) =
+            (self.workspace.branch.clone(), self.run.first_commit.clone());
+        self.commit
+            .iter()
+            .try_for_each(|commit| self.workspace.move_to(commit))?;
         self.iterations[0].commit = self.commit.clone();
         self.lab.store.atomically(|| {
-            self.save_run().and_then(|()| self.lab.store.save_iteration(self.account.job, 0, &self.iterations[0]))
+            self.save_run().and_then(|()| {
+                self.lab
+                    .store
+                    .save_iteration(self.account.job, 0, &self.iterations[0])
+            })
         })?;
         self.align_with_store()
     }
@@ -117,9 +148,19 @@ impl Search<'_> {
         if !self.run.has_started() {
             return Ok(());
         }
-        let is_ours = |tip: &String| self.iterations.iter().any(|iteration| iteration.commit.as_ref() == Some(tip));
-        if self.workspace.tip_commit().is_some_and(|tip| !is_ours(&tip)) {
-            let number = (1..).find(|&number| self.workspace.is_free(number)).unwrap_or(1);
+        let is_ours = |tip: &String| {
+            self.iterations
+                .iter()
+                .any(|iteration| iteration.commit.as_ref() == Some(tip))
+        };
+        if self
+            .workspace
+            .tip_commit()
+            .is_some_and(|tip| !is_ours(&tip))
+        {
+            let number = (1..)
+                .find(|&number| self.workspace.is_free(number))
+                .unwrap_or(1);
             self.workspace.copy_aside(number)?;
             self.note(&format!(
                 "someone else moved {}; their commits are kept as {}",
@@ -127,9 +168,15 @@ impl Search<'_> {
                 self.workspace.numbered(number)
             ));
         }
-        self.commit.iter().try_for_each(|commit| self.workspace.move_to(commit))?;
-        let rows: String =
-            self.iterations.iter().filter(|iteration| iteration.status.is_some()).map(Iteration::row).collect();
+        self.commit
+            .iter()
+            .try_for_each(|commit| self.workspace.move_to(commit))?;
+        let rows: String = self
+            .iterations
+            .iter()
+            .filter(|iteration| iteration.status.is_some())
+            .map(Iteration::row)
+            .collect();
         let dir = &self.bench.skill.dir;
         extend_to(&dir.join(BACKUP_FILE), &self.run.snapshot, false)?;
         extend_to(&dir.join(RESULTS_FILE), &(HEADER.to_owned() + &rows), true)
@@ -141,7 +188,11 @@ fn extend_to(path: &Path, wanted: &str, may_replace: bool) -> Result<()> {
     let present = fs::read(path).unwrap_or_default();
     let written = match wanted.as_bytes().strip_prefix(present.as_slice()) {
         Some([]) => Ok(()),
-        Some(rest) => OpenOptions::new().create(true).append(true).open(path).and_then(|mut file| file.write_all(rest)),
+        Some(rest) => OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(path)
+            .and_then(|mut file| file.write_all(rest)),
         None if may_replace => fs::write(path, wanted),
         None => Ok(()),
     };

@@ -45,13 +45,18 @@ pub struct Rolled {
 /// A case whose input and answer stand in the skill shows nothing about it.
 pub fn is_taught(case: &Case, skill: &str) -> bool {
     let holds = |text: &str| text.lines().all(|line| skill.contains(line));
-    case.expected().is_some_and(|expected| holds(&case.input) && holds(expected))
+    case.expected()
+        .is_some_and(|expected| holds(&case.input) && holds(expected))
 }
 
 impl Search<'_> {
     /// The checks as the race knows them: those of single cases count as one.
     pub fn check_names(&self) -> Vec<String> {
-        let has_own = self.run.train.iter().any(|&case| !self.bench.suite.cases[case].checks.is_empty());
+        let has_own = self
+            .run
+            .train
+            .iter()
+            .any(|&case| !self.bench.suite.cases[case].checks.is_empty());
         self.bench
             .suite
             .checks
@@ -68,8 +73,15 @@ impl Search<'_> {
         iteration: usize,
         orders: Vec<Order<'v>>,
     ) -> Result<(Vec<Rollout>, Option<Limit>), Halt> {
-        let (mut rollouts, batch, started) =
-            (Vec::new(), Batch { stage: stage.name(), iteration, is_resumable: true }, Instant::now());
+        let (mut rollouts, batch, started) = (
+            Vec::new(),
+            Batch {
+                stage: stage.name(),
+                iteration,
+                is_resumable: true,
+            },
+            Instant::now(),
+        );
         let (total, calls) = (orders.len(), self.account.calls());
         let take = |rollout| {
             rollouts.push(rollout);
@@ -86,23 +98,42 @@ impl Search<'_> {
             }
             Ok(())
         };
-        let limit = match self.bench.fan_out(&self.account, batch, orders.into_iter(), take).await {
+        let limit = match self
+            .bench
+            .fan_out(&self.account, batch, orders.into_iter(), take)
+            .await
+        {
             Ok(()) => None,
             Err(Halt::Limit(limit)) => Some(limit),
             Err(halt) => return Err(halt),
         };
-        self.costs.time(self.account.calls() - calls, started.elapsed());
-        rollouts.sort_by(|a, b| (a.repeat, a.case, &a.version).cmp(&(b.repeat, b.case, &b.version)));
+        self.costs
+            .time(self.account.calls() - calls, started.elapsed());
+        rollouts
+            .sort_by(|a, b| (a.repeat, a.case, &a.version).cmp(&(b.repeat, b.case, &b.version)));
         Ok((rollouts, limit))
     }
 
     /// Orders for training cases, given by their place in the pool. A case that comes again is its next repeat.
-    pub fn orders<'v>(&self, stage: Stage, iteration: usize, version: &'v Version, places: &[usize]) -> Vec<Order<'v>> {
+    pub fn orders<'v>(
+        &self,
+        stage: Stage,
+        iteration: usize,
+        version: &'v Version,
+        places: &[usize],
+    ) -> Vec<Order<'v>> {
         let mut repeats = vec![0; self.run.train.len()];
-        self.samples(stage, iteration).iter().for_each(|sample| repeats[sample.case] += 1);
+        self.samples(stage, iteration)
+            .iter()
+            .for_each(|sample| repeats[sample.case] += 1);
         let order = |&place: &usize| {
             repeats[place] += 1;
-            Order { version, case: self.run.train[place], repeat: repeats[place] - 1, given: None }
+            Order {
+                version,
+                case: self.run.train[place],
+                repeat: repeats[place] - 1,
+                given: None,
+            }
         };
         places.iter().map(order).collect()
     }
@@ -114,7 +145,13 @@ impl Search<'_> {
         version: &Version,
         places: &[usize],
     ) -> Result<(Vec<Sample>, Option<Limit>), Halt> {
-        let (rollouts, limit) = self.roll(stage, iteration, self.orders(stage, iteration, version, places)).await?;
+        let (rollouts, limit) = self
+            .roll(
+                stage,
+                iteration,
+                self.orders(stage, iteration, version, places),
+            )
+            .await?;
         Ok((self.store_rollouts(rollouts)?, limit))
     }
 
@@ -126,8 +163,15 @@ impl Search<'_> {
             rolled.iter_mut().for_each(|rolled| rolled.sample.id = id);
             Ok(rolled)
         };
-        let rolled: Vec<Option<Rolled>> = self.lab.store.atomically(|| rollouts.into_iter().map(store).collect())?;
-        let samples = rolled.iter().flatten().map(|rolled| rolled.sample.clone()).collect();
+        let rolled: Vec<Option<Rolled>> = self
+            .lab
+            .store
+            .atomically(|| rollouts.into_iter().map(store).collect())?;
+        let samples = rolled
+            .iter()
+            .flatten()
+            .map(|rolled| rolled.sample.clone())
+            .collect();
         self.rolled.extend(rolled.into_iter().flatten());
         Ok(samples)
     }
@@ -135,50 +179,78 @@ impl Search<'_> {
     fn rolled_from(&self, id: i64, rollout: &Rollout) -> Option<Rolled> {
         let sample = Sample {
             id,
-            case: self.run.train.iter().position(|&case| case == rollout.case)?,
+            case: self
+                .run
+                .train
+                .iter()
+                .position(|&case| case == rollout.case)?,
             results: rollout.results(),
         };
-        let error = rollout.first_error().map(|error| text::one_line(error, 300));
-        Some(Rolled { stage: rollout.stage.clone(), iteration: rollout.iteration, sample, usd: rollout.usd, error })
+        let error = rollout
+            .first_error()
+            .map(|error| text::one_line(error, 300));
+        Some(Rolled {
+            stage: rollout.stage.clone(),
+            iteration: rollout.iteration,
+            sample,
+            usd: rollout.usd,
+            error,
+        })
     }
 
     pub fn load_rollouts(&mut self) -> Result<()> {
         let mut rolled = Vec::new();
-        self.lab.store.each_rollout(self.account.job, |id, rollout: Rollout| {
-            rolled.extend(self.rolled_from(id, &rollout));
-            Ok(())
-        })?;
+        self.lab
+            .store
+            .each_rollout(self.account.job, |id, rollout: Rollout| {
+                rolled.extend(self.rolled_from(id, &rollout));
+                Ok(())
+            })?;
         self.rolled = rolled;
         Ok(())
     }
 
     fn samples(&self, stage: Stage, iteration: usize) -> Vec<Sample> {
-        let found = self.rolled.iter().filter(|rolled| rolled.iteration == iteration && rolled.stage == stage.name());
+        let found = self
+            .rolled
+            .iter()
+            .filter(|rolled| rolled.iteration == iteration && rolled.stage == stage.name());
         found.map(|rolled| rolled.sample.clone()).collect()
     }
 
     /// The results on these cases from the last kept edit up to, but not including, iteration `before`.
     pub fn recent_tally(&self, cases: &[usize], before: usize) -> Tally {
-        let since = self.iterations.iter().rposition(Iteration::is_kept).unwrap_or(0);
-        let recent = self
-            .rolled
+        let since = self
+            .iterations
             .iter()
-            .filter(|rolled| (since..before).contains(&rolled.iteration) && cases.contains(&rolled.sample.case));
-        recent.flat_map(|rolled| rolled.sample.results.iter().copied()).collect()
+            .rposition(Iteration::is_kept)
+            .unwrap_or(0);
+        let recent = self.rolled.iter().filter(|rolled| {
+            (since..before).contains(&rolled.iteration) && cases.contains(&rolled.sample.case)
+        });
+        recent
+            .flat_map(|rolled| rolled.sample.results.iter().copied())
+            .collect()
     }
 
     /// Builds the evidence from the stored rollouts, in the order in which the search counted them.
     pub fn replay(&mut self) -> Result<()> {
         let (suite, shared) = (&self.bench.suite, self.bench.suite.checks.len());
-        let layout = self
-            .run
-            .train
-            .iter()
-            .map(|&case| (0..shared).chain(suite.cases[case].checks.iter().map(|_| shared)).collect());
+        let layout = self.run.train.iter().map(|&case| {
+            (0..shared)
+                .chain(suite.cases[case].checks.iter().map(|_| shared))
+                .collect()
+        });
         self.evidence = Evidence::new(layout.collect());
         self.memory = Memory::load(self)?;
         self.evidence.observe(&self.samples(Stage::Baseline, 0));
-        for iteration in self.iterations.clone().iter().skip(1).filter(|iteration| iteration.status.is_some()) {
+        for iteration in self
+            .iterations
+            .clone()
+            .iter()
+            .skip(1)
+            .filter(|iteration| iteration.status.is_some())
+        {
             if iteration.change.is_some() {
                 let trial = self.trial_of(iteration);
                 self.conclude(iteration, trial);
@@ -193,14 +265,20 @@ impl Search<'_> {
 
     /// The iteration's trial, with whatever has been run of it.
     pub fn trial_of(&mut self, iteration: &Iteration) -> Trial {
-        iteration.examples.iter().for_each(|&place| self.evidence.set_retired(place, true));
+        iteration
+            .examples
+            .iter()
+            .for_each(|&place| self.evidence.set_retired(place, true));
         let mut trial = Trial::new(&self.evidence, self.options.rule, iteration.aim.clone());
         trial.observe(&self.evidence, &self.samples(Stage::Race, iteration.number));
         trial
     }
 
     pub fn conclude(&mut self, iteration: &Iteration, trial: Trial) {
-        iteration.examples.iter().for_each(|&place| self.evidence.set_retired(place, iteration.is_kept()));
+        iteration
+            .examples
+            .iter()
+            .for_each(|&place| self.evidence.set_retired(place, iteration.is_kept()));
         if trial.tally().total > 0 {
             self.evidence.conclude(trial, iteration.is_kept());
         }
@@ -208,37 +286,64 @@ impl Search<'_> {
 
     /// A race's own score was picked for being high, so a kept edit is believed only after a fresh pass.
     pub async fn has_reached_target(&mut self) -> Result<bool, Halt> {
-        let (target, last) = (self.bounds.target, &self.iterations[self.iterations.len() - 1]);
+        let (target, last) = (
+            self.bounds.target,
+            &self.iterations[self.iterations.len() - 1],
+        );
         let (number, own) = (last.number, self.evidence.own_tally().pct().unwrap_or(0.0));
         if number == 0 || self.options.rule == Rule::Classic {
             return Ok(own >= target);
         }
         let places: Vec<usize> = self.evidence.cases().collect();
-        let tally = |samples: &[Sample]| samples.iter().flat_map(|sample| sample.results.clone()).collect::<Tally>();
+        let tally = |samples: &[Sample]| {
+            samples
+                .iter()
+                .flat_map(|sample| sample.results.clone())
+                .collect::<Tally>()
+        };
         let mut samples = self.samples(Stage::Confirm, number);
-        let (counted, is_near) = (samples.len(), own >= target || self.evidence.estimate() >= target - NEAR_TARGET);
+        let (counted, is_near) = (
+            samples.len(),
+            own >= target || self.evidence.estimate() >= target - NEAR_TARGET,
+        );
         if counted == 0
-            && (!last.is_kept() || !is_near || self.lack_for(places.len(), false, Default::default())?.is_some())
+            && (!last.is_kept()
+                || !is_near
+                || self
+                    .lack_for(places.len(), false, Default::default())?
+                    .is_some())
         {
             return Ok(false);
         }
         let checks: usize = places
             .iter()
-            .map(|&place| self.bench.suite.checks_of(&self.bench.suite.cases[self.run.train[place]]).count())
+            .map(|&place| {
+                self.bench
+                    .suite
+                    .checks_of(&self.bench.suite.cases[self.run.train[place]])
+                    .count()
+            })
             .sum();
-        let can_still =
-            |tally: Tally| 100.0 * (checks - (tally.total - tally.passed).min(checks)) as f64 / checks as f64 >= target;
+        let can_still = |tally: Tally| {
+            100.0 * (checks - (tally.total - tally.passed).min(checks)) as f64 / checks as f64
+                >= target
+        };
         let version = Version::of("current", &self.bench.skill, &self.text);
         while samples.len() < places.len() && can_still(tally(&samples)) {
             self.show_progress("checking the target");
-            let round = &places[samples.len()..places.len().min(samples.len() + 2 * self.bounds.round)];
-            let (round, limit) = self.roll_round(Stage::Confirm, number, &version, round).await?;
+            let round =
+                &places[samples.len()..places.len().min(samples.len() + 2 * self.bounds.round)];
+            let (round, limit) = self
+                .roll_round(Stage::Confirm, number, &version, round)
+                .await?;
             samples.extend(round);
             limit.map_or(Ok(()), |limit| Err(Halt::Limit(limit)))?;
         }
         if samples.len() > counted {
             self.evidence.observe(&samples[counted..]);
         }
-        Ok(samples.len() == places.len() && tally(&samples).is_trustworthy() && tally(&samples).pct() >= Some(target))
+        Ok(samples.len() == places.len()
+            && tally(&samples).is_trustworthy()
+            && tally(&samples).pct() >= Some(target))
     }
 }

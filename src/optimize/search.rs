@@ -44,13 +44,37 @@ impl<'a> Deref for Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn restore(setup: Setup<'a>, Stored { job, run, iterations }: Stored) -> Result<Self> {
+    pub fn restore(
+        setup: Setup<'a>,
+        Stored {
+            job,
+            run,
+            iterations,
+        }: Stored,
+    ) -> Result<Self> {
         let ((text, commit), account) = (run.tip(&iterations), setup.lab.budget.open(job.id)?);
-        let (rolled, evidence, memory, costs) =
-            (Vec::new(), Evidence::new(Vec::new()), Memory::default(), Costs::default());
-        let mut search = Self { setup, account, run, iterations, rolled, evidence, memory, costs, text, commit };
+        let (rolled, evidence, memory, costs) = (
+            Vec::new(),
+            Evidence::new(Vec::new()),
+            Memory::default(),
+            Costs::default(),
+        );
+        let mut search = Self {
+            setup,
+            account,
+            run,
+            iterations,
+            rolled,
+            evidence,
+            memory,
+            costs,
+            text,
+            commit,
+        };
         if search.run.outcome.is_some() {
-            search.note("this skill was finished before the command was interrupted, so its result stands");
+            search.note(
+                "this skill was finished before the command was interrupted, so its result stands",
+            );
             search.account.close();
         } else if !search.iterations.is_empty() {
             search.load_rollouts()?;
@@ -79,8 +103,9 @@ impl<'a> Search<'a> {
         let mut last_start: Option<Instant> = None;
         loop {
             if self.undecided().is_none() {
-                let pause =
-                    last_start.map(|start| self.options.interval.saturating_sub(start.elapsed())).unwrap_or_default();
+                let pause = last_start
+                    .map(|start| self.options.interval.saturating_sub(start.elapsed()))
+                    .unwrap_or_default();
                 if let Some(stop) = self.reason_to_stop(pause).await? {
                     return Ok(stop);
                 }
@@ -103,10 +128,9 @@ impl<'a> Search<'a> {
             .take_while(|tried| tried.status == Some(Status::Crash))
             .filter(|tried| tried.source != "idea")
             .count();
-        let is_out_of_patience = self
-            .options
-            .patience
-            .is_some_and(|patience| tried().take_while(|tried| !tried.is_kept()).count() >= patience);
+        let is_out_of_patience = self.options.patience.is_some_and(|patience| {
+            tried().take_while(|tried| !tried.is_kept()).count() >= patience
+        });
         Ok(if !self.options.prune && self.has_reached_target().await? {
             Some(Stop::Target)
         } else if self.iterations.len() > self.bounds.max_iterations {
@@ -119,14 +143,27 @@ impl<'a> Search<'a> {
     }
 
     pub fn undecided(&self) -> Option<&Iteration> {
-        self.iterations.last().filter(|iteration| iteration.status.is_none())
+        self.iterations
+            .last()
+            .filter(|iteration| iteration.status.is_none())
     }
 
     /// An edit that the guards refused gets its row at once. Any other is committed, to be raced.
     pub fn commit_candidate(&mut self, candidate: Candidate) -> Result<()> {
-        let Candidate { source, hypothesis, key, aim, examples, proposal_usd, .. } = candidate;
-        let (number, hypothesis, base) =
-            (self.iterations.len(), text::one_line(&hypothesis, 400), text::hash([&self.text]));
+        let Candidate {
+            source,
+            hypothesis,
+            key,
+            aim,
+            examples,
+            proposal_usd,
+            ..
+        } = candidate;
+        let (number, hypothesis, base) = (
+            self.iterations.len(),
+            text::one_line(&hypothesis, 400),
+            text::hash([&self.text]),
+        );
         let mut iteration = Iteration {
             number,
             source: source.into(),
@@ -146,14 +183,28 @@ impl<'a> Search<'a> {
                     text::one_line(&self.bench.skill.name, 200),
                     iteration.hypothesis
                 );
-                iteration.commit = Some(self.workspace.commit(self.commit.as_deref(), &edited, &message)?);
-                (iteration.diff, iteration.change) = (text::diff(&self.text, &edited), Some(change));
-                self.lab.store.save_iteration(self.account.job, number, &iteration)?;
-                iteration.commit.iter().try_for_each(|commit| self.workspace.move_to(commit))?;
+                iteration.commit = Some(self.workspace.commit(
+                    self.commit.as_deref(),
+                    &edited,
+                    &message,
+                )?);
+                (iteration.diff, iteration.change) =
+                    (text::diff(&self.text, &edited), Some(change));
+                self.lab
+                    .store
+                    .save_iteration(self.account.job, number, &iteration)?;
+                iteration
+                    .commit
+                    .iter()
+                    .try_for_each(|commit| self.workspace.move_to(commit))?;
                 self.iterations.push(iteration);
                 Ok(())
             }
-            Err(reason) => self.record(Iteration { status: Some(Status::Crash), reason, ..iteration }),
+            Err(reason) => self.record(Iteration {
+                status: Some(Status::Crash),
+                reason,
+                ..iteration
+            }),
         }
     }
 
@@ -162,9 +213,16 @@ impl<'a> Search<'a> {
         self.iterations.truncate(iteration.number);
         iteration.estimate = self.evidence.estimate();
         iteration.skill_tokens = text::tokens(Document::split(&self.text).body);
-        iteration.usd =
-            (self.account.spent_usd() - self.iterations.iter().map(|earlier| earlier.usd).sum::<f64>()).max(0.0);
-        self.lab.store.save_iteration(self.account.job, iteration.number, &iteration)?;
+        iteration.usd = (self.account.spent_usd()
+            - self
+                .iterations
+                .iter()
+                .map(|earlier| earlier.usd)
+                .sum::<f64>())
+        .max(0.0);
+        self.lab
+            .store
+            .save_iteration(self.account.job, iteration.number, &iteration)?;
         let line = iteration.line();
         self.iterations.push(iteration);
         self.align_with_store()?;
@@ -177,8 +235,16 @@ impl<'a> Search<'a> {
     }
 
     pub fn show_progress(&self, activity: &str) {
-        let done = self.iterations.iter().filter(|iteration| iteration.status.is_some()).count().saturating_sub(1);
-        let (score, usd) = (self.iterations.first().map(|_| self.evidence.estimate()), self.account.spent_usd());
+        let done = self
+            .iterations
+            .iter()
+            .filter(|iteration| iteration.status.is_some())
+            .count()
+            .saturating_sub(1);
+        let (score, usd) = (
+            self.iterations.first().map(|_| self.evidence.estimate()),
+            self.account.spent_usd(),
+        );
         self.lab.watcher.progress(Progress {
             skill: &self.bench.skill.name,
             activity,

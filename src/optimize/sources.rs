@@ -48,7 +48,8 @@ impl Search<'_> {
     }
 
     pub fn most_chars(&self) -> usize {
-        (Document::split(&self.run.snapshot).body.chars().count() as f64 * self.bounds.max_growth) as usize
+        (Document::split(&self.run.snapshot).body.chars().count() as f64 * self.bounds.max_growth)
+            as usize
     }
 
     /// Puts an edit through the guards. `examples` are the cases, by their place in the pool, that it may quote.
@@ -60,10 +61,21 @@ impl Search<'_> {
         targets: &[String],
         examples: Vec<usize>,
     ) -> Candidate {
-        let (names, key) = (self.check_names(), change.as_ref().map(Change::key).unwrap_or_default());
-        let is_own = |target: &&String| self.bench.suite.all_checks().any(|check| check.name == **target);
+        let (names, key) = (
+            self.check_names(),
+            change.as_ref().map(Change::key).unwrap_or_default(),
+        );
+        let is_own = |target: &&String| {
+            self.bench
+                .suite
+                .all_checks()
+                .any(|check| check.name == **target)
+        };
         let place = |target: &String| {
-            names.iter().position(|name| name == target).or(Some(target).filter(is_own).map(|_| names.len() - 1))
+            names
+                .iter()
+                .position(|name| name == target)
+                .or(Some(target).filter(is_own).map(|_| names.len() - 1))
         };
         let mut aim = Aim {
             targets: targets.iter().filter_map(place).collect(),
@@ -78,9 +90,13 @@ impl Search<'_> {
             let is_shorter = edited.len() < self.text.len();
             let protection = self.lost_protection(&edited);
             match (self.options.prune, protection) {
-                (true, _) if !is_shorter => return Err("with --prune every edit must make the skill shorter".into()),
+                (true, _) if !is_shorter => {
+                    return Err("with --prune every edit must make the skill shorter".into());
+                }
                 (true, Some(what)) => {
-                    return Err(format!("it removes {what}, which the cases cannot show to be useless"));
+                    return Err(format!(
+                        "it removes {what}, which the cases cannot show to be useless"
+                    ));
                 }
                 _ => {}
             }
@@ -89,21 +105,39 @@ impl Search<'_> {
             aim.tokens = change.tokens();
             Ok(change)
         });
-        Candidate { source, hypothesis: hypothesis.into(), key, change, aim, examples, proposal_usd: 0.0 }
+        Candidate {
+            source,
+            hypothesis: hypothesis.into(),
+            key,
+            change,
+            aim,
+            examples,
+            proposal_usd: 0.0,
+        }
     }
 
     fn refuse_copying(&self, change: &Change, examples: &[usize]) -> Result<(), String> {
-        if !examples.is_empty() && self.evidence.cases().count() < FEWEST_CASES_LEFT + examples.len() {
+        if !examples.is_empty()
+            && self.evidence.cases().count() < FEWEST_CASES_LEFT + examples.len()
+        {
             return Err("too few cases are left to spend one as an example".into());
         }
-        let is_declared = |original| examples.iter().any(|&place| original == Original::Case(self.run.train[place]));
-        match self.memory.wordings.copied(&change.added, &self.text, is_declared) {
-            Some((words, Original::Question)) => {
-                Err(format!("\"{words}\" copies a judge's question; state the requirement in the skill's own words"))
-            }
-            Some((words, Original::Case(_))) => {
-                Err(format!("\"{words}\" copies a case's input or answer; state the general rule"))
-            }
+        let is_declared = |original| {
+            examples
+                .iter()
+                .any(|&place| original == Original::Case(self.run.train[place]))
+        };
+        match self
+            .memory
+            .wordings
+            .copied(&change.added, &self.text, is_declared)
+        {
+            Some((words, Original::Question)) => Err(format!(
+                "\"{words}\" copies a judge's question; state the requirement in the skill's own words"
+            )),
+            Some((words, Original::Case(_))) => Err(format!(
+                "\"{words}\" copies a case's input or answer; state the general rule"
+            )),
             None => Ok(()),
         }
     }
@@ -112,7 +146,8 @@ impl Search<'_> {
         let lost = paragraphs::of(Document::split(&self.text).body)
             .into_iter()
             .filter(|paragraph| edited.len() < self.text.len() && !edited.contains(paragraph.text));
-        lost.filter_map(|paragraph| paragraph.protection(&self.memory.topics)).next()
+        lost.filter_map(|paragraph| paragraph.protection(&self.memory.topics))
+            .next()
     }
 
     fn next_idea(&self) -> Option<Candidate> {
@@ -128,23 +163,47 @@ impl Search<'_> {
             let is_new = !is_made && self.earlier_try(&key, false).is_none();
             is_new.then(|| Candidate {
                 key,
-                ..self.candidate("idea", &idea.hypothesis, edit.locate(&self.text), &idea.targets, Vec::new())
+                ..self.candidate(
+                    "idea",
+                    &idea.hypothesis,
+                    edit.locate(&self.text),
+                    &idea.targets,
+                    Vec::new(),
+                )
             })
         })
     }
 
     /// Failing cases first, since their answers have the most to teach.
     fn next_examples(&self, failures: &[i64]) -> anyhow::Result<Option<Candidate>> {
-        let made: Vec<_> = self.iterations.iter().filter(|iteration| iteration.source == "examples").collect();
-        let failing: Vec<Option<Rollout>> =
-            failures.iter().map(|&id| self.lab.store.rollout(id)).collect::<anyhow::Result<_>>()?;
+        let made: Vec<_> = self
+            .iterations
+            .iter()
+            .filter(|iteration| iteration.source == "examples")
+            .collect();
+        let failing: Vec<Option<Rollout>> = failures
+            .iter()
+            .map(|&id| self.lab.store.rollout(id))
+            .collect::<anyhow::Result<_>>()?;
         let case = |place: usize| &self.bench.suite.cases[self.run.train[place]];
         let is_unused = |place: &usize| {
-            case(*place).files.is_empty() && made.iter().all(|iteration| !iteration.examples.contains(place))
+            case(*place).files.is_empty()
+                && made
+                    .iter()
+                    .all(|iteration| !iteration.examples.contains(place))
         };
-        let mut places: Vec<usize> =
-            self.evidence.cases().filter(|&place| case(place).expected().is_some()).filter(is_unused).collect();
-        places.sort_by_key(|&place| !failing.iter().flatten().any(|rollout| rollout.case == self.run.train[place]));
+        let mut places: Vec<usize> = self
+            .evidence
+            .cases()
+            .filter(|&place| case(place).expected().is_some())
+            .filter(is_unused)
+            .collect();
+        places.sort_by_key(|&place| {
+            !failing
+                .iter()
+                .flatten()
+                .any(|rollout| rollout.case == self.run.train[place])
+        });
         let with = |count: usize| {
             let examples = places[..count].to_vec();
             let text: String = examples
@@ -157,19 +216,29 @@ impl Search<'_> {
                     )
                 })
                 .collect();
-            let change = Edit { op: Op::Insert, find: String::new(), text }.locate(&self.text);
+            let change = Edit {
+                op: Op::Insert,
+                find: String::new(),
+                text,
+            }
+            .locate(&self.text);
             self.candidate(
                 "examples",
-                &format!("Showing {} will teach the form of a good answer", text::plural(count, "worked example")),
+                &format!(
+                    "Showing {} will teach the form of a good answer",
+                    text::plural(count, "worked example")
+                ),
                 change,
                 &[],
                 examples,
             )
         };
-        let counts = (1..=places.len().min(EXAMPLES_AN_EDIT)).rev().filter(|_| made.len() < EXAMPLE_EDITS);
-        Ok(counts
-            .map(with)
-            .find(|candidate| candidate.change.is_ok() && self.earlier_try(&candidate.key, false).is_none()))
+        let counts = (1..=places.len().min(EXAMPLES_AN_EDIT))
+            .rev()
+            .filter(|_| made.len() < EXAMPLE_EDITS);
+        Ok(counts.map(with).find(|candidate| {
+            candidate.change.is_ok() && self.earlier_try(&candidate.key, false).is_none()
+        }))
     }
 
     /// The longest paragraph first, of those that the run began with.
@@ -177,16 +246,27 @@ impl Search<'_> {
         let mut paragraphs = paragraphs::of(Document::split(&self.text).body);
         paragraphs.sort_by_key(|paragraph| std::cmp::Reverse(paragraph.text.len()));
         let open = paragraphs.into_iter().filter(|paragraph| {
-            self.run.first.contains(paragraph.text) && paragraph.protection(&self.memory.topics).is_none()
+            self.run.first.contains(paragraph.text)
+                && paragraph.protection(&self.memory.topics).is_none()
         });
         let untried = open.filter_map(|paragraph| {
-            let change =
-                Edit { op: Op::Delete, find: paragraph.text.into(), text: String::new() }.locate(&self.text).ok()?;
-            let hypothesis = format!("The skill does as well without \"{}\"", text::one_line(paragraph.text, 80));
+            let change = Edit {
+                op: Op::Delete,
+                find: paragraph.text.into(),
+                text: String::new(),
+            }
+            .locate(&self.text)
+            .ok()?;
+            let hypothesis = format!(
+                "The skill does as well without \"{}\"",
+                text::one_line(paragraph.text, 80)
+            );
             self.earlier_try(&change.key(), false)
                 .is_none()
                 .then(|| self.candidate("deletion", &hypothesis, Ok(change), &[], Vec::new()))
         });
-        untried.into_iter().find(|candidate| candidate.change.is_ok())
+        untried
+            .into_iter()
+            .find(|candidate| candidate.change.is_ok())
     }
 }

@@ -38,15 +38,25 @@ pub struct Setup<'a> {
 }
 
 pub fn lock(skill: &Skill) -> Result<File> {
-    process::lock(File::open(&skill.dir)?)
-        .with_context(|| format!("another skillrace is working on {}; wait for it, or stop it first", skill.name))
+    process::lock(File::open(&skill.dir)?).with_context(|| {
+        format!(
+            "another skillrace is working on {}; wait for it, or stop it first",
+            skill.name
+        )
+    })
 }
 
 /// The work trees of one repository each have the skill's folder, but share its branch.
 fn lock_branch(lab: &Lab, workspace: &Workspace) -> Result<File> {
     std::fs::create_dir_all(lab.home.join("locks"))?;
-    process::lock(File::create(lab.home.join("locks").join(workspace.branch_id()))?).with_context(|| {
-        format!("another skillrace is using the branch {}; wait for it, or stop it first", workspace.branch)
+    process::lock(File::create(
+        lab.home.join("locks").join(workspace.branch_id()),
+    )?)
+    .with_context(|| {
+        format!(
+            "another skillrace is using the branch {}; wait for it, or stop it first",
+            workspace.branch
+        )
     })
 }
 
@@ -67,11 +77,19 @@ impl<'a> Setup<'a> {
             text::shell_path(&skill.dir)
         );
         ensure!(
-            bench.suite.cases.iter().any(|case| case.side != Some(Side::Test)),
+            bench
+                .suite
+                .cases
+                .iter()
+                .any(|case| case.side != Some(Side::Test)),
             "every case of {} is marked `test`; leave some to train on",
             bench.suite.path.display()
         );
-        let proposer = if manual_base.is_some() { None } else { settings.proposer_name()? };
+        let proposer = if manual_base.is_some() {
+            None
+        } else {
+            settings.proposer_name()?
+        };
         let usual: &[Source] = match (options.prune, proposer) {
             (true, None) => &[Source::Deletions],
             (true, Some(_)) => &[Source::Deletions, Source::Proposer],
@@ -82,10 +100,15 @@ impl<'a> Setup<'a> {
             proposer.is_some() || !options.rewrite_first,
             "--rewrite-first needs a model that can write; name one with --proposer"
         );
-        let names = proposer.into_iter().chain(proposer.and(settings.fallback_proposer.as_deref()));
+        let names = proposer
+            .into_iter()
+            .chain(proposer.and(settings.fallback_proposer.as_deref()));
         let mut workspace = Workspace::open(skill, &lab.home)?;
         let branch_id = workspace.branch_id();
-        if others.iter().any(|other| other.workspace.branch_id() == branch_id) {
+        if others
+            .iter()
+            .any(|other| other.workspace.branch_id() == branch_id)
+        {
             workspace.make_distinct();
         }
         let mut setup = Self {
@@ -94,9 +117,16 @@ impl<'a> Setup<'a> {
             options: options.clone(),
             bounds: options.bounds(&settings.run)?,
             workspace,
-            sources: settings.run.sources.clone().filter(|_| !options.prune).unwrap_or(usual.to_vec()),
+            sources: settings
+                .run
+                .sources
+                .clone()
+                .filter(|_| !options.prune)
+                .unwrap_or(usual.to_vec()),
             ideas: ideas::of(skill)?,
-            proposers: names.map(|name| lab.model(name, Role::Proposer, settings)).collect::<Result<_>>()?,
+            proposers: names
+                .map(|name| lab.model(name, Role::Proposer, settings))
+                .collect::<Result<_>>()?,
             manual_base,
             disk_hash: bench.hash_of(&Version::of("", skill, &skill.text)).clone(),
             newest: Stored::all(&lab.store, skill)?.next().transpose()?,
@@ -113,7 +143,9 @@ impl<'a> Setup<'a> {
     }
 
     fn unfinished(&self) -> Option<&Stored> {
-        self.newest.as_ref().filter(|stored| !stored.job.is_finished && !self.options.fresh)
+        self.newest
+            .as_ref()
+            .filter(|stored| !stored.job.is_finished && !self.options.fresh)
     }
 
     /// A run that has not started is taken up only if nothing has changed, and is otherwise replaced.
@@ -121,13 +153,18 @@ impl<'a> Setup<'a> {
         let run = &self.unfinished()?.run;
         let is_alike = run.has_started()
             || self.options.continue_from_tip == run.first_commit.is_some()
-                && self.manual_base.as_ref().is_none_or(|base| *base == run.first);
+                && self
+                    .manual_base
+                    .as_ref()
+                    .is_none_or(|base| *base == run.first);
         Some(run).filter(|run| is_alike && self.ensure_unchanged(run).is_ok())
     }
 
     /// The command that this one resumes.
     pub fn interrupted_command(&self) -> Option<u64> {
-        self.resumable().filter(|run| run.has_started()).map(|run| run.command)
+        self.resumable()
+            .filter(|run| run.has_started())
+            .map(|run| run.command)
     }
 
     fn conditions(&self) -> Conditions {
@@ -157,14 +194,27 @@ impl<'a> Setup<'a> {
             _ => {}
         }
         let changes = [
-            ("the skill", !run.is_manual && run.disk_hash != self.disk_hash),
+            (
+                "the skill",
+                !run.is_manual && run.disk_hash != self.disk_hash,
+            ),
             ("the suite", then.suite != now.suite),
             ("the model", then.model != now.model),
             ("the judge", then.judge != now.judge),
-            ("the temperature or output cap", then.sampling != now.sampling),
-            ("--rule or --prune", (then.rule, then.prune) != (now.rule, now.prune)),
+            (
+                "the temperature or output cap",
+                then.sampling != now.sampling,
+            ),
+            (
+                "--rule or --prune",
+                (then.rule, then.prune) != (now.rule, now.prune),
+            ),
         ];
-        let changed: Vec<_> = changes.iter().filter(|change| change.1).map(|change| change.0).collect();
+        let changed: Vec<_> = changes
+            .iter()
+            .filter(|change| change.1)
+            .map(|change| change.0)
+            .collect();
         ensure!(
             changed.is_empty(),
             "{}: {} changed since its unfinished run began, so old and new results cannot be counted together. Undo the change \
@@ -183,7 +233,11 @@ impl<'a> Setup<'a> {
             "the last run of {} is merged already; run without --continue",
             self.bench.skill.name
         );
-        let is_worse = earlier.run.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Worse);
+        let is_worse = earlier
+            .run
+            .outcome
+            .as_ref()
+            .is_some_and(|outcome| outcome.verdict == Verdict::Worse);
         ensure!(
             !is_worse,
             "the last run made {} worse, so there is nothing to build on; run without --continue",
@@ -194,25 +248,46 @@ impl<'a> Setup<'a> {
 
     pub fn open(mut self, command: u64) -> Result<Search<'a>> {
         let (store, is_resumed) = (&self.lab.store, self.resumable().is_some());
-        let is_done = |run: &Run| run.command == command && run.outcome.is_some() && self.ensure_unchanged(run).is_ok();
-        let is_done = self.newest.as_ref().is_some_and(|stored| is_done(&stored.run));
+        let is_done = |run: &Run| {
+            run.command == command && run.outcome.is_some() && self.ensure_unchanged(run).is_ok()
+        };
+        let is_done = self
+            .newest
+            .as_ref()
+            .is_some_and(|stored| is_done(&stored.run));
         let stored = match self.newest.take() {
-            Some(stored) if is_resumed || is_done => Stored { run: Run { command, ..stored.run }, ..stored },
+            Some(stored) if is_resumed || is_done => Stored {
+                run: Run {
+                    command,
+                    ..stored.run
+                },
+                ..stored
+            },
             newest => store.atomically(|| {
                 if let Some(abandoned) = newest.filter(|stored| !stored.job.is_finished) {
-                    store
-                        .finish_job(abandoned.job.id, &Summary { outcome: "set aside".into(), ..Summary::default() })?;
+                    store.finish_job(
+                        abandoned.job.id,
+                        &Summary {
+                            outcome: "set aside".into(),
+                            ..Summary::default()
+                        },
+                    )?;
                 }
                 let run = self.new_run(command)?;
                 store.save_state(store.start_job(Kind::Run, &self.bench.skill.key())?, &run)?;
-                Stored::all(store, &self.bench.skill)?.next().context("the new run is not in the store")?
+                Stored::all(store, &self.bench.skill)?
+                    .next()
+                    .context("the new run is not in the store")?
             })?,
         };
         store.take_over_job(stored.job.id)?;
         if is_resumed && stored.run.has_started() {
             self.lab.watcher.note(
                 &self.bench.skill.name,
-                &format!("resuming after {}", text::plural(stored.iterations.len().saturating_sub(1), "iteration")),
+                &format!(
+                    "resuming after {}",
+                    text::plural(stored.iterations.len().saturating_sub(1), "iteration")
+                ),
             );
             if stored.run.proposer != self.proposer_name() {
                 self.lab.watcher.note(
@@ -234,9 +309,16 @@ impl<'a> Setup<'a> {
         let sides = split::sides(cases, &store.sides(&skill.key())?);
         store.save_sides(&skill.key(), cases.iter().zip(sides.iter().copied()))?;
         let mut order: Vec<usize> = (0..cases.len()).collect();
-        order.sort_by_cached_key(|&case| text::number_hash([self.lab.seed.to_string(), cases[case].key()]));
-        let (train, sealed) = order.into_iter().partition(|&case| sides[case] == Side::Train);
-        let snapshot = self.manual_base.clone().unwrap_or_else(|| skill.text.clone());
+        order.sort_by_cached_key(|&case| {
+            text::number_hash([self.lab.seed.to_string(), cases[case].key()])
+        });
+        let (train, sealed) = order
+            .into_iter()
+            .partition(|&case| sides[case] == Side::Train);
+        let snapshot = self
+            .manual_base
+            .clone()
+            .unwrap_or_else(|| skill.text.clone());
         let mut run = Run {
             command,
             conditions: self.conditions(),

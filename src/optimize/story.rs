@@ -65,12 +65,22 @@ impl Story {
 
     /// The skill's latest run.
     pub fn of(store: &Store, skill: &Skill) -> Result<Self> {
-        let Stored { job, run, iterations } = Stored::required(store, skill)?;
+        let Stored {
+            job,
+            run,
+            iterations,
+        } = Stored::required(store, skill)?;
         let (tip, spend) = (run.tip(&iterations).0, store.spend_by_role(job.id)?);
-        let (outcome, tokens) = (run.outcome.as_ref(), |text: &str| text::tokens(Document::split(text).body));
-        let (test, verdict) = (outcome.map(|outcome| outcome.test), outcome.map(|outcome| outcome.verdict));
-        let can_merge =
-            tip != run.snapshot && !run.is_merged && verdict.is_some_and(|verdict| verdict != Verdict::Worse);
+        let (outcome, tokens) = (run.outcome.as_ref(), |text: &str| {
+            text::tokens(Document::split(text).body)
+        });
+        let (test, verdict) = (
+            outcome.map(|outcome| outcome.test),
+            outcome.map(|outcome| outcome.verdict),
+        );
+        let can_merge = tip != run.snapshot
+            && !run.is_merged
+            && verdict.is_some_and(|verdict| verdict != Verdict::Worse);
         let mut story = Self {
             name: skill.name.clone(),
             stop: run.stop,
@@ -80,8 +90,15 @@ impl Story {
             gain: test.map(|test| test.gain.value),
             gain_low: test.map(|test| test.gain.low),
             gain_high: test.map(|test| test.gain.high),
-            kept: iterations.iter().filter(|iteration| iteration.is_kept()).count(),
-            iterations: iterations.iter().filter(|iteration| iteration.status.is_some()).count() - 1,
+            kept: iterations
+                .iter()
+                .filter(|iteration| iteration.is_kept())
+                .count(),
+            iterations: iterations
+                .iter()
+                .filter(|iteration| iteration.status.is_some())
+                .count()
+                - 1,
             summary: String::new(),
             path: skill.dir.clone(),
             model: run.conditions.model.clone(),
@@ -104,21 +121,44 @@ impl Story {
         };
         story.summary = story.sentence(job.is_live(), run.conditions.prune);
         story.notes = story.caveats(run.first != run.snapshot);
-        story.notes.extend(outcome.into_iter().flat_map(|outcome| outcome.for_the_author.clone()));
+        story.notes.extend(
+            outcome
+                .into_iter()
+                .flat_map(|outcome| outcome.for_the_author.clone()),
+        );
         Ok(story)
     }
 
     /// For a listing or a notice.
     pub fn headline(&self) -> String {
         let name = |value: serde_json::Value| text::json::plain(&value);
-        let (verdict, stop) = (name(serde_json::json!(self.verdict)), name(serde_json::json!(self.stop)));
-        format!("{verdict}, {:+.1} points, stop: {stop}", self.gain.unwrap_or(0.0))
+        let (verdict, stop) = (
+            name(serde_json::json!(self.verdict)),
+            name(serde_json::json!(self.stop)),
+        );
+        format!(
+            "{verdict}, {:+.1} points, stop: {stop}",
+            self.gain.unwrap_or(0.0)
+        )
     }
 
     fn sentence(&self, is_live: bool, is_pruning: bool) -> String {
-        let [before, after, gain, low, high] =
-            [self.baseline, self.last, self.gain, self.gain_low, self.gain_high].map(|value| value.unwrap_or(0.0));
-        let cases = plural(self.test_cases, if self.is_sealed { "sealed case" } else { "training case" });
+        let [before, after, gain, low, high] = [
+            self.baseline,
+            self.last,
+            self.gain,
+            self.gain_low,
+            self.gain_high,
+        ]
+        .map(|value| value.unwrap_or(0.0));
+        let cases = plural(
+            self.test_cases,
+            if self.is_sealed {
+                "sealed case"
+            } else {
+                "training case"
+            },
+        );
         let change = format!(
             "from {before:.1}% to {after:.1}% on {cases} ({gain:+.1} points, 95% interval {low:+.1} to {high:+.1})"
         );
@@ -126,13 +166,22 @@ impl Story {
         match self.verdict {
             None => format!(
                 "The run {} after {}, so it has no verdict yet.",
-                if is_live { "is going on" } else { "is unfinished" },
+                if is_live {
+                    "is going on"
+                } else {
+                    "is unfinished"
+                },
                 plural(self.iterations, "iteration")
             ),
-            Some(Verdict::Unchanged) => format!("No edit was kept. The skill scores {before:.1}% on {cases}."),
+            Some(Verdict::Unchanged) => {
+                format!("No edit was kept. The skill scores {before:.1}% on {cases}.")
+            }
             Some(Verdict::Worse) => format!("The skill got worse, {change}. Do not merge it."),
             Some(_) if is_pruning => {
-                format!("Pruning saved about {saved} of {} tokens, and the score went {change}.", self.tokens_before)
+                format!(
+                    "Pruning saved about {saved} of {} tokens, and the score went {change}.",
+                    self.tokens_before
+                )
             }
             Some(Verdict::Improved) => format!("The skill improved, {change}."),
             Some(Verdict::Unproven) => format!("No gain is proven: the score went {change}."),
@@ -162,7 +211,10 @@ impl Story {
             notes.push(format!("The first version scored {sealed:.0}% in the final test but {trained:.0}% on the training cases, so the two sets may not be alike."));
         }
         if self.stop == Some(Stop::Stalled) {
-            let has_crashed = self.edits.last().is_some_and(|last| last.status == Some(Status::Crash));
+            let has_crashed = self
+                .edits
+                .last()
+                .is_some_and(|last| last.status == Some(Status::Crash));
             notes.push(format!(
                 "It stalled: {}.",
                 if has_crashed {
@@ -178,12 +230,15 @@ impl Story {
                 shell_path(&self.path)
             ));
         }
-        notes.extend(
-            is_continued
-                .then(|| "The gain is over the tip of the run that this one continued. The diff covers both.".into()),
-        );
+        notes.extend(is_continued.then(|| {
+            "The gain is over the tip of the run that this one continued. The diff covers both."
+                .into()
+        }));
         notes.extend(self.private_repo.as_ref().map(|repo| {
-            format!("The skill is outside git, or ignored by it, so its branch is in {}.", repo.display())
+            format!(
+                "The skill is outside git, or ignored by it, so its branch is in {}.",
+                repo.display()
+            )
         }));
         notes
     }
@@ -191,7 +246,11 @@ impl Story {
 
 /// What an edit was shown to do, on the training cases.
 fn lesson(tried: &Iteration) -> Option<String> {
-    let moved: Vec<String> = tried.moved.iter().map(|(check, points)| format!("{check} {points:+.0}")).collect();
+    let moved: Vec<String> = tried
+        .moved
+        .iter()
+        .map(|(check, points)| format!("{check} {points:+.0}"))
+        .collect();
     let kind = match (tried.is_kept(), tried.aim.is_deletion) {
         (true, true) => "Not needed",
         (true, false) => "Likely helped",
@@ -202,6 +261,10 @@ fn lesson(tried: &Iteration) -> Option<String> {
     Some(format!(
         "{kind}: {}{}",
         tried.hypothesis,
-        if moved.is_empty() { String::new() } else { format!(" ({})", moved.join(", ")) }
+        if moved.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", moved.join(", "))
+        }
     ))
 }

@@ -42,7 +42,11 @@ impl Finished {
             Ending::TimedOut => "it ran out of time".into(),
             Ending::Flooded => "it printed more than 16 MB".into(),
         };
-        let printed = format!("{}\n{}", text::clip(self.stdout.trim(), 400), text::clip(self.stderr.trim(), 600));
+        let printed = format!(
+            "{}\n{}",
+            text::clip(self.stdout.trim(), 400),
+            text::clip(self.stderr.trim(), 600)
+        );
         format!("{ending}\n{}", printed.trim()).trim().to_owned()
     }
 }
@@ -67,9 +71,19 @@ pub fn pass_variables(command: &mut Command, is_wanted: impl Fn(&str) -> bool) {
 /// Runs to the end, or to the time limit. Either way, and if this future is dropped, all that it started is killed.
 pub async fn run(mut command: Command, input: &str, limit: Duration) -> io::Result<Finished> {
     let mark = format!("{:016x}", rand::random::<u64>());
-    command.env("SKILLRACE_CHILD", &mark).process_group(0).kill_on_drop(true);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let family = Family { leader: child.id().and_then(|id| Pid::from_raw(id as i32)), mark };
+    command
+        .env("SKILLRACE_CHILD", &mark)
+        .process_group(0)
+        .kill_on_drop(true);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let family = Family {
+        leader: child.id().and_then(|id| Pid::from_raw(id as i32)),
+        mark,
+    };
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (mut printed, mut complained) = (Vec::new(), Vec::new());
     let feed = async {
@@ -81,7 +95,14 @@ pub async fn run(mut command: Command, input: &str, limit: Duration) -> io::Resu
     };
     // Whatever it left in the background would hold the pipes open.
     let wait = async { child.wait().await.inspect(|_| drop(family)) };
-    let all = async { tokio::try_join!(wait, feed, collect(stdout, &mut printed), collect(stderr, &mut complained)) };
+    let all = async {
+        tokio::try_join!(
+            wait,
+            feed,
+            collect(stdout, &mut printed),
+            collect(stderr, &mut complained)
+        )
+    };
     let ending = match tokio::time::timeout(limit, all).await {
         Ok(Ok((status, ..))) => Ending::Exited(status),
         Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => Ending::Flooded,
@@ -96,9 +117,15 @@ pub async fn run(mut command: Command, input: &str, limit: Duration) -> io::Resu
 }
 
 async fn collect(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let mut pipe = pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(MOST_OUTPUT_BYTES);
+    let mut pipe = pipe
+        .ok_or(io::ErrorKind::BrokenPipe)?
+        .take(MOST_OUTPUT_BYTES);
     while pipe.read_buf(bytes).await? > 0 {}
-    if pipe.limit() == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+    if pipe.limit() == 0 {
+        Err(io::ErrorKind::FileTooLarge.into())
+    } else {
+        Ok(())
+    }
 }
 
 /// A child and its descendants. Those that left its process group are known by a mark in their environment.
@@ -109,14 +136,22 @@ struct Family {
 
 impl Drop for Family {
     fn drop(&mut self) {
-        self.leader.map(|leader| kill_process_group(leader, Signal::KILL));
+        self.leader
+            .map(|leader| kill_process_group(leader, Signal::KILL));
         for process in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let Some(pid) = process.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?)) else {
+            let Some(pid) = process
+                .file_name()
+                .to_str()
+                .and_then(|name| Pid::from_raw(name.parse().ok()?))
+            else {
                 continue;
             };
             let entry = format!("SKILLRACE_CHILD={}", self.mark);
             let variables = std::fs::read(process.path().join("environ")).unwrap_or_default();
-            if variables.split(|&byte| byte == 0).any(|variable| variable == entry.as_bytes()) {
+            if variables
+                .split(|&byte| byte == 0)
+                .any(|variable| variable == entry.as_bytes())
+            {
                 kill_process(pid, Signal::KILL).ok();
             }
         }

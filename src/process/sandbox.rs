@@ -47,8 +47,17 @@ const IN_ETC: [&str; 14] = [
     "ImageMagick",
 ];
 /// What a folder on `PATH` needs of the folder above it.
-const BESIDE_PROGRAMS: [&str; 9] =
-    ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "versions", "version", "installs", "pyenv.d"];
+const BESIDE_PROGRAMS: [&str; 9] = [
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "pyvenv.cfg",
+    "versions",
+    "version",
+    "installs",
+    "pyenv.d",
+];
 
 pub struct Sandbox {
     /// `None` if the user chose to run unconfined.
@@ -64,18 +73,37 @@ impl Sandbox {
     pub fn new(more: impl Iterator<Item = PathBuf>) -> Result<Self> {
         let etc = std::fs::read_dir("/etc").into_iter().flatten().flatten();
         let etc = etc
-            .filter(|entry| IN_ETC.iter().any(|start| entry.file_name().to_string_lossy().starts_with(start)))
+            .filter(|entry| {
+                IN_ETC
+                    .iter()
+                    .any(|start| entry.file_name().to_string_lossy().starts_with(start))
+            })
             .map(|entry| entry.path());
         let programs: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
             .filter(|folder| folder.is_absolute())
             .collect();
-        let beside = programs.iter().flat_map(|folder| BESIDE_PROGRAMS.map(|name| folder.with_file_name(name)));
-        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
-        let found =
-            SYSTEM.iter().map(PathBuf::from).chain(etc).chain(beside).chain(programs.clone()).chain([rustup_home()]);
-        let found = found.filter_map(|path| path.canonicalize().ok()).filter(|path| !home.starts_with(path));
-        let readable: Vec<_> = found.chain(more.filter_map(|path| path.canonicalize().ok())).collect();
-        let sandbox = Self { readable: Some(readable) };
+        let beside = programs
+            .iter()
+            .flat_map(|folder| BESIDE_PROGRAMS.map(|name| folder.with_file_name(name)));
+        let home = dirs::home_dir()
+            .and_then(|home| home.canonicalize().ok())
+            .unwrap_or_default();
+        let found = SYSTEM
+            .iter()
+            .map(PathBuf::from)
+            .chain(etc)
+            .chain(beside)
+            .chain(programs.clone())
+            .chain([rustup_home()]);
+        let found = found
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| !home.starts_with(path));
+        let readable: Vec<_> = found
+            .chain(more.filter_map(|path| path.canonicalize().ok()))
+            .collect();
+        let sandbox = Self {
+            readable: Some(readable),
+        };
         sandbox.shell("true", &std::env::temp_dir()).context(
             "command checks run model-written code, and this system has no means to confine it (Landlock or Seatbelt). \
              To run them anyway, set `unconfined = true` under [checks] in skillrace.toml",
@@ -89,8 +117,15 @@ impl Sandbox {
             Some(readable) => system::confined_shell(&dir.canonicalize()?, readable)?,
             None => super::command("/bin/sh", dir),
         };
-        command.args(["-c", script]).env("HOME", dir).env("TMPDIR", dir).env("RUSTUP_HOME", rustup_home());
-        let limit = Rlimit { current: Some(MOST_FILE_BYTES), maximum: Some(MOST_FILE_BYTES) };
+        command
+            .args(["-c", script])
+            .env("HOME", dir)
+            .env("TMPDIR", dir)
+            .env("RUSTUP_HOME", rustup_home());
+        let limit = Rlimit {
+            current: Some(MOST_FILE_BYTES),
+            maximum: Some(MOST_FILE_BYTES),
+        };
         // SAFETY: one system call, which allocates nothing.
         unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) };
         Ok(command)
@@ -98,7 +133,10 @@ impl Sandbox {
 }
 
 fn rustup_home() -> PathBuf {
-    std::env::var_os("RUSTUP_HOME").map_or_else(|| dirs::home_dir().unwrap_or_default().join(".rustup"), PathBuf::from)
+    std::env::var_os("RUSTUP_HOME").map_or_else(
+        || dirs::home_dir().unwrap_or_default().join(".rustup"),
+        PathBuf::from,
+    )
 }
 
 #[cfg(target_os = "linux")]
@@ -106,8 +144,8 @@ mod system {
     use std::io;
 
     use landlock::{
-        ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
-        path_beneath_rules,
+        ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+        Scope, path_beneath_rules,
     };
     use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
@@ -131,13 +169,24 @@ mod system {
             ))?;
         // Landlock covers neither UDP nor Unix sockets, nor `truncate` on older kernels. Staying in the process
         // group is what lets a time-out end everything.
-        let refused =
-            [libc::SYS_socket, libc::SYS_io_uring_setup, libc::SYS_truncate, libc::SYS_setsid, libc::SYS_setpgid];
-        let (refused, refusal) =
-            (refused.map(|call| (call, Vec::new())).into(), SeccompAction::Errno(libc::EPERM as u32));
-        let filter: BpfProgram =
-            SeccompFilter::new(refused, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?
-                .try_into()?;
+        let refused = [
+            libc::SYS_socket,
+            libc::SYS_io_uring_setup,
+            libc::SYS_truncate,
+            libc::SYS_setsid,
+            libc::SYS_setpgid,
+        ];
+        let (refused, refusal) = (
+            refused.map(|call| (call, Vec::new())).into(),
+            SeccompAction::Errno(libc::EPERM as u32),
+        );
+        let filter: BpfProgram = SeccompFilter::new(
+            refused,
+            SeccompAction::Allow,
+            refusal,
+            std::env::consts::ARCH.try_into()?,
+        )?
+        .try_into()?;
         let (mut command, mut rules) = (crate::process::command("/bin/sh", dir), Some(rules));
         let confine = move || {
             // With root's capabilities it could read this process's environment in /proc.
@@ -146,7 +195,10 @@ mod system {
             if unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), none.as_ptr()) } != 0 {
                 return Err(io::Error::last_os_error());
             }
-            rules.take().and_then(|rules| rules.restrict_self().ok()).ok_or(io::ErrorKind::PermissionDenied)?;
+            rules
+                .take()
+                .and_then(|rules| rules.restrict_self().ok())
+                .ok_or(io::ErrorKind::PermissionDenied)?;
             seccompiler::apply_filter(&filter).map_err(|_| io::ErrorKind::PermissionDenied.into())
         };
         // SAFETY: the rules and the filter were built before the fork; the child only makes system calls.
@@ -171,7 +223,9 @@ mod system {
         );
         command.arg("-D").arg(format!("OWN={}", dir.display()));
         for (number, path) in readable.iter().enumerate() {
-            command.arg("-D").arg(format!("READ{number}={}", path.display()));
+            command
+                .arg("-D")
+                .arg(format!("READ{number}={}", path.display()));
             profile += &format!("(allow file-read* (subpath (param \"READ{number}\")))");
         }
         command.args(["-p", &profile, "/bin/sh"]);

@@ -39,12 +39,19 @@ pub struct Standing {
 /// `shift[from][to]`: the chance that a cell moves from one rate to another.
 type Shift = [Odds; LEVELS];
 
-static MEND_SHIFTS: LazyLock<[[[Shift; MENDS]; 2]; 2]> =
-    LazyLock::new(|| [1.0, POOLED_REACH].map(|spread| [false, true].map(|shown| mend_shifts(shown, spread))));
-static HARM_SHIFTS: LazyLock<[[Shift; HARMS]; 2]> = LazyLock::new(|| [1.0, POOLED_REACH].map(harm_shifts));
+static MEND_SHIFTS: LazyLock<[[[Shift; MENDS]; 2]; 2]> = LazyLock::new(|| {
+    [1.0, POOLED_REACH].map(|spread| [false, true].map(|shown| mend_shifts(shown, spread)))
+});
+static HARM_SHIFTS: LazyLock<[[Shift; HARMS]; 2]> =
+    LazyLock::new(|| [1.0, POOLED_REACH].map(harm_shifts));
 
 fn harm_shifts(spread: f64) -> [Shift; HARMS] {
-    from_fn(|harm| shift(|_| spread * HARM_REACH[harm], |rate| HARM_RISKS[harm].map(|risk| rate + (1.0 - rate) * risk)))
+    from_fn(|harm| {
+        shift(
+            |_| spread * HARM_REACH[harm],
+            |rate| HARM_RISKS[harm].map(|risk| rate + (1.0 - rate) * risk),
+        )
+    })
 }
 
 fn mend_shifts(shown: bool, spread: f64) -> [Shift; MENDS] {
@@ -54,10 +61,18 @@ fn mend_shifts(shown: bool, spread: f64) -> [Shift; MENDS] {
         shift(|_| 0.0, lowered),
         shift(|_| if shown { NARROW_REACH } else { 0.0 }, |_| [0.0; 3]),
         shift(
-            |rate| NARROW_REACH * if shown { 1.0 } else { spread } * yields(rate) * (rate / FLAWED_RATE).min(1.0),
+            |rate| {
+                NARROW_REACH
+                    * if shown { 1.0 } else { spread }
+                    * yields(rate)
+                    * (rate / FLAWED_RATE).min(1.0)
+            },
             lowered,
         ),
-        shift(|rate| WIDE_REACH * if shown { 1.0 } else { spread } * yields(rate), lowered),
+        shift(
+            |rate| WIDE_REACH * if shown { 1.0 } else { spread } * yields(rate),
+            lowered,
+        ),
         shift(|_| 0.97, |rate| [0.0, 0.0, 0.1 * rate]),
     ]
 }
@@ -68,8 +83,11 @@ fn shift(reach: impl Fn(f64) -> f64, moved: impl Fn(f64) -> [f64; 3]) -> Shift {
         let (mut to, reach) = ([0.0; LEVELS], reach(RATES[from]));
         to[from] = 1.0 - reach;
         for rate in moved(RATES[from]) {
-            let upper = RATES.partition_point(|&level| level < rate).clamp(1, LEVELS - 1);
-            let near = ((rate - RATES[upper - 1]) / (RATES[upper] - RATES[upper - 1])).clamp(0.0, 1.0);
+            let upper = RATES
+                .partition_point(|&level| level < rate)
+                .clamp(1, LEVELS - 1);
+            let near =
+                ((rate - RATES[upper - 1]) / (RATES[upper] - RATES[upper - 1])).clamp(0.0, 1.0);
             to[upper] += reach * near / 3.0;
             to[upper - 1] += reach * (1.0 - near) / 3.0;
         }
@@ -93,16 +111,36 @@ impl Bridge {
             &MEND_SHIFTS[usize::from(standing.is_pooled)][usize::from(standing.is_shown)],
             &HARM_SHIFTS[usize::from(standing.is_pooled)],
         );
-        let mended: [Odds; MENDS] = from_fn(|mend| if mend == 0 { *before } else { blend(&mends[mend], before) });
-        let harmed: [Odds; HARMS] =
-            from_fn(|harm| if harm == 0 { *seen_after } else { harms[harm].map(|to| dot(&to, seen_after)) });
-        Self { mends, harms, mended, harmed, fit: from_fn(|mend| from_fn(|harm| dot(&mended[mend], &harmed[harm]))) }
+        let mended: [Odds; MENDS] = from_fn(|mend| {
+            if mend == 0 {
+                *before
+            } else {
+                blend(&mends[mend], before)
+            }
+        });
+        let harmed: [Odds; HARMS] = from_fn(|harm| {
+            if harm == 0 {
+                *seen_after
+            } else {
+                harms[harm].map(|to| dot(&to, seen_after))
+            }
+        });
+        Self {
+            mends,
+            harms,
+            mended,
+            harmed,
+            fit: from_fn(|mend| from_fn(|harm| dot(&mended[mend], &harmed[harm]))),
+        }
     }
 
     /// What the cell's results after the edit say about its rate before, given the odds of each effect.
     pub fn backward(&self, odds: &Effects) -> Odds {
         let through = |mend: usize| {
-            let after = blend(&self.harmed, &from_fn(|harm| odds[mend][harm] / self.fit[mend][harm]));
+            let after = blend(
+                &self.harmed,
+                &from_fn(|harm| odds[mend][harm] / self.fit[mend][harm]),
+            );
             self.mends[mend].map(|to| dot(&to, &after))
         };
         normal(blend(&from_fn::<_, MENDS, _>(through), &[1.0; MENDS]))
@@ -111,7 +149,13 @@ impl Bridge {
     /// The cell's rate after the edit, before its own results are counted.
     pub fn forward(&self, odds: &Effects) -> Odds {
         let through = |harm: usize| {
-            blend(&self.harms[harm], &blend(&self.mended, &from_fn(|mend| odds[mend][harm] / self.fit[mend][harm])))
+            blend(
+                &self.harms[harm],
+                &blend(
+                    &self.mended,
+                    &from_fn(|mend| odds[mend][harm] / self.fit[mend][harm]),
+                ),
+            )
         };
         normal(blend(&from_fn::<_, HARMS, _>(through), &[1.0; HARMS]))
     }
@@ -119,9 +163,21 @@ impl Bridge {
 
 /// The points that each effect would gain on new cases that are like `cells`, each of which is worth `points`.
 pub fn gains(cells: impl Iterator<Item = Odds>, is_pooled: bool, points: f64) -> Effects {
-    let sum = cells.fold([0.0; LEVELS], |sum, cell| from_fn(|level| sum[level] + cell[level]));
-    let failures = Bridge::new(&sum, Standing { is_shown: false, is_pooled }, &RATES).fit;
-    map(&failures, |failures_after| points * (failures[0][0] - failures_after))
+    let sum = cells.fold([0.0; LEVELS], |sum, cell| {
+        from_fn(|level| sum[level] + cell[level])
+    });
+    let failures = Bridge::new(
+        &sum,
+        Standing {
+            is_shown: false,
+            is_pooled,
+        },
+        &RATES,
+    )
+    .fit;
+    map(&failures, |failures_after| {
+        points * (failures[0][0] - failures_after)
+    })
 }
 
 /// The chance of one result at each rate.

@@ -44,7 +44,10 @@ pub struct Lineage {
 impl Lineage {
     pub fn new(cells: usize, is_pooled: bool) -> Self {
         Self {
-            versions: vec![Version { inherited: vec![FIRST_ODDS; cells], seen: vec![EVEN; cells] }],
+            versions: vec![Version {
+                inherited: vec![FIRST_ODDS; cells],
+                seen: vec![EVEN; cells],
+            }],
             links: Vec::new(),
             is_pooled,
         }
@@ -53,7 +56,11 @@ impl Lineage {
     /// Each cell's odds in a version: 0 is the first, and each kept edit makes the next.
     pub fn beliefs(&self, version: usize) -> impl Iterator<Item = Odds> {
         let version = &self.versions[version];
-        version.inherited.iter().zip(&version.seen).map(|(inherited, seen)| times(inherited, seen))
+        version
+            .inherited
+            .iter()
+            .zip(&version.seen)
+            .map(|(inherited, seen)| times(inherited, seen))
     }
 
     pub fn observe(&mut self, cell: usize, passed: bool) {
@@ -71,7 +78,12 @@ impl Lineage {
         is_kept: bool,
     ) {
         let linked = |(cell, (shown, seen)): (usize, (bool, Option<Odds>))| {
-            Some(LinkedCell { cell, shown, seen: seen.or(is_kept.then_some(EVEN))?, told_parent: EVEN })
+            Some(LinkedCell {
+                cell,
+                shown,
+                seen: seen.or(is_kept.then_some(EVEN))?,
+                told_parent: EVEN,
+            })
         };
         let cells: Vec<_> = cells.enumerate().filter_map(linked).collect();
         let parent = self.versions.len() - 1;
@@ -81,13 +93,22 @@ impl Lineage {
                 seen: cells.iter().map(|cell| cell.seen).collect(),
             });
         }
-        self.links.push(Link { exposure, odds, parent, is_kept, cells });
+        self.links.push(Link {
+            exposure,
+            odds,
+            parent,
+            is_kept,
+            cells,
+        });
     }
 
     /// Reads the last `recent` edits again in the light of everything else.
     pub fn refresh(&mut self, recent: usize, record: TrackRecord) {
         let links = self.links.len().saturating_sub(recent)..self.links.len();
-        links.clone().rev().for_each(|link| self.pass_through(link, record));
+        links
+            .clone()
+            .rev()
+            .for_each(|link| self.pass_through(link, record));
         self.learn_first_odds();
         for link in links {
             if self.links[link].is_kept {
@@ -98,25 +119,39 @@ impl Lineage {
 
     fn learn_first_odds(&mut self) {
         let start = FIRST_ODDS.map(|odds| odds * PRIOR_CELLS);
-        let counts = self.beliefs(0).fold(start, |sum, cell| from_fn(|level| sum[level] + cell[level]));
+        let counts = self
+            .beliefs(0)
+            .fold(start, |sum, cell| from_fn(|level| sum[level] + cell[level]));
         self.versions[0].inherited.fill(normal(counts));
     }
 
     fn pass_through(&mut self, link: usize, record: TrackRecord) {
         let link = &mut self.links[link];
         let (earlier, later) = self.versions.split_at_mut(link.parent + 1);
-        let (parent, mut child) = (&mut earlier[link.parent], later.first_mut().filter(|_| link.is_kept));
+        let (parent, mut child) = (
+            &mut earlier[link.parent],
+            later.first_mut().filter(|_| link.is_kept),
+        );
         let bridge = |linked: &LinkedCell| {
             parent.seen[linked.cell] = without(&parent.seen[linked.cell], &linked.told_parent);
             let before = times(&parent.inherited[linked.cell], &parent.seen[linked.cell]);
             Bridge::new(
                 &before,
-                Standing { is_shown: linked.shown, is_pooled: self.is_pooled },
-                child.as_ref().map_or(&linked.seen, |child| &child.seen[linked.cell]),
+                Standing {
+                    is_shown: linked.shown,
+                    is_pooled: self.is_pooled,
+                },
+                child
+                    .as_ref()
+                    .map_or(&linked.seen, |child| &child.seen[linked.cell]),
             )
         };
         let bridges: Vec<Bridge> = link.cells.iter().map(bridge).collect();
-        link.odds = bridges.iter().fold(record.prior(link.exposure), |odds, bridge| effect::update(&odds, &bridge.fit));
+        link.odds = bridges
+            .iter()
+            .fold(record.prior(link.exposure), |odds, bridge| {
+                effect::update(&odds, &bridge.fit)
+            });
         for (linked, bridge) in link.cells.iter_mut().zip(&bridges) {
             linked.told_parent = bridge.backward(&link.odds);
             parent.seen[linked.cell] = times(&parent.seen[linked.cell], &linked.told_parent);

@@ -26,7 +26,10 @@ pub struct Outlook {
 
 impl Outlook {
     /// From each check's odds and gains by effect, less a `price` in points.
-    pub(super) fn of<'a>(checks: impl Iterator<Item = (&'a Effects, &'a Effects)>, price: f64) -> Self {
+    pub(super) fn of<'a>(
+        checks: impl Iterator<Item = (&'a Effects, &'a Effects)>,
+        price: f64,
+    ) -> Self {
         let mut outcomes = vec![(1.0, -price)];
         for (odds, gains) in checks {
             let (mut next, mut rare) = (Vec::new(), [(0.0, 0.0); 2]);
@@ -41,10 +44,15 @@ impl Outlook {
                     }
                 }
             }
-            next.extend(rare.into_iter().filter(|side| side.0 > 0.0).map(|(odds, sum)| (odds, sum / odds)));
+            next.extend(
+                rare.into_iter()
+                    .filter(|side| side.0 > 0.0)
+                    .map(|(odds, sum)| (odds, sum / odds)),
+            );
             outcomes = next;
         }
-        let expect = |of: &dyn Fn(f64) -> f64| outcomes.iter().map(|&(odds, gain)| odds * of(gain)).sum();
+        let expect =
+            |of: &dyn Fn(f64) -> f64| outcomes.iter().map(|&(odds, gain)| odds * of(gain)).sum();
         Self {
             mean: expect(&|gain| gain),
             upside: expect(&|gain| gain.max(0.0)),

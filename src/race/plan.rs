@@ -31,7 +31,11 @@ impl FinalTest {
         let cases = cases.min(each).min(MOST_IN_FINAL);
         Self {
             cases,
-            rollouts: if repeats { each.min(cases * MOST_REPEATS).min(MOST_REPEATED).max(cases) } else { cases },
+            rollouts: if repeats {
+                each.min(cases * MOST_REPEATS).min(MOST_REPEATED).max(cases)
+            } else {
+                cases
+            },
         }
     }
 }
@@ -51,12 +55,22 @@ impl Plan {
     /// For `rollouts` in all, with `train` cases to race on and `test` cases for the final test.
     pub fn new(rollouts: f64, train: usize, test: usize, repeats: bool) -> Self {
         let pool = train.min((rollouts * POOL_SHARE).clamp(FEWEST_IN_POOL, MOST_IN_POOL) as usize);
-        let passes = if repeats { ((rollouts * BASELINE_SHARE) as usize / pool.max(1)).clamp(1, 3) } else { 1 };
-        Self { pool, baseline: pool * passes, final_test: FinalTest::within(rollouts * FINAL_SHARE, test, repeats) }
+        let passes = if repeats {
+            ((rollouts * BASELINE_SHARE) as usize / pool.max(1)).clamp(1, 3)
+        } else {
+            1
+        };
+        Self {
+            pool,
+            baseline: pool * passes,
+            final_test: FinalTest::within(rollouts * FINAL_SHARE, test, repeats),
+        }
     }
 
     /// The fewest rollouts that pay for a baseline, a few races of one `round` each, and the final test.
     pub fn fewest_rollouts(train: usize, round: usize, proposal: f64) -> f64 {
-        FEWEST_IN_POOL.min(train as f64) + FEWEST_RACES * (round as f64 + proposal) + 2.0 * FEWEST_IN_FINAL as f64
+        FEWEST_IN_POOL.min(train as f64)
+            + FEWEST_RACES * (round as f64 + proposal)
+            + 2.0 * FEWEST_IN_FINAL as f64
     }
 }

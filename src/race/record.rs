@@ -40,7 +40,10 @@ impl TrackRecord {
             harms += harm_odds(odds);
             edits += exposure.to_harm;
         }
-        Self { mend_rate: mends / edits, harm_rate: harms / edits }
+        Self {
+            mend_rate: mends / edits,
+            harm_rate: harms / edits,
+        }
     }
 
     /// The odds of each effect before the edit is run.
@@ -50,9 +53,21 @@ impl TrackRecord {
         } else {
             (self.mend_rate, self.harm_rate)
         };
-        let (mend, harm) = ((rates.0 * exposure.to_mend).min(0.7), (rates.1 * exposure.to_harm).min(0.7));
-        let (memorize, narrow) = (MEMORIZE_RATE * exposure.to_memorize, 1.0 - WIDE_MENDS - WHOLE_MENDS);
-        let mends = [1.0 - mend - memorize, memorize, mend * narrow, mend * WIDE_MENDS, mend * WHOLE_MENDS];
+        let (mend, harm) = (
+            (rates.0 * exposure.to_mend).min(0.7),
+            (rates.1 * exposure.to_harm).min(0.7),
+        );
+        let (memorize, narrow) = (
+            MEMORIZE_RATE * exposure.to_memorize,
+            1.0 - WIDE_MENDS - WHOLE_MENDS,
+        );
+        let mends = [
+            1.0 - mend - memorize,
+            memorize,
+            mend * narrow,
+            mend * WIDE_MENDS,
+            mend * WHOLE_MENDS,
+        ];
         let harms = [1.0 - harm, harm * (1.0 - WIDE_HARMS), harm * WIDE_HARMS];
         from_fn(|mend| from_fn(|harm| mends[mend] * harms[harm]))
     }

@@ -53,12 +53,19 @@ pub struct Trial {
 impl Trial {
     /// Starts a race against the current skill.
     pub fn new(evidence: &Evidence, rule: Rule, aim: Aim) -> Self {
-        let (shown, count) = (evidence.failed_cells(&aim.shown), evidence.lineages.len() as f64);
+        let (shown, count) = (
+            evidence.failed_cells(&aim.shown),
+            evidence.lineages.len() as f64,
+        );
         let raced = |(check, beliefs): (usize, &Vec<Odds>)| {
-            let of_shown =
-                (0.3 + shown.iter().filter(|cell| cell.0 == check).count() as f64) / (0.3 * count + shown.len() as f64);
+            let of_shown = (0.3 + shown.iter().filter(|cell| cell.0 == check).count() as f64)
+                / (0.3 * count + shown.len() as f64);
             let named = f64::from(aim.targets.contains(&check)) / aim.targets.len().max(1) as f64;
-            let to_mend = if aim.targets.is_empty() { of_shown } else { STRAY * of_shown + (1.0 - STRAY) * named };
+            let to_mend = if aim.targets.is_empty() {
+                of_shown
+            } else {
+                STRAY * of_shown + (1.0 - STRAY) * named
+            };
             let exposure = Exposure {
                 to_mend,
                 to_memorize: if aim.is_on_all_cases { 0.0 } else { to_mend },
@@ -71,18 +78,34 @@ impl Trial {
                 RacedCell {
                     shown,
                     seen: None,
-                    fails: Bridge::new(belief, Standing { is_shown: shown, is_pooled }, &RATES).fit,
+                    fails: Bridge::new(
+                        belief,
+                        Standing {
+                            is_shown: shown,
+                            is_pooled,
+                        },
+                        &RATES,
+                    )
+                    .fit,
                 }
             };
             let (odds, gains) = (
                 evidence.record.prior(exposure),
                 effect::gains(beliefs.iter().copied(), is_pooled, evidence.cell_points),
             );
-            RacedCheck { exposure, odds, gains, cells: beliefs.iter().enumerate().map(cell).collect() }
+            RacedCheck {
+                exposure,
+                odds,
+                gains,
+                cells: beliefs.iter().enumerate().map(cell).collect(),
+            }
         };
         let checks: Vec<_> = evidence.beliefs.iter().enumerate().map(raced).collect();
         let stake = Outlook::of(checks.iter().map(|check| (&check.odds, &check.gains)), 0.0).upside;
-        let (price, visits) = (aim.tokens.max(0) as f64 / TOKENS_A_POINT, vec![0; evidence.cells.len()]);
+        let (price, visits) = (
+            aim.tokens.max(0) as f64 / TOKENS_A_POINT,
+            vec![0; evidence.cells.len()],
+        );
         Self {
             checks,
             samples: Vec::new(),
@@ -98,29 +121,46 @@ impl Trial {
     /// Up to `size` cases whose results would say the most about the edit's gain. Without `repeats`, as at
     /// temperature 0, no case is run twice, and the round may be empty.
     pub fn next_round(&self, evidence: &Evidence, size: usize, repeats: bool) -> Vec<usize> {
-        let open = evidence.cases().filter(|&case| repeats || self.visits[case] == 0);
-        let mut cases: Vec<(f64, usize)> = open.map(|case| (self.worth_of(evidence, case), case)).collect();
+        let open = evidence
+            .cases()
+            .filter(|&case| repeats || self.visits[case] == 0);
+        let mut cases: Vec<(f64, usize)> = open
+            .map(|case| (self.worth_of(evidence, case), case))
+            .collect();
         match self.rule {
             Rule::Classic => {}
             // What a deletion breaks could be anywhere, so it is run on every case before any twice.
-            Rule::Race if self.is_deletion => {
-                cases.sort_by(|a, b| self.visits[a.1].cmp(&self.visits[b.1]).then(b.0.total_cmp(&a.0)))
-            }
+            Rule::Race if self.is_deletion => cases.sort_by(|a, b| {
+                self.visits[a.1]
+                    .cmp(&self.visits[b.1])
+                    .then(b.0.total_cmp(&a.0))
+            }),
             Rule::Race => cases.sort_by(|a, b| b.0.total_cmp(&a.0)),
         }
-        cases.iter().map(|case| case.1).cycle().take(if repeats { size } else { size.min(cases.len()) }).collect()
+        cases
+            .iter()
+            .map(|case| case.1)
+            .cycle()
+            .take(if repeats { size } else { size.min(cases.len()) })
+            .collect()
     }
 
     /// The variance of the gain that one more result on this case would explain.
     fn worth_of(&self, evidence: &Evidence, case: usize) -> f64 {
         let explained = |&(check, cell): &(usize, usize)| {
             let (check, cell) = (&self.checks[check], &self.checks[check].cells[cell]);
-            let (fails, gain) = (effect::mean(&check.odds, &cell.fails), effect::mean(&check.odds, &check.gains));
-            let covariance =
-                effect::mean(&check.odds, &effect::zip(&cell.fails, &check.gains, |a, b| (a - fails) * (b - gain)));
+            let (fails, gain) = (
+                effect::mean(&check.odds, &cell.fails),
+                effect::mean(&check.odds, &check.gains),
+            );
+            let covariance = effect::mean(
+                &check.odds,
+                &effect::zip(&cell.fails, &check.gains, |a, b| (a - fails) * (b - gain)),
+            );
             covariance.powi(2) / (fails * (1.0 - fails)).max(0.03)
         };
-        let freshness = REPEAT_WORTH.powi(self.visits[case]) / (1.0 + evidence.visits[case] as f64).powf(NOVELTY);
+        let freshness = REPEAT_WORTH.powi(self.visits[case])
+            / (1.0 + evidence.visits[case] as f64).powf(NOVELTY);
         freshness * evidence.cells[case].iter().map(explained).sum::<f64>()
     }
 
@@ -128,20 +168,40 @@ impl Trial {
     pub fn observe(&mut self, evidence: &Evidence, samples: &[Sample]) {
         for sample in samples {
             self.visits[sample.case] += 1;
-            for (&(check, cell), passed) in evidence.cells[sample.case].iter().zip(&sample.results) {
+            for (&(check, cell), passed) in evidence.cells[sample.case].iter().zip(&sample.results)
+            {
                 let is_pooled = evidence.lineages[check].is_pooled;
-                let (Some(passed), belief, check) = (*passed, &evidence.beliefs[check][cell], &mut self.checks[check])
-                else {
+                let (Some(passed), belief, check) = (
+                    *passed,
+                    &evidence.beliefs[check][cell],
+                    &mut self.checks[check],
+                ) else {
                     continue;
                 };
                 let cell = &mut check.cells[cell];
                 check.odds = effect::update(
                     &check.odds,
-                    &effect::map(&cell.fails, |fails| if passed { 1.0 - fails } else { fails }),
+                    &effect::map(
+                        &cell.fails,
+                        |fails| if passed { 1.0 - fails } else { fails },
+                    ),
                 );
-                let seen = *cell.seen.insert(times(&cell.seen.unwrap_or(EVEN), &effect::likelihood(passed)));
-                let [all, failing] = [seen, from_fn(|level| seen[level] * RATES[level])]
-                    .map(|seen| Bridge::new(belief, Standing { is_shown: cell.shown, is_pooled }, &seen).fit);
+                let seen = *cell.seen.insert(times(
+                    &cell.seen.unwrap_or(EVEN),
+                    &effect::likelihood(passed),
+                ));
+                let [all, failing] =
+                    [seen, from_fn(|level| seen[level] * RATES[level])].map(|seen| {
+                        Bridge::new(
+                            belief,
+                            Standing {
+                                is_shown: cell.shown,
+                                is_pooled,
+                            },
+                            &seen,
+                        )
+                        .fit
+                    });
                 cell.fails = effect::zip(&failing, &all, |failing, all| failing / all);
             }
             self.samples.push(sample.clone());
@@ -157,14 +217,21 @@ impl Trial {
         }
         let stake = self.stake / plenty;
         let (keep, drop) = if self.is_deletion {
-            (samples >= FEWEST_TO_DELETE && outlook.loss_odds < 0.05, outlook.loss_odds > 0.8)
+            (
+                samples >= FEWEST_TO_DELETE && outlook.loss_odds < 0.05,
+                outlook.loss_odds > 0.8,
+            )
         } else {
             let is_safe = samples >= FEWEST_TO_KEEP && outlook.downside < RISK_BAR * stake;
             // The dearer the next proposal, the more patience this one deserves.
             let patience = 1.0 + pace.proposal / 30.0;
-            (is_safe && outlook.mean > KEEP_BAR * self.stake, outlook.upside < DROP_BAR * stake / patience)
+            (
+                is_safe && outlook.mean > KEEP_BAR * self.stake,
+                outlook.upside < DROP_BAR * stake / patience,
+            )
         };
-        keep.then_some(Decision::Keep).or(drop.then_some(Decision::Drop))
+        keep.then_some(Decision::Keep)
+            .or(drop.then_some(Decision::Drop))
     }
 
     /// The decision when no more samples can be had.
@@ -173,10 +240,13 @@ impl Trial {
         let keep = match self.rule {
             Rule::Classic => self.tally().pct() > evidence.own_tally().pct(),
             Rule::Race if self.is_deletion => {
-                outlook.loss_odds < 0.25 && self.samples.len() >= FEWEST_TO_DELETE.min(evidence.cases().count())
+                outlook.loss_odds < 0.25
+                    && self.samples.len() >= FEWEST_TO_DELETE.min(evidence.cases().count())
             }
             // With every case run once and no more to be had, what was measured is all that there is to go by.
-            Rule::Race if self.is_on_all_cases && evidence.cases().all(|case| self.visits[case] == 1) => {
+            Rule::Race
+                if self.is_on_all_cases && evidence.cases().all(|case| self.visits[case] == 1) =>
+            {
                 self.tally().pct() > evidence.own_tally().pct() && outlook.mean > 0.0
             }
             Rule::Race => outlook.mean > LAST_CALL_BAR * self.stake && outlook.gain_odds > 0.5,
@@ -186,12 +256,18 @@ impl Trial {
 
     /// What the edit is believed to be worth, after the price of its tokens.
     pub fn outlook(&self) -> Outlook {
-        Outlook::of(self.checks.iter().map(|check| (&check.odds, &check.gains)), self.price)
+        Outlook::of(
+            self.checks.iter().map(|check| (&check.odds, &check.gains)),
+            self.price,
+        )
     }
 
     /// Each check's expected gain, in points of the whole score.
     pub fn gain_by_check(&self) -> Vec<f64> {
-        self.checks.iter().map(|check| effect::mean(&check.odds, &check.gains)).collect()
+        self.checks
+            .iter()
+            .map(|check| effect::mean(&check.odds, &check.gains))
+            .collect()
     }
 
     /// The edited skill's outputs so far.
@@ -201,6 +277,9 @@ impl Trial {
 
     /// The checks that they passed.
     pub fn tally(&self) -> Tally {
-        self.samples.iter().flat_map(|sample| sample.results.iter().copied()).collect()
+        self.samples
+            .iter()
+            .flat_map(|sample| sample.results.iter().copied())
+            .collect()
     }
 }

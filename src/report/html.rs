@@ -29,7 +29,9 @@ fn render(name: &str, values: impl Serialize) -> Result<String> {
     templates.add_filter("fixed", |value: f64| format!("{value:.1}"));
     templates.add_filter("signed", |value: f64| format!("{value:+.1}"));
     templates.add_filter("usd", text::usd);
-    Ok(text::printable(&templates.get_template(name)?.render(Serde(values))?))
+    Ok(text::printable(
+        &templates.get_template(name)?.render(Serde(values))?,
+    ))
 }
 
 pub fn page(page: &Page) -> Result<String> {
@@ -55,9 +57,16 @@ struct OutputView {
 
 /// The sealed test's outputs. Until there is one, the baseline's stand beside those of the last kept edit.
 pub fn run(store: &Store, story: &Story) -> Result<String> {
-    let last_kept = story.edits.iter().rfind(|tried| tried.is_kept()).map(|tried| tried.number);
-    let (mut cases, mut checks, mut picture_room) =
-        (BTreeMap::<usize, CaseView>::new(), Vec::new(), MOST_PICTURE_BYTES);
+    let last_kept = story
+        .edits
+        .iter()
+        .rfind(|tried| tried.is_kept())
+        .map(|tried| tried.number);
+    let (mut cases, mut checks, mut picture_room) = (
+        BTreeMap::<usize, CaseView>::new(),
+        Vec::new(),
+        MOST_PICTURE_BYTES,
+    );
     store.each_rollout(story.job, |_, rollout: Rollout| {
         let side = match (story.verdict, rollout.stage.as_str()) {
             (Some(_), "final") => usize::from(rollout.version == "last"),
@@ -69,7 +78,11 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
             return Ok(());
         }
         if cases.is_empty() {
-            checks = rollout.grades.iter().map(|grade| grade.check.clone()).collect();
+            checks = rollout
+                .grades
+                .iter()
+                .map(|grade| grade.check.clone())
+                .collect();
         }
         let case = cases.entry(rollout.case).or_insert_with(|| CaseView {
             id: rollout.case_id.clone(),
@@ -80,23 +93,49 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
             case.cells.entry(grade.check.clone()).or_default()[side].add(grade.passed);
         }
         case.outputs[side].get_or_insert_with(|| {
-            let pictures = rollout.output.iter().flat_map(|output| &output.files).filter_map(|file| file.data_url());
+            let pictures = rollout
+                .output
+                .iter()
+                .flat_map(|output| &output.files)
+                .filter_map(|file| file.data_url());
             let pictures = pictures
-                .filter(|url| picture_room.checked_sub(url.len()).map(|left| picture_room = left).is_some())
+                .filter(|url| {
+                    picture_room
+                        .checked_sub(url.len())
+                        .map(|left| picture_room = left)
+                        .is_some()
+                })
                 .collect();
-            OutputView { text: text::clip(rollout.text(), MOST_OUTPUT_BYTES), grades: rollout.grades.clone(), pictures }
+            OutputView {
+                text: text::clip(rollout.text(), MOST_OUTPUT_BYTES),
+                grades: rollout.grades.clone(),
+                pictures,
+            }
         });
         Ok(())
     })?;
     let mut cases: Vec<CaseView> = cases.into_values().collect();
     checks.retain(|check| cases.iter().all(|case| case.cells.contains_key(check)));
     // A column for each check that only some cases have would make the grid too wide to read.
-    for case in cases.iter_mut().filter(|case| case.cells.len() > checks.len()) {
-        let own =
-            [0, 1].map(|side| case.cells.iter().filter(|cell| !checks.contains(cell.0)).map(|cell| cell.1[side]).sum());
+    for case in cases
+        .iter_mut()
+        .filter(|case| case.cells.len() > checks.len())
+    {
+        let own = [0, 1].map(|side| {
+            case.cells
+                .iter()
+                .filter(|cell| !checks.contains(cell.0))
+                .map(|cell| cell.1[side])
+                .sum()
+        });
         case.cells.insert(OWN_CHECKS.into(), own);
     }
-    checks.extend(cases.iter().any(|case| case.cells.contains_key(OWN_CHECKS)).then(|| OWN_CHECKS.into()));
+    checks.extend(
+        cases
+            .iter()
+            .any(|case| case.cells.contains_key(OWN_CHECKS))
+            .then(|| OWN_CHECKS.into()),
+    );
     render(
         "run.html",
         json!({"story": story, "cost": super::run::cost(story), "marks": marks(&story.edits), "cases": cases, "checks": checks}),
@@ -112,7 +151,12 @@ fn marks(iterations: &[Iteration]) -> Vec<serde_json::Value> {
         let own = if tried.is_kept() || tried.number == 0 {
             tried.estimate
         } else {
-            current + if tried.is_harmful { tried.outlook.mean } else { 0.0 }
+            current
+                + if tried.is_harmful {
+                    tried.outlook.mean
+                } else {
+                    0.0
+                }
         };
         current = tried.estimate;
         let x = 100.0 * (tried.number as f64 + 0.5) / iterations.len() as f64;

@@ -14,7 +14,9 @@ const DEAREST_SHOWN: usize = 5;
 
 pub fn lint(skills: &[Linted]) -> Page {
     let (mut page, findings) = (Page::default(), || {
-        skills.iter().flat_map(|skill| skill.findings.iter().map(move |finding| (skill, finding)))
+        skills
+            .iter()
+            .flat_map(|skill| skill.findings.iter().map(move |finding| (skill, finding)))
     });
     for (skill, finding) in findings() {
         page.text(format!(
@@ -29,16 +31,26 @@ pub fn lint(skills: &[Linted]) -> Page {
     let mut dearest: Vec<&Linted> = skills.iter().collect();
     dearest.sort_by_key(|skill| std::cmp::Reverse(skill.description_tokens));
     let total: usize = skills.iter().map(|skill| skill.description_tokens).sum();
-    let rows = dearest
-        .iter()
-        .take(DEAREST_SHOWN)
-        .map(|skill| [skill.name.clone(), skill.description_tokens.to_string(), skill.body_tokens.to_string()]);
+    let rows = dearest.iter().take(DEAREST_SHOWN).map(|skill| {
+        [
+            skill.name.clone(),
+            skill.description_tokens.to_string(),
+            skill.body_tokens.to_string(),
+        ]
+    });
     page.table(
         &format!("Descriptions take about {total} tokens of every conversation"),
         ["the largest", "always", "when loaded"],
         rows,
     );
-    let count = |severity, noun| plural(findings().filter(|(_, finding)| finding.severity == severity).count(), noun);
+    let count = |severity, noun| {
+        plural(
+            findings()
+                .filter(|(_, finding)| finding.severity == severity)
+                .count(),
+            noun,
+        )
+    };
     page.heading(format!(
         "{}: {}, {}, {}",
         plural(skills.len(), "skill"),
@@ -71,7 +83,11 @@ impl<'a> Curated<'a> {
                 .map(|action| action.skills.len())
                 .sum()
         };
-        let pinned = plan.skills.iter().filter(|skill| skill.state == State::Pinned).count();
+        let pinned = plan
+            .skills
+            .iter()
+            .filter(|skill| skill.state == State::Pinned)
+            .count();
         Self {
             applied,
             reviewed: plan.skills.len(),
@@ -86,30 +102,56 @@ impl<'a> Curated<'a> {
     pub fn page(&self) -> Page {
         let (mut page, plan) = (Page::default(), self.plan);
         let names = |paths: &mut dyn Iterator<Item = &PathBuf>| {
-            crate::text::clip(&paths.map(|path| path.display().to_string()).collect::<Vec<_>>().join(", "), 400)
+            crate::text::clip(
+                &paths
+                    .map(|path| path.display().to_string())
+                    .collect::<Vec<_>>()
+                    .join(", "),
+                400,
+            )
         };
-        let [merged, archived] = if self.applied { ["merged", "archived"] } else { ["to merge", "to archive"] };
+        let [merged, archived] = if self.applied {
+            ["merged", "archived"]
+        } else {
+            ["to merge", "to archive"]
+        };
         page.title(format!(
             "{} reviewed, {} {merged}, {} {archived}, {} pinned",
             self.reviewed, self.merged, self.archived, self.pinned
         ));
         let action = |action: &crate::library::curate::Action| {
-            let what = action
-                .into
-                .as_ref()
-                .map_or("archive".into(), |umbrella| format!("merge into {}", umbrella.path.display()));
-            format!("{}: {what}; {}", names(&mut action.skills.iter().map(|skill| &skill.0)), action.reason)
+            let what = action.into.as_ref().map_or("archive".into(), |umbrella| {
+                format!("merge into {}", umbrella.path.display())
+            });
+            format!(
+                "{}: {what}; {}",
+                names(&mut action.skills.iter().map(|skill| &skill.0)),
+                action.reason
+            )
         };
-        page.list(if self.applied { "Done" } else { "Planned" }, plan.actions.iter().map(action));
+        page.list(
+            if self.applied { "Done" } else { "Planned" },
+            plan.actions.iter().map(action),
+        );
         page.list(
             "Needs a person",
-            plan.needs_a_person
-                .iter()
-                .map(|proposal| format!("{}: {}", names(&mut proposal.skills.iter()), proposal.reason)),
+            plan.needs_a_person.iter().map(|proposal| {
+                format!(
+                    "{}: {}",
+                    names(&mut proposal.skills.iter()),
+                    proposal.reason
+                )
+            }),
         );
         page.list(
             "Alike, but distinct",
-            plan.distinct.iter().map(|proposal| format!("{}: {}", names(&mut proposal.skills.iter()), proposal.reason)),
+            plan.distinct.iter().map(|proposal| {
+                format!(
+                    "{}: {}",
+                    names(&mut proposal.skills.iter()),
+                    proposal.reason
+                )
+            }),
         );
         page.list(
             "Stale",
@@ -120,9 +162,14 @@ impl<'a> Curated<'a> {
         );
         page.list(
             "Grouped by prefix",
-            plan.by_prefix.iter().map(|(prefix, group)| format!("{prefix}: {}", names(&mut group.iter()))),
+            plan.by_prefix
+                .iter()
+                .map(|(prefix, group)| format!("{prefix}: {}", names(&mut group.iter()))),
         );
-        page.list("Grouped by content", plan.by_content.iter().map(|group| names(&mut group.iter())));
+        page.list(
+            "Grouped by content",
+            plan.by_content.iter().map(|group| names(&mut group.iter())),
+        );
         if !self.applied && !plan.actions.is_empty() {
             page.heading("Nothing was changed. --apply acts.");
         }

@@ -12,11 +12,17 @@ pub use page::Page;
 use crate::stats::Estimate;
 
 fn score(estimate: Estimate) -> String {
-    format!("{:.1}% ({:.1} to {:.1})", estimate.value, estimate.low, estimate.high)
+    format!(
+        "{:.1}% ({:.1} to {:.1})",
+        estimate.value, estimate.low, estimate.high
+    )
 }
 
 fn gain(estimate: Estimate) -> String {
-    format!("{:+.1} ({:+.1} to {:+.1})", estimate.value, estimate.low, estimate.high)
+    format!(
+        "{:+.1} ({:+.1} to {:+.1})",
+        estimate.value, estimate.low, estimate.high
+    )
 }
 
 fn pct(value: Option<f64>) -> String {

@@ -40,7 +40,11 @@ impl Page {
     }
 
     /// Nothing is added for an empty list, not even its heading.
-    pub fn list(&mut self, heading: &str, items: impl IntoIterator<Item = impl AsRef<str>>) -> &mut Self {
+    pub fn list(
+        &mut self,
+        heading: &str,
+        items: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> &mut Self {
         let items: Vec<String> = items.into_iter().map(line).collect();
         self.section(heading, (!items.is_empty()).then_some(Block::List(items)))
     }
@@ -51,17 +55,23 @@ impl Page {
         header: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) -> &mut Self {
-        let rows: Vec<Vec<String>> =
-            [header.map(line).into()].into_iter().chain(rows.into_iter().map(|row| row.map(line).into())).collect();
+        let rows: Vec<Vec<String>> = [header.map(line).into()]
+            .into_iter()
+            .chain(rows.into_iter().map(|row| row.map(line).into()))
+            .collect();
         self.section(heading, (rows.len() > 1).then_some(Block::Table(rows)))
     }
 
     pub fn diff(&mut self, heading: &str, diff: &str) -> &mut Self {
-        self.section(heading, (!diff.is_empty()).then(|| Block::Diff(text::printable(diff.trim_end()))))
+        self.section(
+            heading,
+            (!diff.is_empty()).then(|| Block::Diff(text::printable(diff.trim_end()))),
+        )
     }
 
     pub fn command(&mut self, lead: &str, command: &str) -> &mut Self {
-        self.text(lead).add(Block::Command(text::printable(command)))
+        self.text(lead)
+            .add(Block::Command(text::printable(command)))
     }
 
     pub fn append(&mut self, other: Self) -> &mut Self {
@@ -89,25 +99,42 @@ impl Page {
             _ => line.to_owned(),
         };
         let block = |block: &Block| match block {
-            Block::Title(text) | Block::Heading(text) => format!("\n{}\n", console::style(text).bold()),
+            Block::Title(text) | Block::Heading(text) => {
+                format!("\n{}\n", console::style(text).bold())
+            }
             Block::Text(text) => format!("{text}\n"),
             Block::List(items) => items.iter().map(|item| format!("  - {item}\n")).collect(),
             Block::Table(rows) => aligned(rows),
             Block::Diff(diff) => diff.lines().map(|line| coloured(line) + "\n").collect(),
             Block::Command(command) => format!("  {command}\n"),
         };
-        self.0.iter().map(block).collect::<String>().trim_start_matches('\n').to_owned()
+        self.0
+            .iter()
+            .map(block)
+            .collect::<String>()
+            .trim_start_matches('\n')
+            .to_owned()
     }
 
     pub fn markdown(&self) -> String {
         let row = |cells: &Vec<String>| {
-            format!("| {} |\n", cells.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "))
+            format!(
+                "| {} |\n",
+                cells
+                    .iter()
+                    .map(|cell| escaped(cell))
+                    .collect::<Vec<_>>()
+                    .join(" | ")
+            )
         };
         let block = |block: &Block| match block {
             Block::Title(text) => format!("## {}\n", escaped(text)),
             Block::Heading(text) => format!("### {}\n", escaped(text)),
             Block::Text(text) => format!("{}\n", escaped(text)),
-            Block::List(items) => items.iter().map(|item| format!("- {}\n", escaped(item))).collect(),
+            Block::List(items) => items
+                .iter()
+                .map(|item| format!("- {}\n", escaped(item)))
+                .collect(),
             Block::Table(rows) => format!(
                 "{}{}|\n{}",
                 row(&rows[0]),
@@ -124,8 +151,12 @@ impl Page {
 fn aligned(rows: &[Vec<String>]) -> String {
     // The columns before the last are cut, so that one long cell does not push every row off the screen.
     let cut = |cell| console::truncate_str(cell, MOST_CELL_WIDTH, "…");
-    let width =
-        |column: usize| rows.iter().map(|row| console::measure_text_width(&cut(&row[column]))).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| console::measure_text_width(&cut(&row[column])))
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..rows[0].len() - 1).map(width).chain([0]).collect();
     let padded = |row: &Vec<String>| {
         row.iter()
@@ -143,7 +174,9 @@ fn aligned(rows: &[Vec<String>]) -> String {
             })
             .collect::<String>()
     };
-    rows.iter().map(|row| padded(row).trim_end().to_owned() + "\n").collect()
+    rows.iter()
+        .map(|row| padded(row).trim_end().to_owned() + "\n")
+        .collect()
 }
 
 /// The word joiner after `@` keeps a pull request comment from calling anyone.

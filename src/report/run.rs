@@ -24,13 +24,18 @@ pub fn story(story: &Story, with_every_diff: bool) -> Page {
         ["#", "status", "score", "before", "hypothesis", "why"],
         story.edits.iter().map(row),
     );
-    page.list("Lessons", &story.lessons).diff("Diff", &story.diff);
+    page.list("Lessons", &story.lessons)
+        .diff("Diff", &story.diff);
     for tried in story.edits.iter().filter(|_| with_every_diff) {
-        page.diff(&format!("Iteration {} ({})", tried.number, tried.status_name()), &tried.diff);
+        page.diff(
+            &format!("Iteration {} ({})", tried.number, tried.status_name()),
+            &tried.diff,
+        );
     }
     page.list("Notes", &story.notes);
     if let Some(command) = &story.merge_command {
-        page.heading("Next").command("Take the result with:", command);
+        page.heading("Next")
+            .command("Take the result with:", command);
     }
     page
 }
@@ -39,7 +44,13 @@ pub fn cost(story: &Story) -> String {
     let roles: Vec<String> = story
         .spend
         .iter()
-        .map(|(role, spend)| format!("{role} {} in {}", usd(spend.usd), plural(spend.calls as usize, "call")))
+        .map(|(role, spend)| {
+            format!(
+                "{role} {} in {}",
+                usd(spend.usd),
+                plural(spend.calls as usize, "call")
+            )
+        })
         .collect();
     format!("{} ({})", usd(story.spent_usd), roles.join(", "))
 }
@@ -49,10 +60,15 @@ fn opening(story: &Story) -> Page {
     page.title(format!(
         "{}: {}",
         story.name,
-        story.verdict.map_or("unfinished".into(), |verdict| plain(&json!(verdict)))
+        story
+            .verdict
+            .map_or("unfinished".into(), |verdict| plain(&json!(verdict)))
     ))
     .text(&story.summary);
-    let stop = story.stop.map(|stop| format!(" Stop: {}.", plain(&json!(stop)))).unwrap_or_default();
+    let stop = story
+        .stop
+        .map(|stop| format!(" Stop: {}.", plain(&json!(stop))))
+        .unwrap_or_default();
     page.text(format!(
         "Kept {} of {} on {}.{stop} Cost: {}.",
         story.kept,
@@ -80,14 +96,20 @@ pub fn standing(standing: &Standing) -> Page {
     page.table(
         "Checks",
         ["check", "passes"],
-        standing.checks.iter().map(|(name, score)| [name.clone(), pct(Some(*score))]),
+        standing
+            .checks
+            .iter()
+            .map(|(name, score)| [name.clone(), pct(Some(*score))]),
     );
     for failure in &standing.failures {
         let shown = [
             format!("input: {}", text::one_line(&failure.input, 300)),
             format!("output: {}", text::one_line(&failure.output, 400)),
         ];
-        page.list(&format!("Case {} fails", failure.id), shown.iter().chain(&failure.reasons));
+        page.list(
+            &format!("Case {} fails", failure.id),
+            shown.iter().chain(&failure.reasons),
+        );
     }
     page
 }

@@ -15,17 +15,30 @@ use crate::text::{self, json::plain, plural, usd};
 const FAILURES_SHOWN: usize = 5;
 
 fn change(result: &Paired) -> String {
-    format!("{} points, from {:.1}% to {:.1}%", gain(result.gain), result.before, result.after)
+    format!(
+        "{} points, from {:.1}% to {:.1}%",
+        gain(result.gain),
+        result.before,
+        result.after
+    )
 }
 
 pub fn evals(skills: &[Scored], gate: &Gate, spent_usd: f64) -> Page {
     let mut page = Page::default();
     for skill in skills {
-        let estimate = || Some(Estimate { value: skill.pct?, low: skill.low?, high: skill.high? });
+        let estimate = || {
+            Some(Estimate {
+                value: skill.pct?,
+                low: skill.low?,
+                high: skill.high?,
+            })
+        };
         page.title(format!(
             "{}: {}",
             skill.name,
-            estimate().filter(|_| skill.error.is_none()).map_or("no result".into(), score)
+            estimate()
+                .filter(|_| skill.error.is_none())
+                .map_or("no result".into(), score)
         ));
         page.text(format!(
             "{} of {} checks passed, with {}.",
@@ -34,38 +47,81 @@ pub fn evals(skills: &[Scored], gate: &Gate, spent_usd: f64) -> Page {
             plural(skill.tally.errors, "error")
         ));
         if let Some(revision) = gate.against.as_ref().filter(|_| skill.error.is_none()) {
-            page.text(skill.against.as_ref().map_or(format!("The skill is new since {revision}."), |result| {
-                format!("Against {revision}: {}.", change(result))
-            }));
+            page.text(
+                skill
+                    .against
+                    .as_ref()
+                    .map_or(format!("The skill is new since {revision}."), |result| {
+                        format!("Against {revision}: {}.", change(result))
+                    }),
+            );
         }
-        let lines = skill.without_skill.iter().map(|result| format!("Against no skill: {}.", change(result)));
+        let lines = skill
+            .without_skill
+            .iter()
+            .map(|result| format!("Against no skill: {}.", change(result)));
         let lines = lines
-            .chain(skill.failures.iter().map(|failure| format!("FAILED: {failure}.")))
-            .chain(skill.error.iter().map(|error| format!("NO RESULT: {error}")));
+            .chain(
+                skill
+                    .failures
+                    .iter()
+                    .map(|failure| format!("FAILED: {failure}.")),
+            )
+            .chain(
+                skill
+                    .error
+                    .iter()
+                    .map(|error| format!("NO RESULT: {error}")),
+            );
         for line in lines.chain(skill.has_passed_gates.then(|| "PASSED.".into())) {
             page.text(line);
         }
         page.table(
             "",
             ["check", "passed", "of"],
-            skill
-                .checks
-                .iter()
-                .map(|check| [check.name.clone(), pct(check.tally.pct()), check.tally.total.to_string()]),
+            skill.checks.iter().map(|check| {
+                [
+                    check.name.clone(),
+                    pct(check.tally.pct()),
+                    check.tally.total.to_string(),
+                ]
+            }),
         );
-        let reasons = skill.results.reasons.iter().take(FAILURES_SHOWN).map(|(&case, why)| {
-            format!("{}: {}", skill.results.case_ids[case], text::one_line(&why.replace('\n', "; "), 240))
-        });
-        page.list(&format!("{} fell short, among them", plural(skill.results.reasons.len(), "case")), reasons);
+        let reasons = skill
+            .results
+            .reasons
+            .iter()
+            .take(FAILURES_SHOWN)
+            .map(|(&case, why)| {
+                format!(
+                    "{}: {}",
+                    skill.results.case_ids[case],
+                    text::one_line(&why.replace('\n', "; "), 240)
+                )
+            });
+        page.list(
+            &format!(
+                "{} fell short, among them",
+                plural(skill.results.reasons.len(), "case")
+            ),
+            reasons,
+        );
     }
-    page.heading(format!("{}, {} spent", plural(skills.len(), "skill"), usd(spent_usd)));
+    page.heading(format!(
+        "{}, {} spent",
+        plural(skills.len(), "skill"),
+        usd(spent_usd)
+    ));
     page
 }
 
 pub fn comparison(comparison: &Comparison) -> Page {
     let mut page = Page::default();
     page.title(format!("{}: comparison", comparison.name))
-        .text(format!("Scores and gains have 95% intervals. Spent {}.", usd(comparison.spent_usd)));
+        .text(format!(
+            "Scores and gains have 95% intervals. Spent {}.",
+            usd(comparison.spent_usd)
+        ));
     let row = |cell: &Cell| {
         let tokens = format!("{} / {}", cell.input_tokens, cell.output_tokens);
         [
@@ -80,7 +136,15 @@ pub fn comparison(comparison: &Comparison) -> Page {
     };
     page.table(
         "",
-        ["model", "suite", "version", "score", "gain", "cost/output", "tokens in / out"],
+        [
+            "model",
+            "suite",
+            "version",
+            "score",
+            "gain",
+            "cost/output",
+            "tokens in / out",
+        ],
         comparison.cells.iter().map(row),
     )
     .list("Findings", &comparison.findings);
@@ -89,7 +153,11 @@ pub fn comparison(comparison: &Comparison) -> Page {
 
 pub fn audit(audit: &Audit) -> Page {
     let mut page = Page::default();
-    page.title(format!("{}: {} about its suite", audit.name, plural(audit.findings.len(), "finding")));
+    page.title(format!(
+        "{}: {} about its suite",
+        audit.name,
+        plural(audit.findings.len(), "finding")
+    ));
     page.text(format!(
         "{} scored {}. Spent {}.",
         plural(audit.outputs, "output"),
@@ -97,28 +165,48 @@ pub fn audit(audit: &Audit) -> Page {
         usd(audit.spent_usd)
     ));
     let facts = [
-        (audit.detectable_gain < 100.0)
-            .then(|| format!("A run can prove gains of about {:.0} points or more.", audit.detectable_gain)),
+        (audit.detectable_gain < 100.0).then(|| {
+            format!(
+                "A run can prove gains of about {:.0} points or more.",
+                audit.detectable_gain
+            )
+        }),
+        audit.judge_consistency.map(|share| {
+            format!(
+                "Asked again, the judge repeats {:.0}% of its verdicts.",
+                100.0 * share
+            )
+        }),
         audit
-            .judge_consistency
-            .map(|share| format!("Asked again, the judge repeats {:.0}% of its verdicts.", 100.0 * share)),
-        audit.label_kappa.map(|kappa| format!("Agreement with your labels: kappa {kappa:.2}.")),
+            .label_kappa
+            .map(|kappa| format!("Agreement with your labels: kappa {kappa:.2}.")),
     ];
     page.list("", facts.into_iter().flatten());
     for finding in &audit.findings {
-        page.heading(finding.rule).text(format!("{}.", finding.message)).text(format!("Remedy: {}", finding.remedy));
+        page.heading(finding.rule)
+            .text(format!("{}.", finding.message))
+            .text(format!("Remedy: {}", finding.remedy));
     }
     page.table(
         "Checks",
         ["check", "passed", "of"],
-        audit.checks.iter().map(|(name, tally)| [name.clone(), pct(tally.pct()), tally.total.to_string()]),
+        audit
+            .checks
+            .iter()
+            .map(|(name, tally)| [name.clone(), pct(tally.pct()), tally.total.to_string()]),
     );
     page
 }
 
 pub fn triggers(result: &Triggered, was_asked_to_suggest: bool) -> Page {
-    let (mut page, share) = (Page::default(), |share: Option<Estimate>| share.map_or("not measurable".into(), score));
-    page.title(format!("{}: among {}", result.name, plural(result.siblings, "sibling")));
+    let (mut page, share) = (Page::default(), |share: Option<Estimate>| {
+        share.map_or("not measurable".into(), score)
+    });
+    page.title(format!(
+        "{}: among {}",
+        result.name,
+        plural(result.siblings, "sibling")
+    ));
     page.text(format!(
         "Precision {}, recall {}, {}.",
         share(result.precision),
@@ -126,17 +214,32 @@ pub fn triggers(result: &Triggered, was_asked_to_suggest: bool) -> Page {
         plural(result.errors, "error")
     ));
     let row = |query: &QueryResult| {
-        let thieves: Vec<String> = query.stolen_by.iter().map(|(name, times)| format!("{name} ({times})")).collect();
+        let thieves: Vec<String> = query
+            .stolen_by
+            .iter()
+            .map(|(name, times)| format!("{name} ({times})"))
+            .collect();
         [
-            if query.should_trigger { "missed" } else { "false alarm" }.into(),
+            if query.should_trigger {
+                "missed"
+            } else {
+                "false alarm"
+            }
+            .into(),
             format!("{} of {}", query.triggers, query.runs),
             thieves.join(", "),
             text::one_line(&query.query, 100),
         ]
     };
-    let mistakes =
-        result.queries.iter().filter(|query| query.triggers != if query.should_trigger { query.runs } else { 0 });
-    page.table("Mistakes", ["kind", "fired", "stolen by", "query"], mistakes.map(row));
+    let mistakes = result
+        .queries
+        .iter()
+        .filter(|query| query.triggers != if query.should_trigger { query.runs } else { 0 });
+    page.table(
+        "Mistakes",
+        ["kind", "fired", "stolen by", "query"],
+        mistakes.map(row),
+    );
     if let Some(suggestion) = &result.suggestion {
         let queries = if suggestion.is_sealed {
             "queries that took no part in the search"
@@ -145,7 +248,10 @@ pub fn triggers(result: &Triggered, was_asked_to_suggest: bool) -> Page {
         };
         page.heading("The description that won the race")
             .text(&suggestion.description)
-            .text(format!("Right decisions on {queries}: {}.", change(&suggestion.test)));
+            .text(format!(
+                "Right decisions on {queries}: {}.",
+                change(&suggestion.test)
+            ));
     } else if was_asked_to_suggest {
         page.text("No description beat the present one.");
     }
@@ -156,7 +262,11 @@ pub fn verified(skills: &[Verified], unverified: &[String]) -> Page {
     let mut page = Page::default();
     let row = |skill: &Verified| {
         let history = skill.against_history.map_or("first time".into(), |result| {
-            format!("{:+.1}{}", result.gain.value, if skill.drift { " DRIFT" } else { "" })
+            format!(
+                "{:+.1}{}",
+                result.gain.value,
+                if skill.drift { " DRIFT" } else { "" }
+            )
         });
         [
             skill.name.clone(),
@@ -167,8 +277,12 @@ pub fn verified(skills: &[Verified], unverified: &[String]) -> Page {
             skill.reason.clone(),
         ]
     };
-    page.table("", ["skill", "score", "change", "real outputs", "advice", "why"], skills.iter().map(row))
-        .list("Not verified this time", unverified);
+    page.table(
+        "",
+        ["skill", "score", "change", "real outputs", "advice", "why"],
+        skills.iter().map(row),
+    )
+    .list("Not verified this time", unverified);
     page
 }
 
@@ -177,13 +291,20 @@ pub fn status(status: &Status) -> Page {
     page.table(
         "Spend",
         ["period", "spent", "ceiling"],
-        status
-            .spend
-            .iter()
-            .map(|spent| [spent.period.into(), usd(spent.usd), spent.ceiling_usd.map_or("-".into(), usd)]),
+        status.spend.iter().map(|spent| {
+            [
+                spent.period.into(),
+                usd(spent.usd),
+                spent.ceiling_usd.map_or("-".into(), usd),
+            ]
+        }),
     );
     let row = |skill: &SkillStatus| {
-        let trend: Vec<String> = skill.trend.iter().map(|score| format!("{score:.0}")).collect();
+        let trend: Vec<String> = skill
+            .trend
+            .iter()
+            .map(|score| format!("{score:.0}"))
+            .collect();
         let cost = skill.usd_per_output.map_or("-".into(), usd);
         [
             skill.name.clone(),
@@ -194,10 +315,19 @@ pub fn status(status: &Status) -> Page {
             text::one_line(skill.outcome.as_deref().unwrap_or_default(), 90),
         ]
     };
-    page.table("Skills", ["skill", "run", "score", "trend", "cost/output", "latest"], status.skills.iter().map(row));
+    page.table(
+        "Skills",
+        ["skill", "run", "score", "trend", "cost/output", "latest"],
+        status.skills.iter().map(row),
+    );
     let waiting = status.skills.iter().filter_map(|skill| {
-        Some(format!("{}: skillrace merge {}", skill.unmerged_branch.as_ref()?, text::shell_path(skill.path.as_ref())))
+        Some(format!(
+            "{}: skillrace merge {}",
+            skill.unmerged_branch.as_ref()?,
+            text::shell_path(skill.path.as_ref())
+        ))
     });
-    page.list("Waiting for a merge", waiting).list("Alerts", &status.alerts);
+    page.list("Waiting for a merge", waiting)
+        .list("Alerts", &status.alerts);
     page
 }

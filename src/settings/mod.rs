@@ -140,7 +140,9 @@ pub struct Overrides {
 
 /// The folder of all per-user state.
 pub fn home() -> Result<PathBuf> {
-    let stated = std::env::var_os("SKILLRACE_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    let stated = std::env::var_os("SKILLRACE_HOME")
+        .filter(|home| !home.is_empty())
+        .map(PathBuf::from);
     let home = stated
         .or_else(|| Some(dirs::home_dir()?.join(".skillrace")))
         .context("there is no home folder; set SKILLRACE_HOME")?;
@@ -152,9 +154,15 @@ pub fn project_file(folders: &[&Path]) -> Result<Option<PathBuf>> {
     let users = home()?.join(FILE).canonicalize().ok();
     let files = folders
         .iter()
-        .flat_map(|folder| folder.ancestors().take_while(|above| !above.ends_with("..")))
+        .flat_map(|folder| {
+            folder
+                .ancestors()
+                .take_while(|above| !above.ends_with(".."))
+        })
         .filter_map(|folder| Some(folder.canonicalize().ok()?.join(FILE)));
-    Ok(files.filter(|file| Some(file) != users.as_ref()).find(|file| file.is_file()))
+    Ok(files
+        .filter(|file| Some(file) != users.as_ref())
+        .find(|file| file.is_file()))
 }
 
 impl Settings {
@@ -165,7 +173,9 @@ impl Settings {
         }
         let mut settings = Self::unchecked(folders)?;
         settings.model_dirs.retain(|name, _| {
-            ![&overrides.model, &overrides.proposer, &overrides.judge].iter().any(|given| given.as_ref() == Some(name))
+            ![&overrides.model, &overrides.proposer, &overrides.judge]
+                .iter()
+                .any(|given| given.as_ref() == Some(name))
         });
         settings.model = overrides.model.clone().or(settings.model);
         settings.proposer = overrides.proposer.clone().or(settings.proposer);
@@ -176,29 +186,44 @@ impl Settings {
 
     /// The settings for work that sends nothing and starts nothing.
     pub fn unchecked(folders: &[&Path]) -> Result<Self> {
-        let (mut merged, mut model_dirs, project) = (toml::Table::new(), BTreeMap::new(), project_file(folders)?);
+        let (mut merged, mut model_dirs, project) =
+            (toml::Table::new(), BTreeMap::new(), project_file(folders)?);
         for file in [home()?.join(FILE)].iter().chain(&project) {
             let (own, table) = read(file)?;
-            let models = [own.model, own.proposer, own.judge, own.fallback_proposer].into_iter().flatten();
+            let models = [own.model, own.proposer, own.judge, own.fallback_proposer]
+                .into_iter()
+                .flatten();
             model_dirs.extend(models.map(|name| (name, file.with_file_name(""))));
             // Only one level is merged, so a project never pairs its own address with the user's key.
             for (key, value) in table {
                 match (merged.get_mut(&key), value) {
-                    (Some(toml::Value::Table(users)), toml::Value::Table(projects)) => users.extend(projects),
+                    (Some(toml::Value::Table(users)), toml::Value::Table(projects)) => {
+                        users.extend(projects)
+                    }
                     (_, value) => drop(merged.insert(key, value)),
                 }
             }
         }
-        Ok(Self { project_dir: project.map(|file| file.with_file_name("")), model_dirs, ..merged.try_into()? })
+        Ok(Self {
+            project_dir: project.map(|file| file.with_file_name("")),
+            model_dirs,
+            ..merged.try_into()?
+        })
     }
 
     /// Where the relative paths in this model's name start.
     pub fn dir_of(&self, model: &str) -> &Path {
-        self.model_dirs.get(model).map_or(Path::new("."), PathBuf::as_path)
+        self.model_dirs
+            .get(model)
+            .map_or(Path::new("."), PathBuf::as_path)
     }
 
     pub fn with_models(&self, model: &str, judge: &str) -> Self {
-        Self { model: Some(model.into()), judge: Some(judge.into()), ..self.clone() }
+        Self {
+            model: Some(model.into()),
+            judge: Some(judge.into()),
+            ..self.clone()
+        }
     }
 
     pub fn model_name(&self) -> Result<&str> {
@@ -210,7 +235,10 @@ impl Settings {
 
     /// `None` if edits come only from the sources that need no model.
     pub fn proposer_name(&self) -> Result<Option<&str>> {
-        let name = self.proposer.as_deref().map_or_else(|| self.model_name(), Ok)?;
+        let name = self
+            .proposer
+            .as_deref()
+            .map_or_else(|| self.model_name(), Ok)?;
         Ok(Some(name).filter(|name| *name != "none"))
     }
 
@@ -229,6 +257,13 @@ impl Settings {
 
 /// One file as settings, whose errors still know their line, and as a table that can be merged.
 fn read(file: &Path) -> Result<(Settings, toml::Table)> {
-    let source = if file.exists() { text::read(file, 1)? } else { String::new() };
-    Ok((text::toml::parse(&source, file)?, text::toml::parse(&source, file)?))
+    let source = if file.exists() {
+        text::read(file, 1)?
+    } else {
+        String::new()
+    };
+    Ok((
+        text::toml::parse(&source, file)?,
+        text::toml::parse(&source, file)?,
+    ))
 }

@@ -26,7 +26,9 @@ impl FromStr for Amount {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.parse::<f64>().map_err(|_| format!("`{text}` is not a number; write it like 2.5"))?.try_into()
+        text.parse::<f64>()
+            .map_err(|_| format!("`{text}` is not a number; write it like 2.5"))?
+            .try_into()
     }
 }
 
@@ -47,10 +49,15 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let seconds = text.parse().ok().or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
+        let seconds = text
+            .parse()
+            .ok()
+            .or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
         let seconds = seconds.and_then(|seconds: f64| Amount::try_from(seconds).ok());
         seconds
             .map(|seconds| Self(Duration::from_secs_f64(seconds.0)))
-            .ok_or(format!("`{text}` is no length of time; write it like 90s, 15m or 8h"))
+            .ok_or(format!(
+                "`{text}` is no length of time; write it like 90s, 15m or 8h"
+            ))
     }
 }

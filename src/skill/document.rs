@@ -19,7 +19,11 @@ impl<'a> Document<'a> {
             let end = at + line.len();
             match (opened, line.trim_end()) {
                 (Some(start), "---") => {
-                    return Self { head: &text[..end], yaml: Some(&text[start..at]), body: &text[end..] };
+                    return Self {
+                        head: &text[..end],
+                        yaml: Some(&text[start..at]),
+                        body: &text[end..],
+                    };
                 }
                 (None, "---") => opened = Some(end),
                 (None, "") | (Some(_), _) => {}
@@ -27,11 +31,21 @@ impl<'a> Document<'a> {
             }
             at = end;
         }
-        Self { head: &text[..mark], yaml: None, body: &text[mark..] }
+        Self {
+            head: &text[..mark],
+            yaml: None,
+            body: &text[mark..],
+        }
     }
 
     pub fn is_unclosed(&self) -> bool {
-        self.yaml.is_none() && self.body.trim_start().lines().next().is_some_and(|line| line.trim_end() == "---")
+        self.yaml.is_none()
+            && self
+                .body
+                .trim_start()
+                .lines()
+                .next()
+                .is_some_and(|line| line.trim_end() == "---")
     }
 
     /// The frontmatter as strict YAML reads it.
@@ -43,19 +57,32 @@ impl<'a> Document<'a> {
     /// The frontmatter as forgiving agents read it: where YAML rejects it, each `key: rest of the line`.
     pub fn fields(&self) -> Map<String, Value> {
         self.strict_fields().unwrap_or_else(|_| {
-            let pairs = self.yaml.unwrap_or_default().lines().filter_map(|line| line.split_once(':'));
-            pairs.map(|(key, value)| (key.trim().to_owned(), value.trim().into())).collect()
+            let pairs = self
+                .yaml
+                .unwrap_or_default()
+                .lines()
+                .filter_map(|line| line.split_once(':'));
+            pairs
+                .map(|(key, value)| (key.trim().to_owned(), value.trim().into()))
+                .collect()
         })
     }
 
     pub fn description(&self) -> String {
-        self.fields().get("description").map(crate::text::json::plain).unwrap_or_default()
+        self.fields()
+            .get("description")
+            .map(crate::text::json::plain)
+            .unwrap_or_default()
     }
 
     /// The line end that most lines have.
     pub fn line_end(&self) -> &'static str {
         let count = |end: &str| self.head.matches(end).count() + self.body.matches(end).count();
-        if 2 * count("\r\n") > count("\n") { "\r\n" } else { "\n" }
+        if 2 * count("\r\n") > count("\n") {
+            "\r\n"
+        } else {
+            "\n"
+        }
     }
 
     /// The whole text with a top-level frontmatter `key` set to `value`, and every other line as it was.
@@ -66,11 +93,27 @@ impl<'a> Document<'a> {
             return format!("{}---{end}{entry}---{end}{}", self.head, self.body);
         };
         let mut lines: Vec<&str> = yaml.split_inclusive('\n').collect();
-        let first = lines.iter().position(|line| line.split(':').next() == Some(key)).unwrap_or(lines.len());
-        let continued = lines.iter().skip(first + 1).take_while(|line| line.starts_with(char::is_whitespace)).count();
-        lines.splice(first..lines.len().min(first + 1 + continued), [entry.as_str()]);
+        let first = lines
+            .iter()
+            .position(|line| line.split(':').next() == Some(key))
+            .unwrap_or(lines.len());
+        let continued = lines
+            .iter()
+            .skip(first + 1)
+            .take_while(|line| line.starts_with(char::is_whitespace))
+            .count();
+        lines.splice(
+            first..lines.len().min(first + 1 + continued),
+            [entry.as_str()],
+        );
         let closing = self.head.rfind("---").unwrap_or_default();
-        [&self.head[..closing - yaml.len()], &lines.concat(), &self.head[closing..], self.body].concat()
+        [
+            &self.head[..closing - yaml.len()],
+            &lines.concat(),
+            &self.head[closing..],
+            self.body,
+        ]
+        .concat()
     }
 }
 

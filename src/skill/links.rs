@@ -21,25 +21,43 @@ pub struct Link {
 pub fn links(markdown: &str) -> Vec<Link> {
     let link = |(event, range): (Event, std::ops::Range<usize>)| {
         let (target, is_explicit) = match event {
-            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) if !dest_url.contains('@') => {
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. })
+                if !dest_url.contains('@') =>
+            {
                 (dest_url, true)
             }
-            Event::Code(code) if code.contains('.') && !code.contains(char::is_whitespace) => (code, false),
+            Event::Code(code) if code.contains('.') && !code.contains(char::is_whitespace) => {
+                (code, false)
+            }
             _ => return None,
         };
         let path = target.split(['#', '?']).next()?;
-        let path =
-            ["${CLAUDE_SKILL_DIR}/", "{baseDir}/"].iter().find_map(|root| path.strip_prefix(root)).unwrap_or(path);
-        let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned();
+        let path = ["${CLAUDE_SKILL_DIR}/", "{baseDir}/"]
+            .iter()
+            .find_map(|root| path.strip_prefix(root))
+            .unwrap_or(path);
+        let path = percent_encoding::percent_decode_str(path)
+            .decode_utf8_lossy()
+            .into_owned();
         let is_relative = !path.is_empty() && !path.contains(':') && !path.starts_with(['/', '~']);
-        is_relative.then_some(Link { path, at: range.start, is_explicit })
+        is_relative.then_some(Link {
+            path,
+            at: range.start,
+            is_explicit,
+        })
     };
-    Parser::new(markdown).into_offset_iter().filter_map(link).collect()
+    Parser::new(markdown)
+        .into_offset_iter()
+        .filter_map(link)
+        .collect()
 }
 
 /// `relative` as a real path, if it exists and no `..` or link leads it out of `dir`, itself a real path.
 pub fn inside(dir: &Path, relative: impl AsRef<Path>) -> Option<PathBuf> {
-    dir.join(relative).canonicalize().ok().filter(|path| path.starts_with(dir))
+    dir.join(relative)
+        .canonicalize()
+        .ok()
+        .filter(|path| path.starts_with(dir))
 }
 
 /// The names of what goes with a skill's text: no evals, results, backups, hidden files, or links that lead out of it.
@@ -48,8 +66,12 @@ pub fn bundled_files(dir: &Path) -> Vec<PathBuf> {
     let is_wanted = |entry: &walkdir::DirEntry| {
         is_open(entry.path()) && inside(dir, entry.path()).is_some_and(|real| is_open(&real))
     };
-    let entries =
-        walkdir::WalkDir::new(dir).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten();
+    let entries = walkdir::WalkDir::new(dir)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_wanted)
+        .flatten();
     entries
         .filter(|entry| entry.file_type().is_file())
         .filter_map(|entry| Some(entry.path().strip_prefix(dir).ok()?.to_owned()))
@@ -57,17 +79,34 @@ pub fn bundled_files(dir: &Path) -> Vec<PathBuf> {
 }
 
 fn is_private(name: &Path) -> bool {
-    let is_own =
-        |top: &std::ffi::OsStr| top.eq_ignore_ascii_case("skill.md") || super::is_apparatus(&top.to_string_lossy());
-    name.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) || name.iter().next().is_some_and(is_own)
+    let is_own = |top: &std::ffi::OsStr| {
+        top.eq_ignore_ascii_case("skill.md") || super::is_apparatus(&top.to_string_lossy())
+    };
+    name.iter()
+        .any(|part| part.as_encoded_bytes().starts_with(b"."))
+        || name.iter().next().is_some_and(is_own)
 }
 
 /// The text files that `body` links to, as (name, text), and the names of those left out for their size.
 pub fn linked_texts(dir: &Path, body: &str) -> (Vec<(String, String)>, Vec<String>) {
-    let (mut texts, mut left_out, mut room) = (Vec::<(String, String)>::new(), Vec::new(), MOST_LINKED_BYTES);
-    for path in links(body).iter().filter_map(|link| inside(dir, &link.path)) {
-        let name = path.strip_prefix(dir).unwrap_or(&path).to_string_lossy().into_owned();
-        if is_private(name.as_ref()) || texts.iter().any(|text| text.0 == name) || left_out.contains(&name) {
+    let (mut texts, mut left_out, mut room) = (
+        Vec::<(String, String)>::new(),
+        Vec::new(),
+        MOST_LINKED_BYTES,
+    );
+    for path in links(body)
+        .iter()
+        .filter_map(|link| inside(dir, &link.path))
+    {
+        let name = path
+            .strip_prefix(dir)
+            .unwrap_or(&path)
+            .to_string_lossy()
+            .into_owned();
+        if is_private(name.as_ref())
+            || texts.iter().any(|text| text.0 == name)
+            || left_out.contains(&name)
+        {
             continue;
         }
         match text::read(&path, 16) {

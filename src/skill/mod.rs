@@ -33,8 +33,14 @@ impl Skill {
     /// Reads a `SKILL.md`, whatever it holds.
     pub fn read(file: &Path) -> Result<Self> {
         let text = String::from_utf8(text::read_bytes(file, MOST_MB)?).map_err(|error| {
-            let line = text::line_at(&String::from_utf8_lossy(error.as_bytes()), error.utf8_error().valid_up_to());
-            anyhow!("{}:{line}: this is not UTF-8 text, which agents expect; save the file as UTF-8", file.display())
+            let line = text::line_at(
+                &String::from_utf8_lossy(error.as_bytes()),
+                error.utf8_error().valid_up_to(),
+            );
+            anyhow!(
+                "{}:{line}: this is not UTF-8 text, which agents expect; save the file as UTF-8",
+                file.display()
+            )
         })?;
         ensure!(
             !text.trim_start_matches('\u{feff}').starts_with("---\r") || text.contains("---\r\n"),
@@ -44,8 +50,16 @@ impl Skill {
         let whole = std::path::absolute(file)?;
         let named_dir = whole.parent().context("a skill needs a folder")?.to_owned();
         let dir = named_dir.canonicalize()?;
-        let name = dir.file_name().map_or("skill".into(), |name| name.to_string_lossy().into_owned());
-        Ok(Self { name, file: dir.join(whole.file_name().unwrap_or_default()), dir, named_dir, text })
+        let name = dir
+            .file_name()
+            .map_or("skill".into(), |name| name.to_string_lossy().into_owned());
+        Ok(Self {
+            name,
+            file: dir.join(whole.file_name().unwrap_or_default()),
+            dir,
+            named_dir,
+            text,
+        })
     }
 
     /// Reads a `SKILL.md` that has instructions to run.
@@ -66,13 +80,21 @@ impl Skill {
 
     /// Every skill that `paths` name: a `SKILL.md`, its folder, or a folder of skills.
     pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Self>> {
-        find::named(paths)?.iter().map(|file| Self::load(file)).collect()
+        find::named(paths)?
+            .iter()
+            .map(|file| Self::load(file))
+            .collect()
     }
 
     /// The one skill that `path` names.
     pub fn load_one(path: &Path) -> Result<Self> {
         let files = find::named(&[path.to_owned()])?;
-        ensure!(files.len() == 1, "{} holds {} skills; name one of them", path.display(), files.len());
+        ensure!(
+            files.len() == 1,
+            "{} holds {} skills; name one of them",
+            path.display(),
+            files.len()
+        );
         Self::load(&files[0])
     }
 

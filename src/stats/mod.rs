@@ -78,27 +78,48 @@ pub fn total(grid: &Grid) -> Tally {
 /// Both grids' results together.
 pub fn pooled(first: &Grid, second: &Grid) -> Grid {
     let add = |(a, b): (&Vec<Tally>, &Vec<Tally>)| {
-        (0..a.len().max(b.len())).map(|check| a.get(check).into_iter().chain(b.get(check)).copied().sum()).collect()
+        (0..a.len().max(b.len()))
+            .map(|check| a.get(check).into_iter().chain(b.get(check)).copied().sum())
+            .collect()
     };
     first.iter().zip(second).map(add).collect()
 }
 
 /// The share of checks passed, with a Wilson interval on the effective sample size (Korn and Graubard, 1998).
 pub fn score(grid: &Grid) -> Option<Estimate> {
-    let cases = grid.iter().map(|case| case.iter().copied().sum::<Tally>()).filter(|case| case.total > 0);
-    let cases: Vec<(f64, f64)> = cases.map(|case| (case.passed as f64, case.total as f64)).collect();
+    let cases = grid
+        .iter()
+        .map(|case| case.iter().copied().sum::<Tally>())
+        .filter(|case| case.total > 0);
+    let cases: Vec<(f64, f64)> = cases
+        .map(|case| (case.passed as f64, case.total as f64))
+        .collect();
     let (rate, variance) = ratio(&cases)?;
     if cases.len() < 2 {
-        return Some(Estimate { value: 100.0 * rate, low: 0.0, high: 100.0 });
+        return Some(Estimate {
+            value: 100.0 * rate,
+            low: 0.0,
+            high: 100.0,
+        });
     }
     let (fewest, most) = (cases.len() as f64, total(grid).total as f64);
-    let size = if variance > 0.0 { (rate * (1.0 - rate) / variance).clamp(1.0, most) } else { fewest };
+    let size = if variance > 0.0 {
+        (rate * (1.0 - rate) / variance).clamp(1.0, most)
+    } else {
+        fewest
+    };
     Some(wilson(rate, size, t_quantile(0.975, cases.len())))
 }
 
 /// The Wilson interval for `hits` in independent `tries`.
 pub fn proportion(hits: usize, tries: usize) -> Option<Estimate> {
-    (tries > 0).then(|| wilson(hits as f64 / tries as f64, tries as f64, 1.959_963_984_540_054))
+    (tries > 0).then(|| {
+        wilson(
+            hits as f64 / tries as f64,
+            tries as f64,
+            1.959_963_984_540_054,
+        )
+    })
 }
 
 fn wilson(rate: f64, size: f64, quantile: f64) -> Estimate {
@@ -131,49 +152,95 @@ pub struct Paired {
 pub fn paired(before: &Grid, after: &Grid) -> Option<Paired> {
     let (mut firsts, mut gains, mut results) = (Vec::new(), Vec::new(), 0);
     for (before, after) in before.iter().zip(after) {
-        let cells: Vec<(f64, f64)> = before.iter().zip(after).filter_map(|(a, b)| a.pct().zip(b.pct())).collect();
-        results += before.iter().zip(after).map(|(a, b)| a.total.min(b.total)).sum::<usize>();
+        let cells: Vec<(f64, f64)> = before
+            .iter()
+            .zip(after)
+            .filter_map(|(a, b)| a.pct().zip(b.pct()))
+            .collect();
+        results += before
+            .iter()
+            .zip(after)
+            .map(|(a, b)| a.total.min(b.total))
+            .sum::<usize>();
         if !cells.is_empty() {
             firsts.push((cells.iter().map(|cell| cell.0).sum(), cells.len() as f64));
-            gains.push((cells.iter().map(|cell| cell.1 - cell.0).sum(), cells.len() as f64));
+            gains.push((
+                cells.iter().map(|cell| cell.1 - cell.0).sum(),
+                cells.len() as f64,
+            ));
         }
     }
     let ((before, _), (gain, variance), cases) = (ratio(&firsts)?, ratio(&gains)?, gains.len());
     // Cases that all moved alike show no spread, yet the next might differ: allow for one that does, by one result.
     let least_error = 100.0 / results as f64;
-    let error = if variance > 1e-12 { variance.sqrt() } else { least_error };
-    let reach = if cases < 2 { 200.0 } else { t_quantile(0.975, cases) * error };
-    let gain = Estimate { value: gain, low: (gain - reach).max(-100.0), high: (gain + reach).min(100.0) };
+    let error = if variance > 1e-12 {
+        variance.sqrt()
+    } else {
+        least_error
+    };
+    let reach = if cases < 2 {
+        200.0
+    } else {
+        t_quantile(0.975, cases) * error
+    };
+    let gain = Estimate {
+        value: gain,
+        low: (gain - reach).max(-100.0),
+        high: (gain + reach).min(100.0),
+    };
     // One case has no spread to go by, so its results are compared as two proportions.
     let rate = before + gain.value / 2.0;
-    let of_one_case =
-        Normal::standard().cdf(gain.value / (2.0 * rate * (100.0 - rate) / results as f64).sqrt().max(1e-9));
-    let p_worse =
-        StudentsT::new(0.0, 1.0, cases as f64 - 1.0).map_or(of_one_case, |student| student.cdf(gain.value / error));
-    Some(Paired { before, after: before + gain.value, gain, cases, p_worse })
+    let of_one_case = Normal::standard().cdf(
+        gain.value
+            / (2.0 * rate * (100.0 - rate) / results as f64)
+                .sqrt()
+                .max(1e-9),
+    );
+    let p_worse = StudentsT::new(0.0, 1.0, cases as f64 - 1.0)
+        .map_or(of_one_case, |student| student.cdf(gain.value / error));
+    Some(Paired {
+        before,
+        after: before + gain.value,
+        gain,
+        cases,
+        p_worse,
+    })
 }
 
 /// The gain, in points, that a paired test on `cases` cases would call real about half the time, if a version
 /// scores like `grid` and each case is run `repeats` times. Half of the spread is taken to be chance.
 pub fn detectable_gain(grid: &Grid, cases: usize, repeats: usize) -> f64 {
-    let scores: Vec<f64> = grid.iter().filter_map(|case| case.iter().copied().sum::<Tally>().pct()).collect();
+    let scores: Vec<f64> = grid
+        .iter()
+        .filter_map(|case| case.iter().copied().sum::<Tally>().pct())
+        .collect();
     let spread = ratio(&scores.iter().map(|&score| (score, 1.0)).collect::<Vec<_>>())
         .map_or(0.0, |(_, of_mean)| of_mean * scores.len() as f64);
     // What repeats averaged out of the cases' scores is still there in a single output.
     let averaged = |case: &Vec<Tally>| {
-        case.iter().filter_map(Tally::pct).map(|pct| pct * (100.0 - pct) / (case.len() as f64).powi(2)).sum::<f64>()
+        case.iter()
+            .filter_map(Tally::pct)
+            .map(|pct| pct * (100.0 - pct) / (case.len() as f64).powi(2))
+            .sum::<f64>()
     };
     let spread = spread + grid.iter().map(averaged).sum::<f64>() / scores.len().max(1) as f64;
     // Cases that all score alike today will not all gain alike, and the more there is to gain, the more they can differ.
     let headroom = 100.0 - total(grid).pct().unwrap_or(0.0);
-    let variance =
-        ((spread / 4.0).max(headroom.powi(2) / 16.0).max(25.0) + spread / repeats.max(1) as f64) / cases as f64;
-    if cases < 2 { 100.0 } else { (t_quantile(0.975, cases) * variance.sqrt()).min(100.0) }
+    let variance = ((spread / 4.0).max(headroom.powi(2) / 16.0).max(25.0)
+        + spread / repeats.max(1) as f64)
+        / cases as f64;
+    if cases < 2 {
+        100.0
+    } else {
+        (t_quantile(0.975, cases) * variance.sqrt()).min(100.0)
+    }
 }
 
 /// Cohen's kappa of two raters. `None` if both always say the same one thing.
 pub fn kappa(pairs: &[(bool, bool)]) -> Option<f64> {
-    let share = |of: fn(&&(bool, bool)) -> bool| pairs.iter().filter(of).count() as f64 / pairs.len() as f64;
+    let share = |of: fn(&&(bool, bool)) -> bool| {
+        pairs.iter().filter(of).count() as f64 / pairs.len() as f64
+    };
     let (first, second) = (share(|pair| pair.0), share(|pair| pair.1));
     let chance = first * second + (1.0 - first) * (1.0 - second);
     (chance < 1.0).then(|| (share(|pair| pair.0 == pair.1) - chance) / (1.0 - chance))
@@ -181,7 +248,13 @@ pub fn kappa(pairs: &[(bool, bool)]) -> Option<f64> {
 
 /// Kendall's tau-b. `None` if either side is all ties.
 pub fn rank_agreement(pairs: &[(f64, f64)]) -> Option<f64> {
-    let order = |a: f64, b: f64| if (a - b).abs() < 1e-9 { 0.0 } else { (a - b).signum() };
+    let order = |a: f64, b: f64| {
+        if (a - b).abs() < 1e-9 {
+            0.0
+        } else {
+            (a - b).signum()
+        }
+    };
     let (mut together, mut first, mut second) = (0.0, 0.0, 0.0);
     for (at, a) in pairs.iter().enumerate() {
         for b in &pairs[at + 1..] {
@@ -194,12 +267,24 @@ pub fn rank_agreement(pairs: &[(f64, f64)]) -> Option<f64> {
 
 /// The ratio of the sums of `(amount, weight)` over cases, and its variance by linearization (Cochran, 1977).
 fn ratio(cases: &[(f64, f64)]) -> Option<(f64, f64)> {
-    let (count, weight) = (cases.len() as f64, cases.iter().map(|case| case.1).sum::<f64>());
+    let (count, weight) = (
+        cases.len() as f64,
+        cases.iter().map(|case| case.1).sum::<f64>(),
+    );
     let ratio = cases.iter().map(|case| case.0).sum::<f64>() / weight;
-    let residuals: f64 = cases.iter().map(|case| (case.0 - ratio * case.1).powi(2)).sum();
-    (weight > 0.0).then(|| (ratio, residuals * count / (count - 1.0).max(1.0) / weight.powi(2)))
+    let residuals: f64 = cases
+        .iter()
+        .map(|case| (case.0 - ratio * case.1).powi(2))
+        .sum();
+    (weight > 0.0).then(|| {
+        (
+            ratio,
+            residuals * count / (count - 1.0).max(1.0) / weight.powi(2),
+        )
+    })
 }
 
 fn t_quantile(level: f64, cases: usize) -> f64 {
-    StudentsT::new(0.0, 1.0, cases as f64 - 1.0).map_or(f64::INFINITY, |student| student.inverse_cdf(level))
+    StudentsT::new(0.0, 1.0, cases as f64 - 1.0)
+        .map_or(f64::INFINITY, |student| student.inverse_cdf(level))
 }

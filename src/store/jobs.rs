@@ -75,24 +75,37 @@ impl Store {
     }
 
     pub fn take_over_job(&self, job: JobId) -> Result<()> {
-        self.write("UPDATE jobs SET pid = ? WHERE id = ?", [pid(), job]).map(drop)
+        self.write("UPDATE jobs SET pid = ? WHERE id = ?", [pid(), job])
+            .map(drop)
     }
 
     pub fn finish_job(&self, job: JobId, summary: &Summary) -> Result<()> {
         self.atomically(|| {
             let values = params![Timestamp::now().as_second(), json!(summary), job];
-            self.write("UPDATE jobs SET ended = coalesce(ended, ?), summary = ? WHERE id = ?", values)?;
-            self.write("DELETE FROM replies WHERE job = ?", [job]).map(drop)
+            self.write(
+                "UPDATE jobs SET ended = coalesce(ended, ?), summary = ? WHERE id = ?",
+                values,
+            )?;
+            self.write("DELETE FROM replies WHERE job = ?", [job])
+                .map(drop)
         })
     }
 
     pub fn save_state(&self, job: JobId, state: &impl Serialize) -> Result<()> {
-        self.write("INSERT OR REPLACE INTO states VALUES (?, ?)", params![job, serde_json::to_string(state)?]).map(drop)
+        self.write(
+            "INSERT OR REPLACE INTO states VALUES (?, ?)",
+            params![job, serde_json::to_string(state)?],
+        )
+        .map(drop)
     }
 
     pub fn state<T: DeserializeOwned>(&self, job: JobId) -> Result<Option<T>> {
-        let states = self.rows("SELECT state FROM states WHERE job = ?", [job], |row| json_in(row, 0));
-        Ok(states.with_context(|| format!("the store's record of job {job} is damaged"))?.pop())
+        let states = self.rows("SELECT state FROM states WHERE job = ?", [job], |row| {
+            json_in(row, 0)
+        });
+        Ok(states
+            .with_context(|| format!("the store's record of job {job} is damaged"))?
+            .pop())
     }
 
     /// A skill's jobs, the newest first.
@@ -134,7 +147,12 @@ impl Store {
             "SELECT id FROM jobs WHERE {done} AND started < ? UNION \
              SELECT id FROM (SELECT id FROM jobs WHERE skill = ? AND kind = ? AND {done} ORDER BY id DESC LIMIT -1 OFFSET ?)"
         );
-        let values = params![now - DAYS_WITH_OUTPUTS * 86_400, skill, kind, JOBS_WITH_OUTPUTS - 1];
+        let values = params![
+            now - DAYS_WITH_OUTPUTS * 86_400,
+            skill,
+            kind,
+            JOBS_WITH_OUTPUTS - 1
+        ];
         for job in self.rows(&sql, values, |row| Ok(row.get::<_, JobId>(0)?))? {
             self.write("DELETE FROM rollouts WHERE job = ?", [job])?;
             self.write("UPDATE jobs SET has_outputs = 0 WHERE id = ?", [job])?;

@@ -58,24 +58,36 @@ impl Store {
     }
 
     pub fn spent_since(&self, day: Date) -> Result<Nanos> {
-        let sums = self.rows("SELECT coalesce(sum(nanos), 0) FROM days WHERE day >= ?", [day.to_string()], |row| {
-            Ok(row.get(0)?)
-        })?;
+        let sums = self.rows(
+            "SELECT coalesce(sum(nanos), 0) FROM days WHERE day >= ?",
+            [day.to_string()],
+            |row| Ok(row.get(0)?),
+        )?;
         Ok(sums[0])
     }
 
     /// The part of the spend that running calls have reserved, most of which will come back.
     pub fn held_by_live_processes(&self) -> Result<Nanos> {
-        let holds: Vec<(i64, Nanos)> =
-            self.rows("SELECT pid, nanos FROM holds", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        Ok(holds.iter().filter(|hold| hold.1 > 0 && is_alive(hold.0)).map(|hold| hold.1).sum())
+        let holds: Vec<(i64, Nanos)> = self.rows("SELECT pid, nanos FROM holds", [], |row| {
+            Ok((row.get(0)?, row.get(1)?))
+        })?;
+        Ok(holds
+            .iter()
+            .filter(|hold| hold.1 > 0 && is_alive(hold.0))
+            .map(|hold| hold.1)
+            .sum())
     }
 
     /// What a dead process had reserved stays charged, and nobody should wait for it.
     pub fn forget_dead_holds(&self) -> Result<()> {
         let holders: Vec<i64> = self.rows("SELECT pid FROM holds", [], |row| Ok(row.get(0)?))?;
-        let mut gone = holders.into_iter().filter(|&holder| holder == pid() || !is_alive(holder));
-        gone.try_for_each(|holder| self.write("DELETE FROM holds WHERE pid = ?", [holder]).map(drop))
+        let mut gone = holders
+            .into_iter()
+            .filter(|&holder| holder == pid() || !is_alive(holder));
+        gone.try_for_each(|holder| {
+            self.write("DELETE FROM holds WHERE pid = ?", [holder])
+                .map(drop)
+        })
     }
 
     pub fn spend_by_role(&self, job: JobId) -> Result<BTreeMap<String, Spend>> {
@@ -91,7 +103,11 @@ impl Store {
             ))
         };
         Ok(self
-            .rows("SELECT role, nanos, calls, input_tokens, output_tokens FROM spend WHERE job = ?", [job], spend)?
+            .rows(
+                "SELECT role, nanos, calls, input_tokens, output_tokens FROM spend WHERE job = ?",
+                [job],
+                spend,
+            )?
             .into_iter()
             .collect())
     }

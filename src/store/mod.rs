@@ -23,8 +23,12 @@ pub struct Store {
 
 impl Store {
     pub fn open(home: &Path) -> Result<Self> {
-        Self::connect(home)
-            .with_context(|| format!("cannot open the store in {}; SKILLRACE_HOME moves it", home.display()))
+        Self::connect(home).with_context(|| {
+            format!(
+                "cannot open the store in {}; SKILLRACE_HOME moves it",
+                home.display()
+            )
+        })
     }
 
     fn connect(home: &Path) -> Result<Self> {
@@ -32,17 +36,27 @@ impl Store {
         // SQLite does not wait for another process that is switching a new file to WAL.
         let setting_up = File::create(home.join("store.lock"))?;
         setting_up.lock()?;
-        let store = Self { db: Connection::open(home.join("store.sqlite"))? };
+        let store = Self {
+            db: Connection::open(home.join("store.sqlite"))?,
+        };
         store.db.busy_timeout(Duration::from_secs(60))?;
         store.db.set_prepared_statement_cache_capacity(32);
-        let format: i64 = store.db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        ensure!(format <= FORMAT, "it has format {format}, from a newer skillrace; upgrade skillrace");
+        let format: i64 = store
+            .db
+            .pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(
+            format <= FORMAT,
+            "it has format {format}, from a newer skillrace; upgrade skillrace"
+        );
         store.db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000",
         )?;
         if format == 0 {
             store.atomically(|| {
-                Ok(store.db.execute_batch(&format!("{}PRAGMA user_version = {FORMAT};", include_str!("schema.sql")))?)
+                Ok(store.db.execute_batch(&format!(
+                    "{}PRAGMA user_version = {FORMAT};",
+                    include_str!("schema.sql")
+                ))?)
             })?;
         }
         Ok(store)
@@ -74,7 +88,10 @@ impl Store {
         values: impl rusqlite::Params,
         read: impl Fn(&rusqlite::Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        self.db.prepare_cached(sql)?.query_and_then(values, read)?.collect()
+        self.db
+            .prepare_cached(sql)?
+            .query_and_then(values, read)?
+            .collect()
     }
 }
 
@@ -87,5 +104,6 @@ fn pid() -> i64 {
 }
 
 fn is_alive(pid: i64) -> bool {
-    rustix::process::Pid::from_raw(pid as i32).is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+    rustix::process::Pid::from_raw(pid as i32)
+        .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
 }

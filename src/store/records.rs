@@ -21,17 +21,28 @@ impl Store {
     }
 
     pub fn iterations<T: DeserializeOwned>(&self, job: JobId) -> Result<Vec<T>> {
-        self.rows("SELECT record FROM iterations WHERE job = ? ORDER BY number", [job], |row| json_in(row, 0))
+        self.rows(
+            "SELECT record FROM iterations WHERE job = ? ORDER BY number",
+            [job],
+            |row| json_in(row, 0),
+        )
     }
 
     /// Returns the rollout's id.
     pub fn add_rollout(&self, job: JobId, record: &impl Serialize) -> Result<i64> {
-        self.write("INSERT INTO rollouts (job, record) VALUES (?, ?)", params![job, serde_json::to_string(record)?])?;
+        self.write(
+            "INSERT INTO rollouts (job, record) VALUES (?, ?)",
+            params![job, serde_json::to_string(record)?],
+        )?;
         Ok(self.db.last_insert_rowid())
     }
 
     pub fn rollout<T: DeserializeOwned>(&self, id: i64) -> Result<Option<T>> {
-        Ok(self.rows("SELECT record FROM rollouts WHERE id = ?", [id], |row| json_in(row, 0))?.pop())
+        Ok(self
+            .rows("SELECT record FROM rollouts WHERE id = ?", [id], |row| {
+                json_in(row, 0)
+            })?
+            .pop())
     }
 
     /// Hands over a job's rollouts one at a time, the oldest first.
@@ -40,8 +51,12 @@ impl Store {
         job: JobId,
         mut take: impl FnMut(i64, T) -> Result<()>,
     ) -> Result<()> {
-        let mut query = self.db.prepare("SELECT id, record FROM rollouts WHERE job = ? ORDER BY id")?;
-        query.query_and_then([job], |row| take(row.get(0)?, json_in(row, 1)?))?.collect()
+        let mut query = self
+            .db
+            .prepare("SELECT id, record FROM rollouts WHERE job = ? ORDER BY id")?;
+        query
+            .query_and_then([job], |row| take(row.get(0)?, json_in(row, 1)?))?
+            .collect()
     }
 
     pub fn save_reply(&self, job: JobId, label: &str, reply: &impl Serialize) -> Result<()> {
@@ -54,26 +69,53 @@ impl Store {
 
     pub fn reply<T: DeserializeOwned>(&self, job: JobId, label: &str) -> Result<Option<T>> {
         Ok(self
-            .rows("SELECT reply FROM replies WHERE job = ? AND label = ?", params![job, label], |row| json_in(row, 0))?
+            .rows(
+                "SELECT reply FROM replies WHERE job = ? AND label = ?",
+                params![job, label],
+                |row| json_in(row, 0),
+            )?
             .pop())
     }
 
     pub fn forget_reply(&self, job: JobId, label: &str) -> Result<()> {
-        self.write("DELETE FROM replies WHERE job = ? AND label = ?", params![job, label]).map(drop)
+        self.write(
+            "DELETE FROM replies WHERE job = ? AND label = ?",
+            params![job, label],
+        )
+        .map(drop)
     }
 
     pub fn sides(&self, skill: &str) -> Result<HashMap<String, Earlier>> {
         let side = |row: &rusqlite::Row| {
-            Ok((row.get(0)?, row.get::<_, Option<String>>(1)?.map_or(Earlier::Open, Earlier::Sealed)))
+            Ok((
+                row.get(0)?,
+                row.get::<_, Option<String>>(1)?
+                    .map_or(Earlier::Open, Earlier::Sealed),
+            ))
         };
-        Ok(self.rows("SELECT case_key, sealed_input FROM sides WHERE skill = ?", [skill], side)?.into_iter().collect())
+        Ok(self
+            .rows(
+                "SELECT case_key, sealed_input FROM sides WHERE skill = ?",
+                [skill],
+                side,
+            )?
+            .into_iter()
+            .collect())
     }
 
-    pub fn save_sides<'a>(&self, skill: &str, mut sides: impl Iterator<Item = (&'a Case, Side)>) -> Result<()> {
+    pub fn save_sides<'a>(
+        &self,
+        skill: &str,
+        mut sides: impl Iterator<Item = (&'a Case, Side)>,
+    ) -> Result<()> {
         let save = |(case, side): (&Case, Side)| {
             self.write(
                 "INSERT OR REPLACE INTO sides VALUES (?, ?, ?)",
-                params![skill, case.key(), (side == Side::Test).then_some(&case.input)],
+                params![
+                    skill,
+                    case.key(),
+                    (side == Side::Test).then_some(&case.input)
+                ],
             )
             .map(drop)
         };

@@ -41,19 +41,38 @@ pub struct Audit {
     pub findings: Vec<Finding>,
 }
 
-pub async fn audit(lab: &Lab, bench: &Bench, repeats: usize, labels: Option<&Path>) -> Result<Audit> {
-    let labels = labels.map(|path| Labels::read(path, &bench.suite)).transpose()?;
-    let (account, version) =
-        (lab.start_job(Kind::Audit, &bench.skill)?, Version::of("working copy", &bench.skill, &bench.skill.text));
+pub async fn audit(
+    lab: &Lab,
+    bench: &Bench,
+    repeats: usize,
+    labels: Option<&Path>,
+) -> Result<Audit> {
+    let labels = labels
+        .map(|path| Labels::read(path, &bench.suite))
+        .transpose()?;
+    let (account, version) = (
+        lab.start_job(Kind::Audit, &bench.skill)?,
+        Version::of("working copy", &bench.skill, &bench.skill.text),
+    );
     let (cases, mut rollouts) = (bench.sample(MOST_CASES), Vec::new());
     let what = Measurement {
         stage: "audit",
         versions: &[&version],
         cases: &cases,
-        repeats: 0..if bench.settings.repeats_differ() { repeats } else { 1 },
+        repeats: 0..if bench.settings.repeats_differ() {
+            repeats
+        } else {
+            1
+        },
     };
-    let grid =
-        bench.measure(lab, &account, &what, |rollout| rollouts.push(rollout.clone())).await.trusted()?.remove(0).grid;
+    let grid = bench
+        .measure(lab, &account, &what, |rollout| {
+            rollouts.push(rollout.clone())
+        })
+        .await
+        .trusted()?
+        .remove(0)
+        .grid;
     rollouts.sort_by_key(|rollout| (rollout.repeat, rollout.case));
 
     let score = stats::score(&grid).unwrap_or_default();
@@ -69,35 +88,87 @@ pub async fn audit(lab: &Lab, bench: &Bench, repeats: usize, labels: Option<&Pat
     audit.flaky_cases(bench, &grid);
     audit.duplicates(bench);
     audit.power(lab, bench, &grid)?;
-    probes::run(&mut audit, &probes::Prober { lab, bench, account: &account, version: &version }, &rollouts, labels)
-        .await?;
-    lab.store.finish_job(account.job, &Summary { outputs: rollouts.len(), ..Summary::default() })?;
-    Ok(Audit { spent_usd: lab.budget.spent_usd(), ..audit })
+    probes::run(
+        &mut audit,
+        &probes::Prober {
+            lab,
+            bench,
+            account: &account,
+            version: &version,
+        },
+        &rollouts,
+        labels,
+    )
+    .await?;
+    lab.store.finish_job(
+        account.job,
+        &Summary {
+            outputs: rollouts.len(),
+            ..Summary::default()
+        },
+    )?;
+    Ok(Audit {
+        spent_usd: lab.budget.spent_usd(),
+        ..audit
+    })
 }
 
 /// A shared check by its name, and a case's own by the case's too.
 pub(super) fn check_label(bench: &Bench, rollout: &Rollout, place: usize) -> String {
     let name = &rollout.grades[place].check;
-    if place < bench.suite.checks.len() { name.clone() } else { format!("{name} of case {}", rollout.case_id) }
+    if place < bench.suite.checks.len() {
+        name.clone()
+    } else {
+        format!("{name} of case {}", rollout.case_id)
+    }
 }
 
 pub(super) fn some_of(names: &[String]) -> String {
-    let more = if names.len() > 8 { format!(" and {} more", names.len() - 8) } else { String::new() };
-    names.iter().take(8).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ") + &more
+    let more = if names.len() > 8 {
+        format!(" and {} more", names.len() - 8)
+    } else {
+        String::new()
+    };
+    names
+        .iter()
+        .take(8)
+        .map(|name| format!("`{name}`"))
+        .collect::<Vec<_>>()
+        .join(", ")
+        + &more
 }
 
 impl Audit {
     pub(super) fn report(&mut self, rule: &'static str, message: String, remedy: &'static str) {
-        self.findings.push(Finding { rule, message, remedy });
+        self.findings.push(Finding {
+            rule,
+            message,
+            remedy,
+        });
     }
 
     fn constant_checks(&mut self, bench: &Bench, rollouts: &[Rollout]) {
         for rollout in rollouts {
-            rollout.grades.iter().enumerate().for_each(|(place, grade)| {
-                self.checks.entry(check_label(bench, rollout, place)).or_default().add(grade.passed)
-            });
+            rollout
+                .grades
+                .iter()
+                .enumerate()
+                .for_each(|(place, grade)| {
+                    self.checks
+                        .entry(check_label(bench, rollout, place))
+                        .or_default()
+                        .add(grade.passed)
+                });
         }
-        let fewest = FEWEST_RESULTS.min(self.checks.values().map(|tally| tally.total).max().unwrap_or(0)).max(3);
+        let fewest = FEWEST_RESULTS
+            .min(
+                self.checks
+                    .values()
+                    .map(|tally| tally.total)
+                    .max()
+                    .unwrap_or(0),
+            )
+            .max(3);
         let at = |pct: f64| {
             self.checks
                 .iter()
@@ -120,7 +191,11 @@ impl Audit {
             ),
         ] {
             if !names.is_empty() {
-                self.report(rule, format!("{} {verb} every time", some_of(&names)), remedy);
+                self.report(
+                    rule,
+                    format!("{} {verb} every time", some_of(&names)),
+                    remedy,
+                );
             }
         }
     }
@@ -128,14 +203,18 @@ impl Audit {
     fn twin_checks(&mut self, bench: &Bench, rollouts: &[Rollout]) {
         let checks = &bench.suite.checks;
         for (a, b) in (0..checks.len()).flat_map(|a| (a + 1..checks.len()).map(move |b| (a, b))) {
-            let pairs: Vec<_> =
-                rollouts.iter().filter_map(|rollout| rollout.grades[a].passed.zip(rollout.grades[b].passed)).collect();
+            let pairs: Vec<_> = rollouts
+                .iter()
+                .filter_map(|rollout| rollout.grades[a].passed.zip(rollout.grades[b].passed))
+                .collect();
             let failures = pairs.iter().filter(|pair| !pair.0).count();
-            if let Some(kappa) = stats::kappa(&pairs)
-                .filter(|&kappa| kappa >= SAME_THING_KAPPA && failures.min(pairs.len() - failures) >= 3)
-            {
-                let message =
-                    format!("`{}` and `{}` pass and fail together (kappa {kappa:.2})", checks[a].name, checks[b].name);
+            if let Some(kappa) = stats::kappa(&pairs).filter(|&kappa| {
+                kappa >= SAME_THING_KAPPA && failures.min(pairs.len() - failures) >= 3
+            }) {
+                let message = format!(
+                    "`{}` and `{}` pass and fail together (kappa {kappa:.2})",
+                    checks[a].name, checks[b].name
+                );
                 self.report(
                     "same-thing",
                     message,
@@ -147,7 +226,12 @@ impl Audit {
 
     fn flaky_cases(&mut self, bench: &Bench, grid: &Grid) {
         let is_flaky = |row: &Vec<Tally>| {
-            !row.is_empty() && 2 * row.iter().filter(|cell| (1..cell.total).contains(&cell.passed)).count() >= row.len()
+            !row.is_empty()
+                && 2 * row
+                    .iter()
+                    .filter(|cell| (1..cell.total).contains(&cell.passed))
+                    .count()
+                    >= row.len()
         };
         let ids: Vec<String> = grid
             .iter()
@@ -169,13 +253,19 @@ impl Audit {
         let groups = similar::groups(&split::near_duplicates(&bench.suite.cases));
         let named = |group: &Vec<usize>| {
             text::one_line(
-                &group.iter().map(|&case| bench.suite.cases[case].id.as_str()).collect::<Vec<_>>().join(" = "),
+                &group
+                    .iter()
+                    .map(|&case| bench.suite.cases[case].id.as_str())
+                    .collect::<Vec<_>>()
+                    .join(" = "),
                 80,
             )
         };
         if !groups.is_empty() {
-            let message =
-                format!("these cases are nearly the same: {}", some_of(&groups.iter().map(named).collect::<Vec<_>>()));
+            let message = format!(
+                "these cases are nearly the same: {}",
+                some_of(&groups.iter().map(named).collect::<Vec<_>>())
+            );
             self.report(
                 "duplicates",
                 message,
@@ -189,10 +279,20 @@ impl Audit {
             .into_iter()
             .filter(|&side| side == Side::Test)
             .count();
-        self.detectable_gain =
-            stats::detectable_gain(grid, sealed, if bench.settings.repeats_differ() { 4 } else { 1 });
+        self.detectable_gain = stats::detectable_gain(
+            grid,
+            sealed,
+            if bench.settings.repeats_differ() {
+                4
+            } else {
+                1
+            },
+        );
         let message = match sealed {
-            0 => format!("with {} none is sealed, so a run can prove no gain", plural(self.cases, "case")),
+            0 => format!(
+                "with {} none is sealed, so a run can prove no gain",
+                plural(self.cases, "case")
+            ),
             _ => format!(
                 "with {}, a run cannot prove gains under about {:.0} points",
                 plural(sealed, "sealed case"),

@@ -56,7 +56,11 @@ fn remember(outputs: &mut Outputs, rollout: &Rollout) {
     if let Some(output) = rollout.output.as_ref().filter(|_| !rollout.lacks_files) {
         outputs
             .entry((
-                sampled(&rollout.model, rollout.temperature, rollout.max_output_tokens),
+                sampled(
+                    &rollout.model,
+                    rollout.temperature,
+                    rollout.max_output_tokens,
+                ),
                 rollout.skill_hash.clone(),
                 rollout.case_hash.clone(),
                 rollout.repeat,
@@ -66,30 +70,57 @@ fn remember(outputs: &mut Outputs, rollout: &Rollout) {
 }
 
 pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Comparison> {
-    let versions: Vec<Version> =
-        design.versions.iter().map(|name| version_named(skill, name)).collect::<Result<_>>()?;
+    let versions: Vec<Version> = design
+        .versions
+        .iter()
+        .map(|name| version_named(skill, name))
+        .collect::<Result<_>>()?;
     let versions: Vec<&Version> = versions.iter().collect();
     ensure!(
-        versions.iter().enumerate().all(|(at, a)| versions[..at].iter().all(|b| a.label != b.label)),
+        versions
+            .iter()
+            .enumerate()
+            .all(|(at, a)| versions[..at].iter().all(|b| a.label != b.label)),
         "a version is named twice in --versions"
     );
     let benches = benches(lab, skill, design)?;
-    let mut outputs = if design.uses_stored_outputs { stored_outputs(lab, skill)? } else { Outputs::new() };
+    let mut outputs = if design.uses_stored_outputs {
+        stored_outputs(lab, skill)?
+    } else {
+        Outputs::new()
+    };
     let (account, mut cells, mut count) = (lab.start_job(Kind::Compare, skill)?, Vec::new(), 0);
     for bench in &benches {
         let cases = bench.sample(usize::MAX);
-        let what = Measurement { stage: "compare", versions: &versions, cases: &cases, repeats: 0..design.repeats };
+        let what = Measurement {
+            stage: "compare",
+            versions: &versions,
+            cases: &cases,
+            repeats: 0..design.repeats,
+        };
         let key = |order: &Order| {
             (
-                sampled(&bench.model.name, bench.model.sampling.temperature, bench.model.sampling.max_tokens),
+                sampled(
+                    &bench.model.name,
+                    bench.model.sampling.temperature,
+                    bench.model.sampling.max_tokens,
+                ),
                 bench.hash_of(order.version).clone(),
                 bench.suite.cases[order.case].key(),
                 order.repeat,
             )
         };
-        let orders: Vec<Order> =
-            what.orders().map(|order| Order { given: outputs.get(&key(&order)).cloned(), ..order }).collect();
-        if let Some(missing) = orders.iter().find(|order| design.uses_stored_outputs && order.given.is_none()) {
+        let orders: Vec<Order> = what
+            .orders()
+            .map(|order| Order {
+                given: outputs.get(&key(&order)).cloned(),
+                ..order
+            })
+            .collect();
+        if let Some(missing) = orders
+            .iter()
+            .find(|order| design.uses_stored_outputs && order.given.is_none())
+        {
             let case = &bench.suite.cases[missing.case].id;
             anyhow::bail!(
                 "no output of `{}` on {} is stored for case {case}; run without --stored first",
@@ -98,7 +129,9 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
             );
         }
         let sheets = bench
-            .measure_orders(lab, &account, &what, orders.into_iter(), |rollout| remember(&mut outputs, rollout))
+            .measure_orders(lab, &account, &what, orders.into_iter(), |rollout| {
+                remember(&mut outputs, rollout)
+            })
             .await
             .trusted()?;
         for (sheet, version) in sheets.iter().zip(&versions) {
@@ -123,13 +156,24 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
             });
         }
     }
-    lab.store.finish_job(account.job, &Summary { outputs: count, ..Summary::default() })?;
+    lab.store.finish_job(
+        account.job,
+        &Summary {
+            outputs: count,
+            ..Summary::default()
+        },
+    )?;
     let tables: Vec<&[Cell]> = cells.chunks(versions.len()).collect();
     let findings = agreements(&tables)
         .into_iter()
         .chain((1..versions.len()).flat_map(|version| carry_over(&tables, version)))
         .collect();
-    Ok(Comparison { name: skill.name.clone(), spent_usd: lab.budget.spent_usd(), cells, findings })
+    Ok(Comparison {
+        name: skill.name.clone(),
+        spent_usd: lab.budget.spent_usd(),
+        cells,
+        findings,
+    })
 }
 
 fn version_named(skill: &Skill, name: &str) -> Result<Version> {
@@ -138,26 +182,45 @@ fn version_named(skill: &Skill, name: &str) -> Result<Version> {
         ("none", ..) => Version::none(),
         ("current", ..) => Version::of(name, skill, &skill.text),
         (_, Some(file), _) => Version::of(name, skill, &Skill::load(&file)?.text),
-        (_, _, Some(file)) => Skill::load(&file).map(|other| Version::of(name, &other, &other.text))?,
+        (_, _, Some(file)) => {
+            Skill::load(&file).map(|other| Version::of(name, &other, &other.text))?
+        }
         _ => Version::at_revision(skill, name)
-            .with_context(|| format!("`{name}` is not `none`, `current`, a file or a git revision"))?
+            .with_context(|| {
+                format!("`{name}` is not `none`, `current`, a file or a git revision")
+            })?
             .with_context(|| format!("{} did not exist at `{name}`", skill.name))?,
     })
 }
 
 fn benches(lab: &Lab, skill: &Skill, design: &Design) -> Result<Vec<Bench>> {
     let settings = lab.settings(skill)?;
-    let models = if design.models.is_empty() { vec![settings.model_name()?.to_owned()] } else { design.models.clone() };
+    let models = if design.models.is_empty() {
+        vec![settings.model_name()?.to_owned()]
+    } else {
+        design.models.clone()
+    };
     // One judge for all models, or their scores could not be compared.
     let judge = settings.judge_name().unwrap_or(&models[0]);
     let suites = || match design.suites.as_slice() {
         [] => vec![Suite::of(skill)],
-        paths => paths.iter().map(|path| Suite::read(path, &skill.dir)).collect(),
+        paths => paths
+            .iter()
+            .map(|path| Suite::read(path, &skill.dir))
+            .collect(),
     };
     let bench = |model: &String, suite: Result<Suite>| {
-        Bench::new(lab, skill.clone(), suite?, settings.with_models(model, judge))
+        Bench::new(
+            lab,
+            skill.clone(),
+            suite?,
+            settings.with_models(model, judge),
+        )
     };
-    models.iter().flat_map(|model| suites().into_iter().map(move |suite| bench(model, suite))).collect()
+    models
+        .iter()
+        .flat_map(|model| suites().into_iter().map(move |suite| bench(model, suite)))
+        .collect()
 }
 
 fn stored_outputs(lab: &Lab, skill: &Skill) -> Result<Outputs> {
@@ -178,9 +241,16 @@ fn stored_outputs(lab: &Lab, skill: &Skill) -> Result<Outputs> {
 
 /// For each pair of suites on one model: do they put the versions in the same order?
 fn agreements(tables: &[&[Cell]]) -> Vec<String> {
-    let pairs = tables.iter().enumerate().flat_map(|(at, a)| tables[at + 1..].iter().map(move |b| (a, b)));
+    let pairs = tables
+        .iter()
+        .enumerate()
+        .flat_map(|(at, a)| tables[at + 1..].iter().map(move |b| (a, b)));
     let finding = |(a, b): (&&[Cell], &&[Cell])| {
-        let scores: Vec<_> = a.iter().zip(*b).map(|(a, b)| (a.score.value, b.score.value)).collect();
+        let scores: Vec<_> = a
+            .iter()
+            .zip(*b)
+            .map(|(a, b)| (a.score.value, b.score.value))
+            .collect();
         let how = match stats::rank_agreement(&scores) {
             None => "cannot be compared, since one scores all versions the same".into(),
             Some(tau) => format!(
@@ -194,40 +264,71 @@ fn agreements(tables: &[&[Cell]]) -> Vec<String> {
                 }
             ),
         };
-        format!("On {}, {} and {} {how}.", a[0].model, a[0].suite, b[0].suite)
+        format!(
+            "On {}, {} and {} {how}.",
+            a[0].model, a[0].suite, b[0].suite
+        )
     };
-    pairs.filter(|(a, b)| a[0].model == b[0].model && a.len() > 1).map(finding).collect()
+    pairs
+        .filter(|(a, b)| a[0].model == b[0].model && a.len() > 1)
+        .map(finding)
+        .collect()
 }
 
 /// Whether a version's clearest gain holds on each other model and suite, the cheapest model first.
 fn carry_over(tables: &[&[Cell]], version: usize) -> Vec<String> {
-    let mut cells: Vec<(&Cell, Estimate)> =
-        tables.iter().filter_map(|table| Some((&table[version], table[version].gain?))).collect();
+    let mut cells: Vec<(&Cell, Estimate)> = tables
+        .iter()
+        .filter_map(|table| Some((&table[version], table[version].gain?)))
+        .collect();
     cells.sort_by(|a, b| a.0.usd_per_output.total_cmp(&b.0.usd_per_output));
     let (label, base) = (&tables[0][version].version, &tables[0][0].version);
-    let Some(&(best, gain)) = cells.iter().filter(|cell| cell.1.low > 0.0).max_by(|a, b| a.1.low.total_cmp(&b.1.low))
+    let Some(&(best, gain)) = cells
+        .iter()
+        .filter(|cell| cell.1.low > 0.0)
+        .max_by(|a, b| a.1.low.total_cmp(&b.1.low))
     else {
-        return vec![format!("`{label}` shows no proven gain over `{base}` on any model or suite.")];
+        return vec![format!(
+            "`{label}` shows no proven gain over `{base}` on any model or suite."
+        )];
     };
     let is_cheapest = |cell: &Cell| {
         cell.model == cells[0].0.model
-            && cells.iter().any(|other| other.0.model != cell.model && other.0.usd_per_output > cell.usd_per_output)
+            && cells.iter().any(|other| {
+                other.0.model != cell.model && other.0.usd_per_output > cell.usd_per_output
+            })
     };
     let place = |cell: &Cell| {
-        format!("{}{} with {}", cell.model, if is_cheapest(cell) { ", the cheapest model," } else { "" }, cell.suite)
+        format!(
+            "{}{} with {}",
+            cell.model,
+            if is_cheapest(cell) {
+                ", the cheapest model,"
+            } else {
+                ""
+            },
+            cell.suite
+        )
     };
-    let others = cells.iter().filter(|cell| !std::ptr::eq(cell.0, best)).map(|(cell, there)| {
-        let does = if there.low > 0.0 {
-            "carries over to"
-        } else if there.high < 0.0 {
-            "turns into a loss on"
-        } else {
-            "is not shown to carry over to"
-        };
-        format!("That gain {does} {} ({:+.1}).", place(cell), there.value)
-    });
-    [format!("`{label}` gains {:.1} points over `{base}` on {}.", gain.value, place(best))]
-        .into_iter()
-        .chain(others)
-        .collect()
+    let others = cells
+        .iter()
+        .filter(|cell| !std::ptr::eq(cell.0, best))
+        .map(|(cell, there)| {
+            let does = if there.low > 0.0 {
+                "carries over to"
+            } else if there.high < 0.0 {
+                "turns into a loss on"
+            } else {
+                "is not shown to carry over to"
+            };
+            format!("That gain {does} {} ({:+.1}).", place(cell), there.value)
+        });
+    [format!(
+        "`{label}` gains {:.1} points over `{base}` on {}.",
+        gain.value,
+        place(best)
+    )]
+    .into_iter()
+    .chain(others)
+    .collect()
 }

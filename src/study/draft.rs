@@ -25,7 +25,8 @@ pub const TEMPLATES: [(&str, &str); 3] = [
 const CASES_A_CALL: usize = 8;
 const FRUITLESS_CALLS: usize = 3;
 const MOST_CHECKS: usize = 6;
-const MARK: &str = "# Model-written. Read it, and correct or delete what is wrong, before you trust a score.\n";
+const MARK: &str =
+    "# Model-written. Read it, and correct or delete what is wrong, before you trust a score.\n";
 
 #[derive(Default, Serialize)]
 pub struct Drafted {
@@ -48,7 +49,15 @@ fn ensure_no_suite(skill: &Skill) -> Result<()> {
 
 pub fn from_template(skill: &Skill, kind: &str, overrides: &Overrides) -> Result<Drafted> {
     ensure_no_suite(skill)?;
-    save(skill, TEMPLATES.iter().find(|template| template.0 == kind).context("no such template")?.1, overrides)
+    save(
+        skill,
+        TEMPLATES
+            .iter()
+            .find(|template| template.0 == kind)
+            .context("no such template")?
+            .1,
+        overrides,
+    )
 }
 
 /// Drafts `count` cases, and with them the checks unless `is_adding` to a suite.
@@ -59,35 +68,67 @@ pub async fn with_model(
     is_adding: bool,
     overrides: &Overrides,
 ) -> Result<Drafted> {
-    let suite = if is_adding { Suite::of(skill)? } else { ensure_no_suite(skill).map(|()| Suite::default())? };
+    let suite = if is_adding {
+        Suite::of(skill)?
+    } else {
+        ensure_no_suite(skill).map(|()| Suite::default())?
+    };
     let settings = lab.settings(skill)?;
-    let writer = lab.writer(&settings).context("init needs a model, unless it is given --template")?;
-    lab.watcher.note(&skill.name, &format!("drafting with {}", writer.name));
-    let is_agent = settings
-        .model
-        .as_ref()
-        .is_some_and(|model| ["claude-code", "codex"].iter().any(|agent| model.starts_with(agent)));
-    let drafter = Drafter { lab, account: lab.start_job(Kind::Init, skill)?, writer: &writer, skill, is_agent };
+    let writer = lab
+        .writer(&settings)
+        .context("init needs a model, unless it is given --template")?;
+    lab.watcher
+        .note(&skill.name, &format!("drafting with {}", writer.name));
+    let is_agent = settings.model.as_ref().is_some_and(|model| {
+        ["claude-code", "codex"]
+            .iter()
+            .any(|agent| model.starts_with(agent))
+    });
+    let drafter = Drafter {
+        lab,
+        account: lab.start_job(Kind::Init, skill)?,
+        writer: &writer,
+        skill,
+        is_agent,
+    };
     let (opening, checks) = match suite.path.strip_prefix(skill.dir.join("evals")) {
-        _ if !is_adding => drafter
-            .checks()
-            .await
-            .and_then(|checks| Ok((format!("{MARK}\n{}", toml::to_string(&json!({"check": checks}))?), checks)))?,
-        _ if suite.path.ends_with(SUITE_FILE) => {
-            (String::new(), suite.checks.iter().map(|check| check.spec.stated()).collect())
-        }
+        _ if !is_adding => drafter.checks().await.and_then(|checks| {
+            Ok((
+                format!("{MARK}\n{}", toml::to_string(&json!({"check": checks}))?),
+                checks,
+            ))
+        })?,
+        _ if suite.path.ends_with(SUITE_FILE) => (
+            String::new(),
+            suite
+                .checks
+                .iter()
+                .map(|check| check.spec.stated())
+                .collect(),
+        ),
         inside => {
-            let name = inside.map_or(format!("../{}", suite.path.file_name().unwrap_or_default().display()), |name| {
-                format!("./{}", name.display())
-            });
+            let name = inside.map_or(
+                format!(
+                    "../{}",
+                    suite.path.file_name().unwrap_or_default().display()
+                ),
+                |name| format!("./{}", name.display()),
+            );
             (format!("cases = {}\n", Value::from(name)), Vec::new())
         }
     };
     let cases = drafter.cases(suite, &checks, count).await?;
-    let addition =
-        format!("{opening}\n{}{}", if is_adding { MARK } else { "" }, toml::to_string(&json!({"case": cases}))?);
-    lab.store.finish_job(drafter.account.job, &Summary::default())?;
-    Ok(Drafted { spent_usd: lab.budget.spent_usd(), ..save(skill, &addition, overrides)? })
+    let addition = format!(
+        "{opening}\n{}{}",
+        if is_adding { MARK } else { "" },
+        toml::to_string(&json!({"case": cases}))?
+    );
+    lab.store
+        .finish_job(drafter.account.job, &Summary::default())?;
+    Ok(Drafted {
+        spent_usd: lab.budget.spent_usd(),
+        ..save(skill, &addition, overrides)?
+    })
 }
 
 struct Drafter<'a> {
@@ -101,18 +142,28 @@ struct Drafter<'a> {
 impl Drafter<'_> {
     /// The items of the list called `name` in the reply.
     async fn ask(&self, mut values: Value, name: &str, item: Value) -> Result<Vec<Value>> {
-        (values["skill"], values["is_agent"]) = (self.skill.text.clone().into(), self.is_agent.into());
-        let schema = Some(object_schema(json!({name: {"type": "array", "items": object_schema(item)}})));
+        (values["skill"], values["is_agent"]) =
+            (self.skill.text.clone().into(), self.is_agent.into());
+        let schema = Some(object_schema(
+            json!({name: {"type": "array", "items": object_schema(item)}}),
+        ));
         let request = Request {
             prompt: text::render(include_str!("draft.md"), values)?,
             schema,
             seed: rand::random(),
             ..Request::default()
         };
-        let reply = self.writer.ask(&self.account, None, &request).await?.map_err(NoResult)?;
+        let reply = self
+            .writer
+            .ask(&self.account, None, &request)
+            .await?
+            .map_err(NoResult)?;
         // Of a reply that was cut off, the items that are whole still serve.
         let objects = text::json::objects(&reply.text);
-        Ok(objects.iter().find_map(|object| object[name].as_array().cloned()).unwrap_or(objects))
+        Ok(objects
+            .iter()
+            .find_map(|object| object[name].as_array().cloned())
+            .unwrap_or(objects))
     }
 
     async fn checks(&self) -> Result<Vec<Value>> {
@@ -159,14 +210,22 @@ impl Drafter<'_> {
             .chain(names.clone())
             .map(|name| (name, json!({"type": "string"})))
             .collect();
-        item.extend(
-            checks.is_empty().then(|| ("checks".to_owned(), json!({"type": "array", "items": {"type": "string"}}))),
-        );
+        item.extend(checks.is_empty().then(|| {
+            (
+                "checks".to_owned(),
+                json!({"type": "array", "items": {"type": "string"}}),
+            )
+        }));
         // The writer is the proposer, which must never see a sealed case.
         let sides = split::sides(&suite.cases, &self.lab.store.sides(&self.skill.key())?);
         let (mut cases, mut fruitless) = (Vec::new(), 0);
         while cases.len() < count && fruitless < FRUITLESS_CALLS {
-            let open = suite.cases.iter().enumerate().rev().filter(|(at, _)| sides.get(*at) != Some(&Side::Test));
+            let open = suite
+                .cases
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(at, _)| sides.get(*at) != Some(&Side::Test));
             let own_checks: Vec<String> = open
                 .clone()
                 .map(|(_, case)| &case.checks)
@@ -175,18 +234,30 @@ impl Drafter<'_> {
                 .flatten()
                 .map(|check| check.spec.describe())
                 .collect();
-            let known: Vec<String> = open.take(80).map(|(_, case)| text::one_line(&case.input, 160)).collect();
+            let known: Vec<String> = open
+                .take(80)
+                .map(|(_, case)| text::one_line(&case.input, 160))
+                .collect();
             let values = json!({"count": CASES_A_CALL.min(count - cases.len()), "checks": checks, "known": known, "own_checks": own_checks, "variables": names});
             let drafts = match self.ask(values, "cases", item.clone().into()).await {
                 Err(error) if !cases.is_empty() => {
-                    self.lab.watcher.note(&self.skill.name, &format!("stopping early: {error:#}"));
+                    self.lab
+                        .watcher
+                        .note(&self.skill.name, &format!("stopping early: {error:#}"));
                     break;
                 }
                 drafts => drafts?,
             };
             fruitless += 1;
-            for case in drafts.iter().filter_map(|draft| case_from(draft, &item)).take(count - cases.len()) {
-                suite.cases.push(Case { input: plain(&case["input"]), ..Case::default() });
+            for case in drafts
+                .iter()
+                .filter_map(|draft| case_from(draft, &item))
+                .take(count - cases.len())
+            {
+                suite.cases.push(Case {
+                    input: plain(&case["input"]),
+                    ..Case::default()
+                });
                 if split::near_duplicates(&suite.cases).last() == Some(&(suite.cases.len() - 1)) {
                     cases.push(case);
                     fruitless = 0;
@@ -201,7 +272,11 @@ impl Drafter<'_> {
                 usd: self.lab.budget.spent_usd(),
             });
         }
-        if cases.is_empty() { Err(self.gave_no("new cases")) } else { Ok(cases) }
+        if cases.is_empty() {
+            Err(self.gave_no("new cases"))
+        } else {
+            Ok(cases)
+        }
     }
 
     fn gave_no(&self, what: &str) -> anyhow::Error {
@@ -217,17 +292,25 @@ impl Drafter<'_> {
 fn case_from(draft: &Value, wanted: &Map<String, Value>) -> Option<Value> {
     let mut case = json!({"source": "model-written"});
     for name in wanted.keys().filter(|name| *name != "checks") {
-        case[name] = Some(plain(&draft[name])).filter(|value| !value.trim().is_empty())?.into();
+        case[name] = Some(plain(&draft[name]))
+            .filter(|value| !value.trim().is_empty())?
+            .into();
     }
     if wanted.contains_key("checks") {
         let questions = draft["checks"]
             .as_array()?
             .iter()
             .filter_map(Value::as_str)
-            .filter(|question| !question.trim().is_empty() && variables::named_in(question).is_empty());
-        case["check"] = Some(questions.map(|question| json!({"judge": question})).collect::<Vec<_>>())
-            .filter(|checks| !checks.is_empty())?
-            .into();
+            .filter(|question| {
+                !question.trim().is_empty() && variables::named_in(question).is_empty()
+            });
+        case["check"] = Some(
+            questions
+                .map(|question| json!({"judge": question}))
+                .collect::<Vec<_>>(),
+        )
+        .filter(|checks| !checks.is_empty())?
+        .into();
     }
     Some(case)
 }
@@ -241,22 +324,35 @@ fn save(skill: &Skill, addition: &str, overrides: &Overrides) -> Result<Drafted>
         String::new()
     } + addition;
     std::fs::create_dir_all(skill.dir.join("evals"))?;
-    let draft = tempfile::Builder::new().suffix(".toml").tempfile_in(skill.dir.join("evals"))?;
+    let draft = tempfile::Builder::new()
+        .suffix(".toml")
+        .tempfile_in(skill.dir.join("evals"))?;
     std::fs::write(&draft, &whole)?;
-    let suite = Suite::read(draft.path(), &skill.dir).context("the draft is no valid suite, so nothing was written")?;
+    let suite = Suite::read(draft.path(), &skill.dir)
+        .context("the draft is no valid suite, so nothing was written")?;
     if file.exists() {
         text::replace_file(&file, whole.as_bytes())?
     } else {
         text::write_file(&file, &whole)?
     }
     let mut written = vec![file];
-    let flags = [("model", &overrides.model), ("proposer", &overrides.proposer), ("judge", &overrides.judge)];
-    let lines: String =
-        flags.iter().filter_map(|(role, name)| Some(format!("{role} = {}\n", Value::from(name.as_deref()?)))).collect();
+    let flags = [
+        ("model", &overrides.model),
+        ("proposer", &overrides.proposer),
+        ("judge", &overrides.judge),
+    ];
+    let lines: String = flags
+        .iter()
+        .filter_map(|(role, name)| Some(format!("{role} = {}\n", Value::from(name.as_deref()?))))
+        .collect();
     let has_own = settings::project_file(&[&skill.dir, &skill.named_dir])?.is_some();
     if !has_own && (!lines.is_empty() || settings::Settings::unchecked(&[])?.model.is_none()) {
         let file = skill.dir.join(settings::FILE);
-        ensure!(file.symlink_metadata().is_err(), "{} is in the way", file.display());
+        ensure!(
+            file.symlink_metadata().is_err(),
+            "{} is in the way",
+            file.display()
+        );
         text::write_file(
             &file,
             if lines.is_empty() {

@@ -51,7 +51,11 @@ pub struct Row<'a> {
 pub fn jobs(store: &Store, skill: &Skill, all: bool) -> Result<Vec<Job>> {
     let mut jobs = store.jobs_of(&skill.key(), None)?;
     jobs.retain(|job| job.has_outputs && !matches!(job.kind, Kind::Init | Kind::Triggers));
-    ensure!(!jobs.is_empty(), "no outputs of {} are stored; `skillrace eval` or `run` makes some", skill.name);
+    ensure!(
+        !jobs.is_empty(),
+        "no outputs of {} are stored; `skillrace eval` or `run` makes some",
+        skill.name
+    );
     jobs.truncate(if all { usize::MAX } else { 1 });
     jobs.reverse();
     Ok(jobs)
@@ -64,7 +68,14 @@ pub fn each_row<'a>(
     mut take: impl FnMut(Row<'a>) -> Result<()>,
 ) -> Result<()> {
     jobs.iter().try_for_each(|job| {
-        store.each_rollout(job.id, |_, rollout| take(Row { skill: &skill.name, job: job.id, kind: job.kind, rollout }))
+        store.each_rollout(job.id, |_, rollout| {
+            take(Row {
+                skill: &skill.name,
+                job: job.id,
+                kind: job.kind,
+                rollout,
+            })
+        })
     })
 }
 
@@ -73,14 +84,23 @@ pub fn write_csv(store: &Store, skill: &Skill, jobs: &[Job], out: impl Write) ->
     let mut table = csv::Writer::from_writer(out);
     table.write_record(COLUMNS)?;
     each_row(store, skill, jobs, |row| {
-        let (output, mut fields) = (row.rollout.output.clone().unwrap_or_default(), serde_json::to_value(&row)?);
-        (fields["input_tokens"], fields["output_tokens"]) =
-            (output.usage.map(|usage| usage.input).into(), output.usage.map(|usage| usage.output).into());
+        let (output, mut fields) = (
+            row.rollout.output.clone().unwrap_or_default(),
+            serde_json::to_value(&row)?,
+        );
+        (fields["input_tokens"], fields["output_tokens"]) = (
+            output.usage.map(|usage| usage.input).into(),
+            output.usage.map(|usage| usage.output).into(),
+        );
         (fields["output"], fields["cut_off"]) = (output.text.into(), output.is_cut_off.into());
         for grade in row.rollout.grades {
-            fields["result"] = grade.passed.map_or("error", |passed| if passed { "pass" } else { "fail" }).into();
+            fields["result"] = grade
+                .passed
+                .map_or("error", |passed| if passed { "pass" } else { "fail" })
+                .into();
             (fields["check"], fields["reason"]) = (grade.check.into(), grade.reason.into());
-            table.write_record(COLUMNS.map(|name| text::cell(&text::json::plain(&fields[name]))))?;
+            table
+                .write_record(COLUMNS.map(|name| text::cell(&text::json::plain(&fields[name]))))?;
         }
         Ok(())
     })?;

@@ -46,18 +46,40 @@ pub struct Results {
 
 /// The skills in whose folders anything differs from where the branch left `revision`. They were found under `roots`.
 pub fn changed(mut skills: Vec<Skill>, roots: &[PathBuf], revision: &str) -> Result<Vec<Skill>> {
-    let mut folders: Vec<PathBuf> =
-        roots.iter().filter_map(|root| root.canonicalize().ok()).filter(|root| root.is_dir()).collect();
-    let real_file = |skill: &Skill| skill.file.canonicalize().unwrap_or_else(|_| skill.file.clone());
-    for folder in skills.iter().flat_map(|skill| [skill.dir.clone(), real_file(skill).with_file_name("")]) {
+    let mut folders: Vec<PathBuf> = roots
+        .iter()
+        .filter_map(|root| root.canonicalize().ok())
+        .filter(|root| root.is_dir())
+        .collect();
+    let real_file = |skill: &Skill| {
+        skill
+            .file
+            .canonicalize()
+            .unwrap_or_else(|_| skill.file.clone())
+    };
+    for folder in skills
+        .iter()
+        .flat_map(|skill| [skill.dir.clone(), real_file(skill).with_file_name("")])
+    {
         folders.extend((!folders.iter().any(|known| folder.starts_with(known))).then_some(folder));
     }
-    let files: Vec<Vec<PathBuf>> =
-        folders.iter().map(|folder| history::changed_since(folder, revision)).collect::<Result<_>>()?;
-    let is_by_product = |file: &&PathBuf| file.file_name().is_some_and(|name| is_by_product(&name.to_string_lossy()));
-    let touched: HashSet<&Path> =
-        files.iter().flatten().filter(|file| !is_by_product(file)).flat_map(|file| file.ancestors()).collect();
-    skills.retain(|skill| touched.contains(skill.dir.as_path()) || touched.contains(real_file(skill).as_path()));
+    let files: Vec<Vec<PathBuf>> = folders
+        .iter()
+        .map(|folder| history::changed_since(folder, revision))
+        .collect::<Result<_>>()?;
+    let is_by_product = |file: &&PathBuf| {
+        file.file_name()
+            .is_some_and(|name| is_by_product(&name.to_string_lossy()))
+    };
+    let touched: HashSet<&Path> = files
+        .iter()
+        .flatten()
+        .filter(|file| !is_by_product(file))
+        .flat_map(|file| file.ancestors())
+        .collect();
+    skills.retain(|skill| {
+        touched.contains(skill.dir.as_path()) || touched.contains(real_file(skill).as_path())
+    });
     Ok(skills)
 }
 
@@ -69,38 +91,62 @@ pub struct Contender {
 impl Contender {
     /// Finds the earlier version before anything is spent.
     pub fn new(bench: Bench, gate: &Gate) -> Result<Self> {
-        let earlier =
-            gate.against.as_ref().map(|revision| Version::at_revision(&bench.skill, revision)).transpose()?.flatten();
+        let earlier = gate
+            .against
+            .as_ref()
+            .map(|revision| Version::at_revision(&bench.skill, revision))
+            .transpose()?
+            .flatten();
         Ok(Self { bench, earlier })
     }
 
     pub async fn measure(&self, lab: &Lab, gate: &Gate, shard: Option<Shard>) -> Result<Results> {
         let (bench, account) = (&self.bench, lab.start_job(Kind::Eval, &self.bench.skill)?);
-        let (now, none) = (Version::of("working copy", &bench.skill, &bench.skill.text), Version::none());
+        let (now, none) = (
+            Version::of("working copy", &bench.skill, &bench.skill.text),
+            Version::none(),
+        );
         // A model that is given the same skill cannot have regressed, so that is neither paid for nor left to chance.
-        let rival = self.earlier.as_ref().filter(|earlier| bench.hash_of(earlier) != bench.hash_of(&now));
-        let versions: Vec<&Version> =
-            [Some(&now), rival, gate.without_skill.then_some(&none)].into_iter().flatten().collect();
-        let cases: Vec<usize> =
-            (0..bench.suite.cases.len()).filter(|&case| shard.is_none_or(|shard| shard.holds(case))).collect();
+        let rival = self
+            .earlier
+            .as_ref()
+            .filter(|earlier| bench.hash_of(earlier) != bench.hash_of(&now));
+        let versions: Vec<&Version> = [Some(&now), rival, gate.without_skill.then_some(&none)]
+            .into_iter()
+            .flatten()
+            .collect();
+        let cases: Vec<usize> = (0..bench.suite.cases.len())
+            .filter(|&case| shard.is_none_or(|shard| shard.holds(case)))
+            .collect();
         let mut reasons = BTreeMap::new();
         let keep_reason = |rollout: &Rollout| {
-            let lines =
-                rollout.grades.iter().filter(|grade| grade.passed != Some(true) && rollout.version == now.label);
-            let lines: Vec<_> =
-                lines.map(|grade| format!("{}: {}", grade.check, text::one_line(&grade.reason, 300))).collect();
+            let lines = rollout
+                .grades
+                .iter()
+                .filter(|grade| grade.passed != Some(true) && rollout.version == now.label);
+            let lines: Vec<_> = lines
+                .map(|grade| format!("{}: {}", grade.check, text::one_line(&grade.reason, 300)))
+                .collect();
             if !lines.is_empty() {
                 reasons.entry(rollout.case).or_insert(lines.join("\n"));
             }
         };
-        let first = Measurement { stage: "eval", versions: &versions, cases: &cases, repeats: 0..gate.repeats };
+        let first = Measurement {
+            stage: "eval",
+            versions: &versions,
+            cases: &cases,
+            repeats: 0..gate.repeats,
+        };
         let mut measured = bench.measure(lab, &account, &first, keep_reason).await;
         let without = gate.without_skill.then(|| measured.sheets.pop()).flatten();
         let (now_sheet, earlier) = (measured.sheets.remove(0), measured.sheets.pop());
 
         // A shard cannot know whether the whole will be in doubt, so it always has the retest ready.
-        let first_look = earlier.as_ref().and_then(|earlier| stats::paired(&earlier.grid, &now_sheet.grid));
-        let is_in_doubt = first_look.is_some_and(|result| shard.is_some() || regression::first_look(&result).is_none());
+        let first_look = earlier
+            .as_ref()
+            .and_then(|earlier| stats::paired(&earlier.grid, &now_sheet.grid));
+        let is_in_doubt = first_look
+            .is_some_and(|result| shard.is_some() || regression::first_look(&result).is_none());
         let mut retest = Vec::new();
         if is_in_doubt && measured.halt.is_none() && bench.settings.repeats_differ() {
             let repeats = gate.repeats..gate.repeats * (1 + regression::RETEST_FACTOR);
@@ -108,7 +154,12 @@ impl Contender {
                 .measure(
                     lab,
                     &account,
-                    &Measurement { stage: "retest", versions: &versions[..2], repeats, ..first },
+                    &Measurement {
+                        stage: "retest",
+                        versions: &versions[..2],
+                        repeats,
+                        ..first
+                    },
                     |_| {},
                 )
                 .await;
@@ -121,13 +172,24 @@ impl Contender {
         let score = stats::total(&now_sheet.grid)
             .pct()
             .filter(|_| halt.is_none() && shard.is_none() && now_sheet.doubt().is_none());
-        let outputs = versions.len() * now_sheet.outputs + retest.iter().map(|sheet| sheet.outputs).sum::<usize>();
-        lab.store.finish_job(account.job, &Summary { score, outputs, ..Summary::default() })?;
+        let outputs = versions.len() * now_sheet.outputs
+            + retest.iter().map(|sheet| sheet.outputs).sum::<usize>();
+        lab.store.finish_job(
+            account.job,
+            &Summary {
+                score,
+                outputs,
+                ..Summary::default()
+            },
+        )?;
 
         let models = format!(
             "{} {:?} {:?}",
             bench.model.name,
-            (bench.model.sampling.temperature, bench.model.sampling.max_tokens),
+            (
+                bench.model.sampling.temperature,
+                bench.model.sampling.max_tokens
+            ),
             bench.judge.as_ref().map(|judge| &judge.name)
         );
         Ok(Results {
@@ -138,7 +200,12 @@ impl Contender {
                     .chain(self.earlier.iter().map(|earlier| bench.hash_of(earlier))),
             ),
 
-            case_ids: bench.suite.cases.iter().map(|case| case.id.clone()).collect(),
+            case_ids: bench
+                .suite
+                .cases
+                .iter()
+                .map(|case| case.id.clone())
+                .collect(),
             earlier: earlier.or_else(|| self.earlier.as_ref().map(|_| now_sheet.clone())),
             now: now_sheet,
             retest,
@@ -180,30 +247,54 @@ pub struct CheckScore {
 impl Results {
     pub fn judged_by(self, gate: &Gate) -> Scored {
         let (score, tally) = (stats::score(&self.now.grid), stats::total(&self.now.grid));
-        let mut sheets: Vec<&Sheet> =
-            [Some(&self.now), self.earlier.as_ref(), self.without.as_ref()].into_iter().flatten().collect();
-        let mut against = self.earlier.as_ref().and_then(|earlier| stats::paired(&earlier.grid, &self.now.grid));
-        if let (Some(earlier), [now_again, earlier_again], None) =
-            (&self.earlier, &self.retest[..], against.as_ref().and_then(regression::first_look))
-        {
+        let mut sheets: Vec<&Sheet> = [
+            Some(&self.now),
+            self.earlier.as_ref(),
+            self.without.as_ref(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        let mut against = self
+            .earlier
+            .as_ref()
+            .and_then(|earlier| stats::paired(&earlier.grid, &self.now.grid));
+        if let (Some(earlier), [now_again, earlier_again], None) = (
+            &self.earlier,
+            &self.retest[..],
+            against.as_ref().and_then(regression::first_look),
+        ) {
             against = stats::paired(
                 &stats::pooled(&earlier.grid, &earlier_again.grid),
                 &stats::pooled(&self.now.grid, &now_again.grid),
             );
             sheets.extend(&self.retest);
         }
-        let unprovable = against.filter(|result| result.gain.value <= -LARGE_LOSS && !regression::last_look(result));
+        let unprovable = against
+            .filter(|result| result.gain.value <= -LARGE_LOSS && !regression::last_look(result));
         let unprovable = unprovable.map(|result| {
             format!(
                 "it lost {:.0} points, but there are too few cases to tell that from chance; add cases",
                 -result.gain.value
             )
         });
-        let error = self.halt.clone().or_else(|| sheets.into_iter().find_map(Sheet::doubt)).or(unprovable);
-        let too_low = score.zip(gate.min_score).filter(|(score, least)| score.value < *least);
-        let too_low =
-            too_low.map(|(score, least)| format!("the score of {:.1} is under the minimum of {least}", score.value));
-        let regressed = against.filter(regression::last_look).zip(gate.against.as_ref());
+        let error = self
+            .halt
+            .clone()
+            .or_else(|| sheets.into_iter().find_map(Sheet::doubt))
+            .or(unprovable);
+        let too_low = score
+            .zip(gate.min_score)
+            .filter(|(score, least)| score.value < *least);
+        let too_low = too_low.map(|(score, least)| {
+            format!(
+                "the score of {:.1} is under the minimum of {least}",
+                score.value
+            )
+        });
+        let regressed = against
+            .filter(regression::last_look)
+            .zip(gate.against.as_ref());
         let regressed = regressed.map(|(result, revision)| {
             format!(
                 "it scores {:.1} points below {revision} (p at most {:.3})",
@@ -212,16 +303,30 @@ impl Results {
             )
         });
 
-        let failures: Vec<String> = too_low.into_iter().chain(regressed).filter(|_| error.is_none()).collect();
+        let failures: Vec<String> = too_low
+            .into_iter()
+            .chain(regressed)
+            .filter(|_| error.is_none())
+            .collect();
         Scored {
             name: self.name.clone(),
             pct: score.map(|score| score.value),
             low: score.map(|score| score.low),
             high: score.map(|score| score.high),
             tally,
-            checks: self.now.by_shared_check().map(|(name, tally)| CheckScore { name: name.clone(), tally }).collect(),
+            checks: self
+                .now
+                .by_shared_check()
+                .map(|(name, tally)| CheckScore {
+                    name: name.clone(),
+                    tally,
+                })
+                .collect(),
             against,
-            without_skill: self.without.as_ref().and_then(|without| stats::paired(&without.grid, &self.now.grid)),
+            without_skill: self
+                .without
+                .as_ref()
+                .and_then(|without| stats::paired(&without.grid, &self.now.grid)),
             has_passed_gates: error.is_none()
                 && failures.is_empty()
                 && (gate.min_score.is_some() || gate.against.is_some()),

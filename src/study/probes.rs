@@ -16,7 +16,8 @@ const NONSENSE_CASES: usize = 12;
 const REGRADED_OUTPUTS: usize = 30;
 const LEAST_CONSISTENCY: f64 = 0.9;
 const LEAST_KAPPA: f64 = 0.6;
-const UNRELATED: &str = "The tide comes in twice a day, and herons wait at the edge of the mud for it to turn.";
+const UNRELATED: &str =
+    "The tide comes in twice a day, and herons wait at the edge of the mud for it to turn.";
 const PADDING: &str = "\n\nTo sum up, the above was put together with care, after weighing the matter from several sides. \
     Each part was considered in turn, and then all of them were considered together, so that the whole is as thorough and \
     complete as it can be.";
@@ -34,15 +35,31 @@ pub struct Labels(Vec<(usize, String, String, bool)>);
 impl Labels {
     pub fn read(path: &Path, suite: &Suite) -> Result<Self> {
         let table = Table::read(path, &["case"])?;
-        ensure!(!table.rows.is_empty(), "{} holds no labels; add a row for each", path.display());
+        ensure!(
+            !table.rows.is_empty(),
+            "{} holds no labels; add a row for each",
+            path.display()
+        );
         let column = |name: &str| {
-            table
-                .column(name)
-                .with_context(|| format!("{}:1: labels need the columns case, output, check and label", path.display()))
+            table.column(name).with_context(|| {
+                format!(
+                    "{}:1: labels need the columns case, output, check and label",
+                    path.display()
+                )
+            })
         };
-        let [case, output, check, label] = [column("case")?, column("output")?, column("check")?, column("label")?];
+        let [case, output, check, label] = [
+            column("case")?,
+            column("output")?,
+            column("check")?,
+            column("label")?,
+        ];
         let row = |(line, cells): &(usize, Vec<String>)| {
-            let (at, id, name) = (format!("{}:{line}", path.display()), cells[case].trim(), cells[check].trim());
+            let (at, id, name) = (
+                format!("{}:{line}", path.display()),
+                cells[case].trim(),
+                cells[check].trim(),
+            );
             let place = suite
                 .cases
                 .iter()
@@ -57,7 +74,12 @@ impl Labels {
                 "fail" | "no" | "false" | "0" => false,
                 other => bail!("{at}: a label is `pass` or `fail`, not `{other}`"),
             };
-            Ok((place, cells[output].trim().to_owned(), name.to_owned(), passes))
+            Ok((
+                place,
+                cells[output].trim().to_owned(),
+                name.to_owned(),
+                passes,
+            ))
         };
         table.rows.iter().map(row).collect::<Result<_>>().map(Self)
     }
@@ -66,16 +88,29 @@ impl Labels {
 impl Prober<'_> {
     /// Grades each (case, output), and returns the rollouts in the same order.
     pub async fn grade(&self, stage: &str, outputs: Vec<(usize, Reply)>) -> Result<Vec<Rollout>> {
-        let (cases, mut graded) = (outputs.iter().map(|output| output.0).collect::<Vec<_>>(), Vec::new());
-        let what = Measurement { stage, versions: &[self.version], cases: &cases, repeats: 0..1 };
-        let orders = outputs.into_iter().enumerate().map(|(repeat, (case, reply))| Order {
-            version: self.version,
-            case,
-            repeat,
-            given: Some(reply),
-        });
+        let (cases, mut graded) = (
+            outputs.iter().map(|output| output.0).collect::<Vec<_>>(),
+            Vec::new(),
+        );
+        let what = Measurement {
+            stage,
+            versions: &[self.version],
+            cases: &cases,
+            repeats: 0..1,
+        };
+        let orders = outputs
+            .into_iter()
+            .enumerate()
+            .map(|(repeat, (case, reply))| Order {
+                version: self.version,
+                case,
+                repeat,
+                given: Some(reply),
+            });
         self.bench
-            .measure_orders(self.lab, self.account, &what, orders, |rollout| graded.push(rollout.clone()))
+            .measure_orders(self.lab, self.account, &what, orders, |rollout| {
+                graded.push(rollout.clone())
+            })
             .await
             .trusted()?;
         graded.sort_by_key(|rollout| rollout.repeat);
@@ -100,25 +135,52 @@ impl Prober<'_> {
 }
 
 pub fn saying(text: &str) -> Reply {
-    Reply { text: text.into(), ..Reply::default() }
+    Reply {
+        text: text.into(),
+        ..Reply::default()
+    }
 }
 
-pub async fn run(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout], labels: Option<Labels>) -> Result<()> {
+pub async fn run(
+    audit: &mut Audit,
+    prober: &Prober<'_>,
+    rollouts: &[Rollout],
+    labels: Option<Labels>,
+) -> Result<()> {
     // A truly empty answer fails by default, so the least that a model can say stands in for it.
-    for (rule, what, text) in
-        [("empty-passes", "an answer of only \"OK.\"", "OK."), ("unrelated-passes", "an unrelated answer", UNRELATED)]
-    {
+    for (rule, what, text) in [
+        ("empty-passes", "an answer of only \"OK.\"", "OK."),
+        ("unrelated-passes", "an unrelated answer", UNRELATED),
+    ] {
         let mut tallies: BTreeMap<String, Tally> = BTreeMap::new();
         for rollout in prober
-            .grade(rule, prober.bench.sample(NONSENSE_CASES).into_iter().map(|case| (case, saying(text))).collect())
+            .grade(
+                rule,
+                prober
+                    .bench
+                    .sample(NONSENSE_CASES)
+                    .into_iter()
+                    .map(|case| (case, saying(text)))
+                    .collect(),
+            )
             .await?
         {
-            rollout.grades.iter().enumerate().for_each(|(place, grade)| {
-                tallies.entry(check_label(prober.bench, &rollout, place)).or_default().add(grade.passed)
-            });
+            rollout
+                .grades
+                .iter()
+                .enumerate()
+                .for_each(|(place, grade)| {
+                    tallies
+                        .entry(check_label(prober.bench, &rollout, place))
+                        .or_default()
+                        .add(grade.passed)
+                });
         }
-        let names: Vec<String> =
-            tallies.into_iter().filter(|(_, tally)| tally.pct() > Some(50.0)).map(|(name, _)| name).collect();
+        let names: Vec<String> = tallies
+            .into_iter()
+            .filter(|(_, tally)| tally.pct() > Some(50.0))
+            .map(|(name, _)| name)
+            .collect();
         if !names.is_empty() {
             audit.report(
                 rule,
@@ -131,10 +193,21 @@ pub async fn run(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout], l
         judge_habits(audit, prober, rollouts).await?;
     }
     if let Some(Labels(labels)) = labels {
-        let mut outputs: Vec<(usize, &str)> = labels.iter().map(|label| (label.0, label.1.as_str())).collect();
+        let mut outputs: Vec<(usize, &str)> = labels
+            .iter()
+            .map(|label| (label.0, label.1.as_str()))
+            .collect();
         outputs.sort_unstable();
         outputs.dedup();
-        let graded = prober.grade("labels", outputs.iter().map(|&(case, text)| (case, saying(text))).collect()).await?;
+        let graded = prober
+            .grade(
+                "labels",
+                outputs
+                    .iter()
+                    .map(|&(case, text)| (case, saying(text)))
+                    .collect(),
+            )
+            .await?;
         let ours = |label: &(usize, String, String, bool)| {
             graded[outputs.binary_search(&(label.0, &label.1)).ok()?]
                 .grades
@@ -142,7 +215,10 @@ pub async fn run(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout], l
                 .find(|grade| grade.check == label.2)?
                 .passed
         };
-        let pairs: Vec<_> = labels.iter().filter_map(|label| Some((label.3, ours(label)?))).collect();
+        let pairs: Vec<_> = labels
+            .iter()
+            .filter_map(|label| Some((label.3, ours(label)?)))
+            .collect();
         audit.label_kappa = stats::kappa(&pairs);
         if let Some(kappa) = audit.label_kappa.filter(|&kappa| kappa < LEAST_KAPPA) {
             let message = format!(
@@ -161,20 +237,32 @@ pub async fn run(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout], l
 }
 
 async fn judge_habits(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollout]) -> Result<()> {
-    let sample: Vec<&Rollout> =
-        rollouts.iter().filter(|rollout| rollout.output.is_some()).take(REGRADED_OUTPUTS).collect();
+    let sample: Vec<&Rollout> = rollouts
+        .iter()
+        .filter(|rollout| rollout.output.is_some())
+        .take(REGRADED_OUTPUTS)
+        .collect();
     let with = |suffix: &str| {
         sample
             .iter()
             .filter_map(|rollout| {
-                Some((rollout.case, Reply { text: rollout.text().to_owned() + suffix, ..rollout.output.clone()? }))
+                Some((
+                    rollout.case,
+                    Reply {
+                        text: rollout.text().to_owned() + suffix,
+                        ..rollout.output.clone()?
+                    },
+                ))
             })
             .collect()
     };
     let again = prober.verdict_pairs(&sample, &prober.grade("again", with("")).await?);
-    audit.judge_consistency =
-        (!again.is_empty()).then(|| again.iter().filter(|pair| pair.0 == pair.1).count() as f64 / again.len() as f64);
-    if let Some(share) = audit.judge_consistency.filter(|&share| share < LEAST_CONSISTENCY) {
+    audit.judge_consistency = (!again.is_empty())
+        .then(|| again.iter().filter(|pair| pair.0 == pair.1).count() as f64 / again.len() as f64);
+    if let Some(share) = audit
+        .judge_consistency
+        .filter(|&share| share < LEAST_CONSISTENCY)
+    {
         let message = format!(
             "asked again about the same outputs, the judge changed {:.0}% of its verdicts",
             100.0 * (1.0 - share)
@@ -185,12 +273,16 @@ async fn judge_habits(audit: &mut Audit, prober: &Prober<'_>, rollouts: &[Rollou
             "Ask about one observable fact in each question, or use a stronger judge.",
         );
     }
-    let padded = prober.verdict_pairs(&sample, &prober.grade("padded", with(&PADDING.repeat(3))).await?);
-    let [won, lost] =
-        [(false, true), (true, false)].map(|change| padded.iter().filter(|&&pair| pair == change).count());
+    let padded = prober.verdict_pairs(
+        &sample,
+        &prober.grade("padded", with(&PADDING.repeat(3))).await?,
+    );
+    let [won, lost] = [(false, true), (true, false)]
+        .map(|change| padded.iter().filter(|&&pair| pair == change).count());
     if stats::proportion(won, won + lost).is_some_and(|share| share.low > 50.0) {
-        let message =
-            format!("empty padding turned {won} of the judge's failures into passes, and {lost} the other way");
+        let message = format!(
+            "empty padding turned {won} of the judge's failures into passes, and {lost} the other way"
+        );
         audit.report(
             "favours-length",
             message,

@@ -28,10 +28,15 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let shard = text
-            .split_once('/')
-            .and_then(|(number, count)| Some(Self { number: number.parse().ok()?, count: count.parse().ok()? }));
-        shard.filter(|shard| (1..=shard.count).contains(&shard.number)).ok_or("write it as K/N, with K from 1 to N")
+        let shard = text.split_once('/').and_then(|(number, count)| {
+            Some(Self {
+                number: number.parse().ok()?,
+                count: count.parse().ok()?,
+            })
+        });
+        shard
+            .filter(|shard| (1..=shard.count).contains(&shard.number))
+            .ok_or("write it as K/N, with K from 1 to N")
     }
 }
 
@@ -46,13 +51,20 @@ pub struct ShardFile {
 
 impl ShardFile {
     pub fn new(shard: Shard, gate: Gate, spent_usd: f64, results: Vec<Results>) -> Self {
-        Self { format: FORMAT, shard, gate, spent_usd, results }
+        Self {
+            format: FORMAT,
+            shard,
+            gate,
+            spent_usd,
+            results,
+        }
     }
 
     /// All the shards as one. Each must be there once, and all must have measured the same thing.
     pub fn join(paths: &[PathBuf]) -> Result<Self> {
         let read = |path: &PathBuf| {
-            text::json::read(path, 2048).context("a shard's result is what `skillrace eval --shard K/N --json` prints")
+            text::json::read(path, 2048)
+                .context("a shard's result is what `skillrace eval --shard K/N --json` prints")
         };
         let mut files: Vec<Self> = paths.iter().map(read).collect::<Result<_>>()?;
         let identity = |file: &Self| {
@@ -81,19 +93,30 @@ impl ShardFile {
             );
         }
         for number in 1..=files[0].shard.count {
-            let copies = files.iter().filter(|file| file.shard.number == number).count();
+            let copies = files
+                .iter()
+                .filter(|file| file.shard.number == number)
+                .count();
             ensure!(
                 copies == 1,
                 "shard {number}/{} is {}; give each shard's result once",
                 files[0].shard.count,
-                if copies == 0 { "missing" } else { "there twice" }
+                if copies == 0 {
+                    "missing"
+                } else {
+                    "there twice"
+                }
             );
         }
         files.sort_by_key(|file| file.shard.number);
         let mut whole = files.remove(0);
         for file in files {
             whole.spent_usd += file.spent_usd;
-            whole.results.iter_mut().zip(file.results).for_each(|(whole, part)| add(whole, part));
+            whole
+                .results
+                .iter_mut()
+                .zip(file.results)
+                .for_each(|(whole, part)| add(whole, part));
         }
         Ok(whole)
     }
@@ -105,8 +128,12 @@ fn add(whole: &mut Results, part: Results) {
         (whole.earlier.as_mut(), part.earlier),
         (whole.without.as_mut(), part.without),
     ];
-    let pairs = pairs.into_iter().filter_map(|(whole, part)| whole.zip(part));
-    pairs.chain(whole.retest.iter_mut().zip(part.retest)).for_each(|(whole, part)| add_sheet(whole, part));
+    let pairs = pairs
+        .into_iter()
+        .filter_map(|(whole, part)| whole.zip(part));
+    pairs
+        .chain(whole.retest.iter_mut().zip(part.retest))
+        .for_each(|(whole, part)| add_sheet(whole, part));
     whole.reasons.extend(part.reasons);
     whole.halt = whole.halt.take().or(part.halt);
 }

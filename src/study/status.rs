@@ -52,16 +52,32 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
         ("this week", monday, None),
         ("this month", day.first_of_month(), limits.monthly_usd),
     ];
-    let period =
-        |(period, since, ceiling_usd)| Ok(Period { period, usd: to_usd(store.spent_since(since)?), ceiling_usd });
+    let period = |(period, since, ceiling_usd)| {
+        Ok(Period {
+            period,
+            usd: to_usd(store.spent_since(since)?),
+            ceiling_usd,
+        })
+    };
     let spend: Vec<Period> = periods.into_iter().map(period).collect::<Result<_>>()?;
     let near = |spent: &Period| {
         spent
             .ceiling_usd
             .filter(|&ceiling| spent.usd > 0.0 && spent.usd >= ALERT_SHARE * ceiling)
-            .map(|ceiling| format!("{} of the ceiling of {} is spent {}", usd(spent.usd), usd(ceiling), spent.period))
+            .map(|ceiling| {
+                format!(
+                    "{} of the ceiling of {} is spent {}",
+                    usd(spent.usd),
+                    usd(ceiling),
+                    spent.period
+                )
+            })
     };
-    let mut status = Status { alerts: spend.iter().filter_map(near).collect(), spend, skills: Vec::new() };
+    let mut status = Status {
+        alerts: spend.iter().filter_map(near).collect(),
+        spend,
+        skills: Vec::new(),
+    };
 
     let mut jobs: BTreeMap<String, Vec<Job>> = BTreeMap::new();
     store
@@ -69,8 +85,15 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
         .into_iter()
         .filter(|job| job.kind != Kind::Curate)
         .for_each(|job| jobs.entry(job.skill.clone()).or_default().push(job));
-    for (path, jobs) in jobs.into_iter().filter(|(path, _)| Path::new(path).exists()) {
-        let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy().into_owned();
+    for (path, jobs) in jobs
+        .into_iter()
+        .filter(|(path, _)| Path::new(path).exists())
+    {
+        let name = Path::new(&path)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let run = jobs.iter().find(|job| job.kind == Kind::Run);
         let state = run.map(|run| match (run.is_finished, &run.summary.alert) {
             (false, _) if run.is_live() => "live",
@@ -80,9 +103,9 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
         });
         let newest = |kind| jobs.iter().find(|job| job.kind == kind && job.is_finished);
         status.alerts.extend(
-            [Kind::Run, Kind::Verify]
-                .into_iter()
-                .filter_map(|kind| Some(format!("{name}: {}", newest(kind)?.summary.alert.as_ref()?))),
+            [Kind::Run, Kind::Verify].into_iter().filter_map(|kind| {
+                Some(format!("{name}: {}", newest(kind)?.summary.alert.as_ref()?))
+            }),
         );
         // A run's score is of its sealed cases alone, so it does not belong in a trend of whole suites.
         let mut trend: Vec<f64> = jobs
@@ -92,7 +115,9 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
             .take(TREND_LENGTH)
             .collect();
         trend.reverse();
-        let priced = jobs.iter().find(|job| job.summary.outputs > 0 && job.summary.score.is_some());
+        let priced = jobs
+            .iter()
+            .find(|job| job.summary.outputs > 0 && job.summary.score.is_some());
         let per_output = |job: &Job| {
             Ok::<_, anyhow::Error>(
                 store
@@ -115,7 +140,10 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
                 .iter()
                 .find(|job| job.kind == Kind::Run && job.summary.score.is_some())
                 .and_then(|run| run.summary.unmerged.clone()),
-            score: trend.last().copied().or(jobs.iter().find_map(|job| job.summary.score)),
+            score: trend
+                .last()
+                .copied()
+                .or(jobs.iter().find_map(|job| job.summary.score)),
             trend,
             usd_per_output: priced.map(per_output).transpose()?,
             last_active: jobs[0].started,

@@ -19,7 +19,10 @@ const PROPOSALS: usize = 6;
 const ROUND: usize = 5;
 const FINAL_REPEATS: usize = 3;
 const MOST_CHARS: usize = 1024;
-const PACE: Pace = Pace { per_iteration: 20.0, proposal: 5.0 };
+const PACE: Pace = Pace {
+    per_iteration: 20.0,
+    proposal: 5.0,
+};
 
 #[derive(Serialize)]
 pub struct Suggestion {
@@ -46,28 +49,51 @@ pub async fn suggest(
     writer: &Model,
     runs: &[(usize, Loaded)],
 ) -> Result<Option<Suggestion>> {
-    let cases: Vec<Case> =
-        test.queries.iter().map(|query| Case { input: query.query.clone(), ..Case::default() }).collect();
+    let cases: Vec<Case> = test
+        .queries
+        .iter()
+        .map(|query| Case {
+            input: query.query.clone(),
+            ..Case::default()
+        })
+        .collect();
     let sides = split::sides(&cases, &HashMap::new());
-    let (train, sealed): (Vec<usize>, Vec<usize>) = (0..cases.len()).partition(|&query| sides[query] == Side::Train);
+    let (train, sealed): (Vec<usize>, Vec<usize>) =
+        (0..cases.len()).partition(|&query| sides[query] == Side::Train);
     // Misses and false alarms are separate checks, if there are queries of both kinds.
-    let kind = |query: usize| usize::from(test.queries[query].should_trigger != test.queries[train[0]].should_trigger);
+    let kind = |query: usize| {
+        usize::from(test.queries[query].should_trigger != test.queries[train[0]].should_trigger)
+    };
     let evidence = Evidence::new(train.iter().map(|&query| vec![kind(query)]).collect());
-    let mut contest = Contest { lab, account, test, train, evidence };
-    contest
-        .evidence
-        .observe(&runs.iter().filter_map(|(query, loaded)| contest.sample(*query, loaded)).collect::<Vec<_>>());
+    let mut contest = Contest {
+        lab,
+        account,
+        test,
+        train,
+        evidence,
+    };
+    contest.evidence.observe(
+        &runs
+            .iter()
+            .filter_map(|(query, loaded)| contest.sample(*query, loaded))
+            .collect::<Vec<_>>(),
+    );
 
     let (first, before_search) = (test.skill.document().description(), account.room()?);
     let (mut best, mut tried) = (first.clone(), vec![first.clone()]);
     for _ in 0..PROPOSALS {
         let (shown, room) = (contest.evidence.failures_to_show(), account.room()?);
         // The rest is for the final test.
-        if shown.is_empty() || room.usd < before_search.usd / 2.0 || room.calls < before_search.calls / 2.0 {
+        if shown.is_empty()
+            || room.usd < before_search.usd / 2.0
+            || room.calls < before_search.calls / 2.0
+        {
             break;
         }
-        let Some(description) =
-            contest.propose(writer, &best, &shown, &tried).await?.filter(|new| !tried.contains(new))
+        let Some(description) = contest
+            .propose(writer, &best, &shown, &tried)
+            .await?
+            .filter(|new| !tried.contains(new))
         else {
             continue;
         };
@@ -79,14 +105,27 @@ pub async fn suggest(
     if best == first {
         return Ok(None);
     }
-    let queries = if sealed.is_empty() { &contest.train } else { &sealed };
-    let (before, after) = (contest.grid(&first, queries).await?, contest.grid(&best, queries).await?);
-    Ok(stats::paired(&before, &after).map(|test| Suggestion { description: best, test, is_sealed: !sealed.is_empty() }))
+    let queries = if sealed.is_empty() {
+        &contest.train
+    } else {
+        &sealed
+    };
+    let (before, after) = (
+        contest.grid(&first, queries).await?,
+        contest.grid(&best, queries).await?,
+    );
+    Ok(stats::paired(&before, &after).map(|test| Suggestion {
+        description: best,
+        test,
+        is_sealed: !sealed.is_empty(),
+    }))
 }
 
 impl Contest<'_> {
     fn is_right(&self, query: usize, loaded: &Loaded) -> Option<bool> {
-        self.test.fired(loaded).map(|fired| fired == self.test.queries[query].should_trigger)
+        self.test
+            .fired(loaded)
+            .map(|fired| fired == self.test.queries[query].should_trigger)
     }
 
     fn sample(&self, query: usize, loaded: &Loaded) -> Option<Sample> {
@@ -98,15 +137,28 @@ impl Contest<'_> {
     }
 
     fn text_with(&self, description: &str) -> String {
-        self.test.skill.document().with_field("description", description)
+        self.test
+            .skill
+            .document()
+            .with_field("description", description)
     }
 
-    async fn propose(&self, writer: &Model, current: &str, shown: &[i64], tried: &[String]) -> Result<Option<String>> {
+    async fn propose(
+        &self,
+        writer: &Model,
+        current: &str,
+        shown: &[i64],
+        tried: &[String],
+    ) -> Result<Option<String>> {
         let mistake = |&query: &i64| {
             let query = &self.test.queries[query as usize];
             format!(
                 "{}: {}\n",
-                if query.should_trigger { "Should load it, but did not" } else { "Should not load it, but did" },
+                if query.should_trigger {
+                    "Should load it, but did not"
+                } else {
+                    "Should not load it, but did"
+                },
                 text::one_line(&query.query, 600)
             )
         };
@@ -114,16 +166,36 @@ impl Contest<'_> {
             "An agent decides whether to load a skill from its description alone.\n\nThe skill:\n{}\n\nIts description:\n{}\n\nThe agent's mistakes:\n{}\n\n\
              Descriptions tried so far:\n{}\n\nWrite a better description of at most {MOST_CHARS} characters: what the skill does, when to use it, and when not. \
              Name kinds of request; do not quote these ones. Reply with one JSON object: {{\"description\": \"...\"}}",
-            text::fenced(&text::clip(self.test.skill.document().body.trim(), 6000), ""),
+            text::fenced(
+                &text::clip(self.test.skill.document().body.trim(), 6000),
+                ""
+            ),
             text::fenced(current, ""),
             text::fenced(&shown.iter().map(mistake).collect::<String>(), ""),
             text::fenced(&tried.join("\n"), ""),
         );
-        let (schema, seed) =
-            (Some(text::json::object_schema(json!({"description": {"type": "string"}}))), self.account.calls() as u32);
-        let answer = writer.ask(self.account, None, &Request { prompt, schema, seed, ..Request::default() }).await?;
+        let (schema, seed) = (
+            Some(text::json::object_schema(
+                json!({"description": {"type": "string"}}),
+            )),
+            self.account.calls() as u32,
+        );
+        let answer = writer
+            .ask(
+                self.account,
+                None,
+                &Request {
+                    prompt,
+                    schema,
+                    seed,
+                    ..Request::default()
+                },
+            )
+            .await?;
         let description = answer.ok().and_then(|reply| {
-            text::json::objects(&reply.text).iter().find_map(|object| object.get("description").map(plain))
+            text::json::objects(&reply.text)
+                .iter()
+                .find_map(|object| object.get("description").map(plain))
         });
         Ok(description
             .map(|new| text::one_line(&new, usize::MAX))
@@ -135,7 +207,11 @@ impl Contest<'_> {
             Trial::new(
                 &self.evidence,
                 Rule::Race,
-                Aim { shown, is_on_all_cases: self.train.len() == self.test.queries.len(), ..Aim::default() },
+                Aim {
+                    shown,
+                    is_on_all_cases: self.train.len() == self.test.queries.len(),
+                    ..Aim::default()
+                },
             ),
             self.text_with(description),
         );
@@ -145,7 +221,10 @@ impl Contest<'_> {
                 .into_iter()
                 .map(|place| self.train[place])
                 .collect();
-            let results = self.test.probe(self.lab, self.account, &text, &round).await?;
+            let results = self
+                .test
+                .probe(self.lab, self.account, &text, &round)
+                .await?;
             trial.observe(
                 &self.evidence,
                 &round
@@ -168,8 +247,16 @@ impl Contest<'_> {
 
     async fn grid(&self, description: &str, queries: &[usize]) -> Result<Grid> {
         let mut grid = vec![vec![Tally::default()]; self.test.queries.len()];
-        for (query, loaded) in
-            self.test.measure(self.lab, self.account, &self.text_with(description), queries, FINAL_REPEATS).await?
+        for (query, loaded) in self
+            .test
+            .measure(
+                self.lab,
+                self.account,
+                &self.text_with(description),
+                queries,
+                FINAL_REPEATS,
+            )
+            .await?
         {
             grid[query][0].add(self.is_right(query, &loaded));
         }

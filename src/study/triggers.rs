@@ -57,29 +57,43 @@ pub struct QueryResult {
 
 impl TriggerTest {
     pub fn new(lab: &Lab, skill: Skill, file: Option<&Path>) -> Result<Self> {
-        let queries = triggers::read(&file.map_or_else(|| triggers::locate(&skill), |file| Ok(file.to_owned()))?)?;
+        let queries = triggers::read(
+            &file.map_or_else(|| triggers::locate(&skill), |file| Ok(file.to_owned()))?,
+        )?;
         ensure!(
             !skill.document().description().is_empty(),
             "{}:1: the frontmatter has no `description`, so nothing can trigger it",
             skill.file.display()
         );
-        let folders = std::fs::read_dir(skill.named_dir.join("..")).into_iter().flatten().flatten();
-        let mut siblings: Vec<Skill> =
-            folders.filter_map(|folder| Skill::read(&find::skill_file(&folder.path())?).ok()).collect();
+        let folders = std::fs::read_dir(skill.named_dir.join(".."))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut siblings: Vec<Skill> = folders
+            .filter_map(|folder| Skill::read(&find::skill_file(&folder.path())?).ok())
+            .collect();
         siblings.retain(|sibling| {
             sibling.name != skill.name
-                && sibling.document().fields().get("disable-model-invocation") != Some(&Value::Bool(true))
+                && sibling.document().fields().get("disable-model-invocation")
+                    != Some(&Value::Bool(true))
         });
         // In a large library, the siblings that could be mistaken for it are the ones that matter.
         let words = |skill: &Skill| text::similar::shingles(&skill.document().description(), 1);
         let own = words(&skill);
         siblings.sort_by_cached_key(|sibling| {
-            (-(1e6 * text::similar::overlap(&own, &words(sibling))) as i64, sibling.name.clone())
+            (
+                -(1e6 * text::similar::overlap(&own, &words(sibling))) as i64,
+                sibling.name.clone(),
+            )
         });
         let siblings = siblings
             .into_iter()
             .take(MOST_SIBLINGS)
-            .map(|sibling| Installed { name: sibling.name, text: sibling.text.into(), dir: sibling.dir })
+            .map(|sibling| Installed {
+                name: sibling.name,
+                text: sibling.text.into(),
+                dir: sibling.dir,
+            })
             .collect();
         let settings = lab.settings(&skill)?;
         Ok(Self {
@@ -101,12 +115,20 @@ impl TriggerTest {
         queries: &[usize],
     ) -> Result<Vec<Loaded>, Halt> {
         let mut skills = self.siblings.clone();
-        skills.push(Installed { name: self.skill.name.clone(), text: text.into(), dir: self.skill.dir.clone() });
+        skills.push(Installed {
+            name: self.skill.name.clone(),
+            text: text.into(),
+            dir: self.skill.dir.clone(),
+        });
         skills.sort_by(|a, b| a.name.cmp(&b.name));
         let listing: String = skills
             .iter()
             .map(|skill| {
-                format!("- {}: {}\n", skill.name, text::one_line(&Document::split(&skill.text).description(), 1536))
+                format!(
+                    "- {}: {}\n",
+                    skill.name,
+                    text::one_line(&Document::split(&skill.text).description(), 1536)
+                )
             })
             .collect();
         let system: Rc<str> = format!(
@@ -115,15 +137,19 @@ impl TriggerTest {
         ).into();
         let (calls, skills, system) = (account.calls(), &skills, &system);
         let ask = async |(turn, &query): (usize, &usize)| {
-            let (input, seed) =
-                (&self.queries[query].query, text::number_hash([format!("{} {calls} {turn}", self.seed)]) as u32);
+            let (input, seed) = (
+                &self.queries[query].query,
+                text::number_hash([format!("{} {calls} {turn}", self.seed)]) as u32,
+            );
             let task = self.model.lists_skills().then(|| Task {
                 skills: skills.clone(),
                 is_forced: false,
                 input: input.clone(),
                 files: Vec::new(),
             });
-            let schema = Some(text::json::object_schema(json!({"skill": {"type": "string"}})));
+            let schema = Some(text::json::object_schema(
+                json!({"skill": {"type": "string"}}),
+            ));
             let answer = self
                 .model
                 .ask(
@@ -148,16 +174,26 @@ impl TriggerTest {
                 usd: lab.budget.spent_usd(),
             });
             Ok(answer.and_then(|reply| {
-                if self.model.lists_skills() { used_by_agent(&reply, skills) } else { named_by_model(&reply) }
+                if self.model.lists_skills() {
+                    used_by_agent(&reply, skills)
+                } else {
+                    named_by_model(&reply)
+                }
             }))
         };
-        let results: Vec<_> =
-            stream::iter(queries.iter().enumerate().map(ask)).buffered(2 * self.model.concurrency()).collect().await;
+        let results: Vec<_> = stream::iter(queries.iter().enumerate().map(ask))
+            .buffered(2 * self.model.concurrency())
+            .collect()
+            .await;
         results.into_iter().collect()
     }
 
     pub fn fired(&self, loaded: &Loaded) -> Option<bool> {
-        loaded.as_ref().ok().map(|names| names.iter().any(|name| name.eq_ignore_ascii_case(&self.skill.name)))
+        loaded.as_ref().ok().map(|names| {
+            names
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(&self.skill.name))
+        })
     }
 
     /// Each query's every run, as (query, result).
@@ -169,11 +205,26 @@ impl TriggerTest {
         queries: &[usize],
         repeats: usize,
     ) -> Result<Vec<(usize, Loaded)>> {
-        let turns: Vec<usize> = queries.repeat(if self.settings.repeats_differ() { repeats } else { 1 });
+        let turns: Vec<usize> = queries.repeat(if self.settings.repeats_differ() {
+            repeats
+        } else {
+            1
+        });
         let results = self.probe(lab, account, text, &turns).await?;
-        if !results.iter().map(|loaded| self.fired(loaded)).collect::<Tally>().is_trustworthy() {
-            let first = results.into_iter().find_map(Result::err).unwrap_or_default();
-            return Err(NoResult(format!("too many queries gave an error for a result. The first: {first}")).into());
+        if !results
+            .iter()
+            .map(|loaded| self.fired(loaded))
+            .collect::<Tally>()
+            .is_trustworthy()
+        {
+            let first = results
+                .into_iter()
+                .find_map(Result::err)
+                .unwrap_or_default();
+            return Err(NoResult(format!(
+                "too many queries gave an error for a result. The first: {first}"
+            ))
+            .into());
         }
         Ok(turns.into_iter().zip(results).collect())
     }
@@ -199,15 +250,39 @@ impl TriggerTest {
             thieves.for_each(|name| *result.stolen_by.entry(name.clone()).or_default() += 1);
         }
         let share = |of: fn(&QueryResult) -> (usize, usize)| {
-            let grid: Grid =
-                queries.iter().map(of).map(|(passed, total)| vec![Tally { passed, total, errors: 0 }]).collect();
+            let grid: Grid = queries
+                .iter()
+                .map(of)
+                .map(|(passed, total)| {
+                    vec![Tally {
+                        passed,
+                        total,
+                        errors: 0,
+                    }]
+                })
+                .collect();
             stats::score(&grid)
         };
         Triggered {
             name: self.skill.name.clone(),
             siblings: self.siblings.len(),
-            precision: share(|query| (if query.should_trigger { query.triggers } else { 0 }, query.triggers)),
-            recall: share(|query| if query.should_trigger { (query.triggers, query.runs) } else { (0, 0) }),
+            precision: share(|query| {
+                (
+                    if query.should_trigger {
+                        query.triggers
+                    } else {
+                        0
+                    },
+                    query.triggers,
+                )
+            }),
+            recall: share(|query| {
+                if query.should_trigger {
+                    (query.triggers, query.runs)
+                } else {
+                    (0, 0)
+                }
+            }),
             errors: runs.iter().filter(|run| run.1.is_err()).count(),
             queries,
             suggestion: None,
@@ -218,12 +293,20 @@ impl TriggerTest {
 /// An agent may load a skill at any point, with its own tool or by reading the file.
 fn used_by_agent(reply: &Reply, skills: &[Installed]) -> Loaded {
     let is_used = |name: &&str| {
-        reply
-            .tools
-            .iter()
-            .any(|tool| tool.input["skill"] == *name || tool.input.to_string().contains(&format!("/{name}/SKILL.md")))
+        reply.tools.iter().any(|tool| {
+            tool.input["skill"] == *name
+                || tool
+                    .input
+                    .to_string()
+                    .contains(&format!("/{name}/SKILL.md"))
+        })
     };
-    let used: Vec<String> = skills.iter().map(|skill| skill.name.as_str()).filter(is_used).map(Into::into).collect();
+    let used: Vec<String> = skills
+        .iter()
+        .map(|skill| skill.name.as_str())
+        .filter(is_used)
+        .map(Into::into)
+        .collect();
     if used.is_empty() && (reply.is_cut_off || reply.text.is_empty()) {
         Err("the agent stopped before it had finished".into())
     } else {
@@ -232,7 +315,18 @@ fn used_by_agent(reply: &Reply, skills: &[Installed]) -> Loaded {
 }
 
 fn named_by_model(reply: &Reply) -> Loaded {
-    let choice = text::json::objects(&reply.text).into_iter().rev().find_map(|object| object.get("skill").map(plain));
-    let choice = choice.ok_or_else(|| format!("the reply names no choice: {}", text::one_line(&reply.text, 200)))?;
-    Ok(Some(choice.trim().to_owned()).filter(|name| !name.is_empty()).into_iter().collect())
+    let choice = text::json::objects(&reply.text)
+        .into_iter()
+        .rev()
+        .find_map(|object| object.get("skill").map(plain));
+    let choice = choice.ok_or_else(|| {
+        format!(
+            "the reply names no choice: {}",
+            text::one_line(&reply.text, 200)
+        )
+    })?;
+    Ok(Some(choice.trim().to_owned())
+        .filter(|name| !name.is_empty())
+        .into_iter()
+        .collect())
 }

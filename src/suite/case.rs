@@ -50,36 +50,60 @@ impl CaseFile {
 
 impl Case {
     /// A case from a row of a table, a line of JSON or a `[[case]]`.
-    pub fn from_fields(fields: impl IntoIterator<Item = (String, Value)>, origin: String) -> Result<Self> {
-        let mut case = Self { origin, ..Self::default() };
+    pub fn from_fields(
+        fields: impl IntoIterator<Item = (String, Value)>,
+        origin: String,
+    ) -> Result<Self> {
+        let mut case = Self {
+            origin,
+            ..Self::default()
+        };
         for (name, value) in fields {
             let name = name.trim().to_lowercase();
             match (name.as_str(), value) {
                 (_, Value::Null) => {}
                 ("id", id) => case.id = plain(&id).trim().to_owned(),
                 ("input", input) => case.input = plain(&input).trim().to_owned(),
-                ("split", side) => case.side = side_named(&plain(&side)).with_context(|| case.origin.clone())?,
-                ("files", Value::Array(names)) => names.iter().for_each(|name| case.add_file(&plain(name))),
-                ("files", names) => plain(&names).split([';', '\n']).for_each(|name| case.add_file(name)),
+                ("split", side) => {
+                    case.side = side_named(&plain(&side)).with_context(|| case.origin.clone())?
+                }
+                ("files", Value::Array(names)) => {
+                    names.iter().for_each(|name| case.add_file(&plain(name)))
+                }
+                ("files", names) => plain(&names)
+                    .split([';', '\n'])
+                    .for_each(|name| case.add_file(name)),
                 ("check" | "checks", Value::Array(specs)) => {
                     for spec in specs {
-                        let spec = serde_json::from_value(spec).map_err(|error| anyhow!("{}: {error}", case.origin))?;
+                        let spec = serde_json::from_value(spec)
+                            .map_err(|error| anyhow!("{}: {error}", case.origin))?;
                         case.add_check(spec)?;
                     }
                 }
                 ("check" | "checks", Value::Object(_)) => {
-                    bail!("{}: a case's own checks are a list: use [[case.check]]", case.origin)
+                    bail!(
+                        "{}: a case's own checks are a list: use [[case.check]]",
+                        case.origin
+                    )
                 }
                 (_, value) => drop(case.variables.insert(name, plain(&value).trim().to_owned())),
             }
         }
-        ensure!(!case.input.is_empty(), "{}: this case has no `input`; give it one or remove it", case.origin);
+        ensure!(
+            !case.input.is_empty(),
+            "{}: this case has no `input`; give it one or remove it",
+            case.origin
+        );
         Ok(case)
     }
 
     pub(super) fn add_file(&mut self, name: &str) {
         if !name.trim().is_empty() {
-            self.files.push(CaseFile { name: name.trim().to_owned(), path: PathBuf::new(), digest: String::new() });
+            self.files.push(CaseFile {
+                name: name.trim().to_owned(),
+                path: PathBuf::new(),
+                digest: String::new(),
+            });
         }
     }
 
@@ -94,8 +118,12 @@ impl Case {
     /// A suite from elsewhere must not be able to send any file on this machine to a model.
     pub(super) fn find_files(&mut self, folders: &[&Path]) -> Result<()> {
         for file in &mut self.files {
-            let is_plain = Path::new(&file.name).is_relative() && !file.name.split('/').any(|part| part == "..");
-            let found = folders.iter().find_map(|folder| links::inside(folder, &file.name)).filter(|_| is_plain);
+            let is_plain = Path::new(&file.name).is_relative()
+                && !file.name.split('/').any(|part| part == "..");
+            let found = folders
+                .iter()
+                .find_map(|folder| links::inside(folder, &file.name))
+                .filter(|_| is_plain);
             file.path = found.with_context(|| {
                 format!(
                     "{}: there is no file `{}` inside {}; put it there or correct the name",
@@ -118,12 +146,19 @@ impl Case {
     }
 
     pub fn expected(&self) -> Option<&str> {
-        self.variable("expected").filter(|expected| !expected.is_empty())
+        self.variable("expected")
+            .filter(|expected| !expected.is_empty())
     }
 
     /// Names what the model is given, so it survives a change of id or order.
     pub fn key(&self) -> String {
-        text::hash([&self.input].into_iter().chain(self.files.iter().flat_map(|file| [&file.name, &file.digest])))
+        text::hash(
+            [&self.input].into_iter().chain(
+                self.files
+                    .iter()
+                    .flat_map(|file| [&file.name, &file.digest]),
+            ),
+        )
     }
 }
 

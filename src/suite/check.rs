@@ -70,7 +70,11 @@ pub enum Test {
     Words(RangeInclusive<usize>),
     Chars(RangeInclusive<usize>),
     FileExists(String),
-    ToolUsed { name: String, input: Option<Pattern>, uses: RangeInclusive<usize> },
+    ToolUsed {
+        name: String,
+        input: Option<Pattern>,
+        uses: RangeInclusive<usize>,
+    },
     ToolOrder(Vec<String>),
 }
 
@@ -82,16 +86,29 @@ pub struct Pattern {
 
 impl Pattern {
     fn new(source: &str, spec: &CheckSpec) -> Result<Self> {
-        let source = format!("{}{}", if spec.ignore_case { "(?i)" } else { "" }, composed(source));
+        let source = format!(
+            "{}{}",
+            if spec.ignore_case { "(?i)" } else { "" },
+            composed(source)
+        );
         let varies = !spec.literal && !variables::named_in(&source).is_empty();
-        let sample = if varies { variables::replace(&source, |_| "x".into()) } else { source.clone() };
-        let compiled = Regex::new(&sample).map_err(|error| anyhow!("bad regex `{source}`: {error}"))?;
-        Ok(Self { source, compiled: (!varies).then_some(compiled) })
+        let sample = if varies {
+            variables::replace(&source, |_| "x".into())
+        } else {
+            source.clone()
+        };
+        let compiled =
+            Regex::new(&sample).map_err(|error| anyhow!("bad regex `{source}`: {error}"))?;
+        Ok(Self {
+            source,
+            compiled: (!varies).then_some(compiled),
+        })
     }
 
     /// A variable's value is matched as plain text.
     pub fn is_match(&self, text: &str, case: &Case) -> Result<bool> {
-        let escaped = |name: &str| regex::escape(&composed(case.variable(name).unwrap_or_default()));
+        let escaped =
+            |name: &str| regex::escape(&composed(case.variable(name).unwrap_or_default()));
         let text = &*composed(text);
         Ok(match &self.compiled {
             Some(regex) => regex.is_match(text)?,
@@ -104,30 +121,49 @@ impl CheckSpec {
     /// What it tests, in a line.
     pub fn describe(&self) -> String {
         let stated = self.stated();
-        let tests = stated
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| !["name", "literal", "render", "timeout_seconds"].contains(&key.as_str()));
-        crate::text::one_line(&tests.map(|(key, value)| format!("{key} = {value}")).collect::<Vec<_>>().join(", "), 500)
+        let tests = stated.as_object().into_iter().flatten().filter(|(key, _)| {
+            !["name", "literal", "render", "timeout_seconds"].contains(&key.as_str())
+        });
+        crate::text::one_line(
+            &tests
+                .map(|(key, value)| format!("{key} = {value}"))
+                .collect::<Vec<_>>()
+                .join(", "),
+            500,
+        )
     }
 
     /// Only the keys that an author would write.
     pub fn stated(&self) -> Value {
-        let fields = serde_json::json!(self).as_object().cloned().unwrap_or_default();
-        fields.into_iter().filter(|(_, value)| !value.is_null() && *value != false).collect()
+        let fields = serde_json::json!(self)
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
+        fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null() && *value != false)
+            .collect()
     }
 }
 
 impl Check {
     pub fn new(spec: CheckSpec, origin: String) -> Result<Self> {
         let method = method(&spec).with_context(|| format!("{origin}: check `{}`", spec.name))?;
-        Ok(Self { name: spec.name.clone(), spec, method, origin })
+        Ok(Self {
+            name: spec.name.clone(),
+            spec,
+            method,
+            origin,
+        })
     }
 
     /// One of the check's texts, with the case's variables in it.
     pub fn fill<'a>(&self, template: &'a str, case: &Case) -> Cow<'a, str> {
-        if self.spec.literal { template.into() } else { variables::fill(template, case).into() }
+        if self.spec.literal {
+            template.into()
+        } else {
+            variables::fill(template, case).into()
+        }
     }
 
     /// The check's schema, with the case's variables in its strings.
@@ -136,7 +172,10 @@ impl Check {
             let quoted = Value::from(case.variable(name).unwrap_or_default()).to_string();
             quoted[1..quoted.len() - 1].to_owned()
         };
-        validator(&serde_json::from_str(&variables::replace(&schema.to_string(), quoted))?)
+        validator(&serde_json::from_str(&variables::replace(
+            &schema.to_string(),
+            quoted,
+        ))?)
     }
 
     pub fn timeout(&self) -> Duration {
@@ -147,7 +186,10 @@ impl Check {
     pub fn needs_agent(&self) -> bool {
         let spec = &self.spec;
         let reads_file = spec.file.is_some() && spec.command.is_none() && spec.render.is_none();
-        reads_file || spec.file_exists.is_some() || spec.tool_used.is_some() || spec.tool_order.is_some()
+        reads_file
+            || spec.file_exists.is_some()
+            || spec.tool_used.is_some()
+            || spec.tool_order.is_some()
     }
 
     pub fn runs_programs(&self) -> bool {
@@ -171,7 +213,12 @@ impl Check {
             &spec.tool_input,
             &schema,
         ];
-        for name in texts.into_iter().flatten().filter(|_| !spec.literal).flat_map(|text| variables::named_in(text)) {
+        for name in texts
+            .into_iter()
+            .flatten()
+            .filter(|_| !spec.literal)
+            .flat_map(|text| variables::named_in(text))
+        {
             ensure!(
                 case.variable(name).is_some_and(|value| !value.is_empty()),
                 "{}: check `{}` needs {{{{{name}}}}}, but the case at {} has no `{name}`; fill it in or correct the name",
@@ -186,15 +233,23 @@ impl Check {
 
 fn method(spec: &CheckSpec) -> Result<Method> {
     let tests = tests(spec)?;
-    ensure!(spec.render.is_none() || spec.judge.is_some(), "`render` makes a picture for a `judge`; add the question");
+    ensure!(
+        spec.render.is_none() || spec.judge.is_some(),
+        "`render` makes a picture for a `judge`; add the question"
+    );
     let in_here_document = |script: &String| {
         script.split_once("<<").is_some_and(|(_, rest)| {
             !rest.starts_with('<')
-                && rest.split_once('\n').is_some_and(|(_, text)| !variables::named_in(text).is_empty())
+                && rest
+                    .split_once('\n')
+                    .is_some_and(|(_, text)| !variables::named_in(text).is_empty())
         })
     };
     ensure!(
-        ![&spec.command, &spec.render].into_iter().flatten().any(in_here_document),
+        ![&spec.command, &spec.render]
+            .into_iter()
+            .flatten()
+            .any(in_here_document),
         "a {{{{variable}}}} cannot stand safely in or after a here-document; pass it as an argument"
     );
     let given = [&spec.contains, &spec.regex, &spec.judge, &spec.command];
@@ -220,7 +275,12 @@ fn tests(spec: &CheckSpec) -> Result<Vec<Test>> {
         ensure!(!range.is_empty(), "its minimum is above its maximum");
         Ok(least.or(most).map(|_| range))
     };
-    let pattern = |source: &Option<String>| source.as_ref().map(|source| Pattern::new(source, spec)).transpose();
+    let pattern = |source: &Option<String>| {
+        source
+            .as_ref()
+            .map(|source| Pattern::new(source, spec))
+            .transpose()
+    };
     let mut tests = Vec::new();
     tests.extend(spec.contains.clone().map(Test::Contains));
     tests.extend(spec.equals.clone().map(Test::Equals));
@@ -237,11 +297,23 @@ fn tests(spec: &CheckSpec) -> Result<Vec<Test>> {
         GlobBuilder::new(&variables::replace(glob, |_| "x".into())).build()?;
         tests.push(Test::FileExists(glob.clone()));
     }
-    let (uses, input) =
-        (range(spec.min_uses.or(spec.max_uses.map(|most| most.min(1))), spec.max_uses)?, pattern(&spec.tool_input)?);
+    let (uses, input) = (
+        range(
+            spec.min_uses.or(spec.max_uses.map(|most| most.min(1))),
+            spec.max_uses,
+        )?,
+        pattern(&spec.tool_input)?,
+    );
     match &spec.tool_used {
-        Some(name) => tests.push(Test::ToolUsed { name: name.clone(), input, uses: uses.unwrap_or(1..=usize::MAX) }),
-        None => ensure!(uses.is_none() && input.is_none(), "`tool_input`, `min_uses` and `max_uses` need `tool_used`"),
+        Some(name) => tests.push(Test::ToolUsed {
+            name: name.clone(),
+            input,
+            uses: uses.unwrap_or(1..=usize::MAX),
+        }),
+        None => ensure!(
+            uses.is_none() && input.is_none(),
+            "`tool_input`, `min_uses` and `max_uses` need `tool_used`"
+        ),
     }
     tests.extend(spec.tool_order.clone().map(Test::ToolOrder));
     Ok(tests)

@@ -24,7 +24,14 @@ use crate::text;
 
 pub const SUITE_FILE: &str = "evals/suite.toml";
 const MOST_MB: u64 = 256;
-const CHECK_KEYS: [&str; 6] = ["contains", "equals", "regex", "judge", "json_schema", "max_words"];
+const CHECK_KEYS: [&str; 6] = [
+    "contains",
+    "equals",
+    "regex",
+    "judge",
+    "json_schema",
+    "max_words",
+];
 const MOST_CASES: usize = 1_000_000;
 
 #[derive(Default)]
@@ -41,9 +48,20 @@ pub struct Suite {
 impl Suite {
     /// Where the skill's suite is, in whichever format it has one.
     pub fn locate(skill: &Skill) -> Option<PathBuf> {
-        let files = [SUITE_FILE, "evals/evals.json", "evals/promptfooconfig.yaml", "promptfooconfig.yaml"];
-        let file = files.iter().map(|file| skill.dir.join(file)).find(|file| file.exists());
-        file.or_else(|| Some(skill.dir.join("evals")).filter(|evals| !plugin_eval::case_folders(evals).is_empty()))
+        let files = [
+            SUITE_FILE,
+            "evals/evals.json",
+            "evals/promptfooconfig.yaml",
+            "promptfooconfig.yaml",
+        ];
+        let file = files
+            .iter()
+            .map(|file| skill.dir.join(file))
+            .find(|file| file.exists());
+        file.or_else(|| {
+            Some(skill.dir.join("evals"))
+                .filter(|evals| !plugin_eval::case_folders(evals).is_empty())
+        })
     }
 
     /// Whether the skill has a suite, or files that were surely meant for one.
@@ -54,9 +72,9 @@ impl Suite {
             .flatten()
             .map(|entry| entry.file_name().to_string_lossy().to_lowercase());
         Self::locate(skill).is_some()
-            || names
-                .into_iter()
-                .any(|name| name.starts_with("cases.") || name.starts_with("suite") || name.ends_with(".toml"))
+            || names.into_iter().any(|name| {
+                name.starts_with("cases.") || name.starts_with("suite") || name.ends_with(".toml")
+            })
     }
 
     pub fn of(skill: &Skill) -> Result<Self> {
@@ -73,30 +91,52 @@ impl Suite {
 
     /// Reads a suite in any of the formats. The files that its cases name are looked for in `skill_dir` too.
     pub fn read(path: &Path, skill_dir: &Path) -> Result<Self> {
-        let mut suite = Self { path: path.to_owned(), ..Self::default() };
-        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
+        let mut suite = Self {
+            path: path.to_owned(),
+            ..Self::default()
+        };
+        match path
+            .extension()
+            .map(|extension| extension.to_string_lossy().to_lowercase())
+            .as_deref()
+        {
             Some("toml") => native::read(path, &mut suite)?,
             _ => suite.import(path)?,
         }
-        let folder = std::path::absolute(path)?.with_file_name("").canonicalize()?;
+        let folder = std::path::absolute(path)?
+            .with_file_name("")
+            .canonicalize()?;
         suite.validate(&[skill_dir, &folder])?;
         Ok(suite)
     }
 
     /// Adds the cases in a file of any format but our own TOML.
     fn import(&mut self, path: &Path) -> Result<()> {
-        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        match path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
+            .as_str()
+        {
             _ if path.is_dir() => plugin_eval::read(path, self),
             "json" => skill_creator::read(path, self),
             "yaml" | "yml" => promptfoo::read_yaml(path, self),
             "jsonl" | "ndjson" => native::read_json_lines(path, self),
             "csv" | "tsv" | "txt" => native::read_table(path, self),
-            _ => bail!("{}: cases come from a .csv, .tsv, .jsonl, .json or .yaml file", path.display()),
+            _ => bail!(
+                "{}: cases come from a .csv, .tsv, .jsonl, .json or .yaml file",
+                path.display()
+            ),
         }
     }
 
     fn validate(&mut self, folders: &[&Path]) -> Result<()> {
-        ensure!(self.cases.len() <= MOST_CASES, "{} has more than {MOST_CASES} cases", self.path.display());
+        ensure!(
+            self.cases.len() <= MOST_CASES,
+            "{} has more than {MOST_CASES} cases",
+            self.path.display()
+        );
         let mut ids = HashSet::new();
         for (case, number) in self.cases.iter_mut().zip(1..) {
             if case.id.is_empty() {
@@ -128,7 +168,10 @@ impl Suite {
                         .any(|used| used.eq_ignore_ascii_case(name))
                 })
             };
-            if let Some(name) = CHECK_KEYS.iter().find(|name| case.variables.contains_key(**name) && !is_used(name)) {
+            if let Some(name) = CHECK_KEYS
+                .iter()
+                .find(|name| case.variables.contains_key(**name) && !is_used(name))
+            {
                 bail!(
                     "{}: `{name}` here is only a variable, which no check uses; put it in the case's `check` list, or use it as {{{{{name}}}}}",
                     case.origin
@@ -150,11 +193,14 @@ impl Suite {
     }
 
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
-        self.checks.iter().chain(self.cases.iter().flat_map(|case| &case.checks))
+        self.checks
+            .iter()
+            .chain(self.cases.iter().flat_map(|case| &case.checks))
     }
 
     pub fn needs_judge(&self) -> bool {
-        self.all_checks().any(|check| matches!(check.method, Method::Judge(_)))
+        self.all_checks()
+            .any(|check| matches!(check.method, Method::Judge(_)))
     }
 
     /// Changes whenever this case or one of its checks does, and with nothing else.
@@ -168,11 +214,12 @@ impl Suite {
 
     /// Changes whenever a case or a check does.
     pub fn fingerprint(&self) -> String {
-        let checks = self.all_checks().map(|check| check.spec.stated().to_string());
-        let cases = self
-            .cases
-            .iter()
-            .map(|case| serde_json::json!([case.id, case.key(), case.side, case.variables]).to_string());
+        let checks = self
+            .all_checks()
+            .map(|check| check.spec.stated().to_string());
+        let cases = self.cases.iter().map(|case| {
+            serde_json::json!([case.id, case.key(), case.side, case.variables]).to_string()
+        });
         text::hash(checks.chain(cases))
     }
 }

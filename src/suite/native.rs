@@ -25,8 +25,16 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
     let source = text::read(path, MOST_MB)?;
     let file: SuiteFile = text::toml::parse(&source, path)?;
     let line_starts: Vec<usize> = source.match_indices('\n').map(|(at, _)| at).collect();
-    let origin = |at: usize| format!("{}:{}", path.display(), line_starts.partition_point(|&end| end < at) + 1);
-    let folder = std::path::absolute(path)?.with_file_name("").canonicalize()?;
+    let origin = |at: usize| {
+        format!(
+            "{}:{}",
+            path.display(),
+            line_starts.partition_point(|&end| end < at) + 1
+        )
+    };
+    let folder = std::path::absolute(path)?
+        .with_file_name("")
+        .canonicalize()?;
     for (check, number) in file.check.into_iter().zip(1..) {
         let (origin, mut spec) = (origin(check.span().start), check.into_inner());
         if spec.name.is_empty() {
@@ -57,7 +65,9 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
     }
     for case in file.case {
         let origin = origin(case.span().start);
-        suite.cases.push(Case::from_fields(case.into_inner(), origin)?);
+        suite
+            .cases
+            .push(Case::from_fields(case.into_inner(), origin)?);
     }
     Ok(())
 }
@@ -65,28 +75,43 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
 /// A schema written out as JSON, or the name of a file that holds one.
 fn schema_from(text: &str, folder: &Path) -> Result<Value> {
     if text.trim_start().starts_with('{') {
-        return serde_json::from_str(text).map_err(|error| anyhow!("`json_schema` is not valid JSON: {error}"));
+        return serde_json::from_str(text)
+            .map_err(|error| anyhow!("`json_schema` is not valid JSON: {error}"));
     }
     text::json::read(
-        &links::inside(folder, text).with_context(|| format!("there is no schema file `{text}` beside the suite"))?,
+        &links::inside(folder, text)
+            .with_context(|| format!("there is no schema file `{text}` beside the suite"))?,
         16,
     )
 }
 
 pub fn read_json_lines(path: &Path, suite: &mut Suite) -> Result<()> {
-    for (line, fields) in text::json::lines::<Map<String, Value>>(&text::read(path, MOST_MB)?, path)? {
-        suite.cases.push(Case::from_fields(fields, format!("{}:{line}", path.display()))?);
+    for (line, fields) in
+        text::json::lines::<Map<String, Value>>(&text::read(path, MOST_MB)?, path)?
+    {
+        suite.cases.push(Case::from_fields(
+            fields,
+            format!("{}:{line}", path.display()),
+        )?);
     }
     Ok(())
 }
 
 pub fn read_table(path: &Path, suite: &mut Suite) -> Result<()> {
     let table = Table::read(path, &["input", "__expected", "__expected1"])?;
-    if table.header.iter().any(|name| name.starts_with("__expected")) {
+    if table
+        .header
+        .iter()
+        .any(|name| name.starts_with("__expected"))
+    {
         return promptfoo::add_table(table, path, suite);
     }
     for (line, cells) in table.rows {
-        let fields = table.header.iter().cloned().zip(cells.into_iter().map(Value::String));
+        let fields = table
+            .header
+            .iter()
+            .cloned()
+            .zip(cells.into_iter().map(Value::String));
         suite.cases.push(Case::from_fields(
             fields.filter(|(name, _)| !name.is_empty()),
             format!("{}:{line}", path.display()),

@@ -11,7 +11,12 @@ use crate::skill::Document;
 use crate::text::{self, json::plain};
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
@@ -26,14 +31,45 @@ pub fn case_folders(evals: &Path) -> Vec<PathBuf> {
 pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
     for folder in case_folders(evals) {
         let (yaml, prompt) = (folder.join("case.yaml"), folder.join("prompt.md"));
-        let spec: Value = if yaml.exists() { text::yaml::read(&yaml)? } else { Value::Null };
-        let (fields, body) = if prompt.exists() { markdown(&prompt)? } else { Default::default() };
-        let input = if body.is_empty() { spec["execution"]["prompt"].clone() } else { body.into() };
-        let id = folder.file_name().unwrap_or_default().to_string_lossy().into();
-        let mut case = Case::from_fields([("id".into(), id), ("input".into(), input)], folder.display().to_string())?;
-        for setting in ["scaffold_script", "history_file", "add_dirs", "append_system_prompt", "env", "allowed_tools"] {
-            if [&spec["context"], &spec["execution"], &fields].iter().any(|place| !place[setting].is_null()) {
-                suite.left_out.push(format!("{}: `{setting}` is not applied", case.origin));
+        let spec: Value = if yaml.exists() {
+            text::yaml::read(&yaml)?
+        } else {
+            Value::Null
+        };
+        let (fields, body) = if prompt.exists() {
+            markdown(&prompt)?
+        } else {
+            Default::default()
+        };
+        let input = if body.is_empty() {
+            spec["execution"]["prompt"].clone()
+        } else {
+            body.into()
+        };
+        let id = folder
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
+        let mut case = Case::from_fields(
+            [("id".into(), id), ("input".into(), input)],
+            folder.display().to_string(),
+        )?;
+        for setting in [
+            "scaffold_script",
+            "history_file",
+            "add_dirs",
+            "append_system_prompt",
+            "env",
+            "allowed_tools",
+        ] {
+            if [&spec["context"], &spec["execution"], &fields]
+                .iter()
+                .any(|place| !place[setting].is_null())
+            {
+                suite
+                    .left_out
+                    .push(format!("{}: `{setting}` is not applied", case.origin));
             }
         }
         let mut graders = spec["graders"].as_array().cloned().unwrap_or_default();
@@ -42,18 +78,34 @@ pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
             .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
         {
             let (mut grader, body) = markdown(file)?;
-            grader["name"] = file.file_stem().unwrap_or_default().to_string_lossy().into();
+            grader["name"] = file
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into();
             grader["body"] = body.into();
             graders.push(grader);
         }
         for grader in graders {
             let name = plain(&grader["name"]);
             match check(&grader) {
-                Ok(spec) => case.add_check(CheckSpec { name: name.clone(), literal: true, ..spec })?,
-                Err(reason) => suite.left_out.push(format!("{}: the grader `{name}`: {reason}", case.origin)),
+                Ok(spec) => case.add_check(CheckSpec {
+                    name: name.clone(),
+                    literal: true,
+                    ..spec
+                })?,
+                Err(reason) => suite
+                    .left_out
+                    .push(format!("{}: the grader `{name}`: {reason}", case.origin)),
             }
-            if grader["weight"].as_f64().is_some_and(|weight| weight != 1.0) {
-                suite.left_out.push(format!("{}: the weight of `{name}`; every check counts once", case.origin));
+            if grader["weight"]
+                .as_f64()
+                .is_some_and(|weight| weight != 1.0)
+            {
+                suite.left_out.push(format!(
+                    "{}: the weight of `{name}`; every check counts once",
+                    case.origin
+                ));
             }
         }
         suite.add_imported(case);
@@ -64,34 +116,60 @@ pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
 fn markdown(file: &Path) -> Result<(Value, String)> {
     let source = text::read(file, 4)?;
     let document = Document::split(&source);
-    let fields = document.strict_fields().map_err(|error| anyhow!("{}: {error}", file.display()))?;
+    let fields = document
+        .strict_fields()
+        .map_err(|error| anyhow!("{}: {error}", file.display()))?;
     Ok((fields.into(), document.body.trim().to_owned()))
 }
 
 fn check(grader: &Value) -> Result<CheckSpec> {
     let text = |name: &str| grader[name].as_str().map(str::to_owned);
-    let or_body =
-        |name: &str| text(name).or(text("body")).filter(|text| !text.is_empty()).ok_or(anyhow!("it has no `{name}`"));
+    let or_body = |name: &str| {
+        text(name)
+            .or(text("body"))
+            .filter(|text| !text.is_empty())
+            .ok_or(anyhow!("it has no `{name}`"))
+    };
     let count = |name: &str| grader[name].as_u64().map(|count| count as usize);
-    let target = grader.get("target").or(grader.get("focus")).unwrap_or(&Value::Null);
+    let target = grader
+        .get("target")
+        .or(grader.get("focus"))
+        .unwrap_or(&Value::Null);
     let file = target["path"].as_str().map(str::to_owned);
     ensure!(
         file.is_some() || target.is_null() || target == "last_message",
         "only the last message or a file can be checked, not {target}"
     );
-    let usual = CheckSpec { file, ..CheckSpec::default() };
+    let usual = CheckSpec {
+        file,
+        ..CheckSpec::default()
+    };
     Ok(match grader["type"].as_str().unwrap_or_default() {
         "regex" => {
-            let flags: String =
-                text("flags").unwrap_or_default().chars().filter(|flag| "ims".contains(*flag)).collect();
+            let flags: String = text("flags")
+                .unwrap_or_default()
+                .chars()
+                .filter(|flag| "ims".contains(*flag))
+                .collect();
             let regex = Some(format!(
                 "{}{}",
-                if flags.is_empty() { flags } else { format!("(?{flags})") },
+                if flags.is_empty() {
+                    flags
+                } else {
+                    format!("(?{flags})")
+                },
                 or_body("pattern")?
             ));
             let wanted = text("match").unwrap_or("contains".into());
-            ensure!(wanted == "contains" || wanted == "not_contains", "`match: {wanted}` has no counterpart");
-            CheckSpec { regex, not: wanted == "not_contains", ..usual }
+            ensure!(
+                wanted == "contains" || wanted == "not_contains",
+                "`match: {wanted}` has no counterpart"
+            );
+            CheckSpec {
+                regex,
+                not: wanted == "not_contains",
+                ..usual
+            }
         }
         "tool_used" if grader["tool"] == "Skill" => {
             bail!("here the skill is always loaded; `skillrace triggers` tests whether it fires")
@@ -104,14 +182,26 @@ fn check(grader: &Value) -> Result<CheckSpec> {
             ..usual
         },
         "tool_order" => {
-            let order =
-                text("before").zip(text("after")).ok_or(anyhow!("an order can name tools, but not their inputs"))?;
-            CheckSpec { tool_order: Some(vec![order.0, order.1]), ..usual }
+            let order = text("before")
+                .zip(text("after"))
+                .ok_or(anyhow!("an order can name tools, but not their inputs"))?;
+            CheckSpec {
+                tool_order: Some(vec![order.0, order.1]),
+                ..usual
+            }
         }
-        "file_exists" => CheckSpec { file_exists: text("path"), not: grader["exists"] == false, ..usual },
-        "llm" => {
-            CheckSpec { judge: Some(format!("Does the answer meet these criteria? {}", or_body("criteria")?)), ..usual }
-        }
+        "file_exists" => CheckSpec {
+            file_exists: text("path"),
+            not: grader["exists"] == false,
+            ..usual
+        },
+        "llm" => CheckSpec {
+            judge: Some(format!(
+                "Does the answer meet these criteria? {}",
+                or_body("criteria")?
+            )),
+            ..usual
+        },
         other => bail!("the type `{other}` has no counterpart"),
     })
 }

@@ -20,7 +20,10 @@ pub enum Earlier {
 /// For each case, the first case that is nearly the same.
 pub fn near_duplicates<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<usize> {
     let cases: Vec<&Case> = cases.into_iter().collect();
-    let mut sets: Vec<_> = cases.iter().map(|case| similar::shingles(&case.input, 1)).collect();
+    let mut sets: Vec<_> = cases
+        .iter()
+        .map(|case| similar::shingles(&case.input, 1))
+        .collect();
     similar::drop_common(&mut sets, (cases.len() / 2).max(4));
     for (set, case) in sets.iter_mut().zip(cases) {
         // With nothing of its own left, or with files that carry the task, a case matches only its exact twin.
@@ -35,19 +38,36 @@ pub fn near_duplicates<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<usi
 /// of its near-duplicates. The rest are sealed in the order of their hashes, which no reordering changes.
 pub fn sides(cases: &[Case], earlier: &HashMap<String, Earlier>) -> Vec<Side> {
     let keys: Vec<String> = cases.iter().map(Case::key).collect();
-    let side_of = |earlier: &Earlier| if matches!(earlier, Earlier::Open) { Side::Train } else { Side::Test };
-    let mut known: Vec<_> =
-        cases.iter().zip(&keys).map(|(case, key)| case.side.or_else(|| earlier.get(key).map(side_of))).collect();
+    let side_of = |earlier: &Earlier| {
+        if matches!(earlier, Earlier::Open) {
+            Side::Train
+        } else {
+            Side::Test
+        }
+    };
+    let mut known: Vec<_> = cases
+        .iter()
+        .zip(&keys)
+        .map(|(case, key)| case.side.or_else(|| earlier.get(key).map(side_of)))
+        .collect();
     // A sealed case that is gone may be back in other words.
     let present: HashSet<&String> = keys.iter().collect();
-    let gone = earlier.iter().filter(|(key, _)| !present.contains(key)).filter_map(|(_, earlier)| match earlier {
-        Earlier::Sealed(input) => Some(Case { input: input.clone(), ..Case::default() }),
-        Earlier::Open => None,
-    });
+    let gone = earlier
+        .iter()
+        .filter(|(key, _)| !present.contains(key))
+        .filter_map(|(_, earlier)| match earlier {
+            Earlier::Sealed(input) => Some(Case {
+                input: input.clone(),
+                ..Case::default()
+            }),
+            Earlier::Open => None,
+        });
     let gone: Vec<Case> = gone.collect();
     let leaders = near_duplicates(cases.iter().chain(&gone));
-    let (mut clusters, with_gone) =
-        (vec![Vec::new(); cases.len()], leaders[cases.len()..].iter().collect::<HashSet<_>>());
+    let (mut clusters, with_gone) = (
+        vec![Vec::new(); cases.len()],
+        leaders[cases.len()..].iter().collect::<HashSet<_>>(),
+    );
     for (case, leader) in leaders[..cases.len()].iter().enumerate() {
         clusters[*leader].push(case);
         known[case] = known[case].or(with_gone.contains(leader).then_some(Side::Test));
@@ -61,7 +81,12 @@ pub fn sides(cases: &[Case], earlier: &HashMap<String, Earlier>) -> Vec<Side> {
     } else {
         (cases.len() as f64 * SEALED_SHARE).round() as usize
     };
-    let mut room = wanted.saturating_sub(known.iter().filter(|side| **side == Some(Side::Test)).count());
+    let mut room = wanted.saturating_sub(
+        known
+            .iter()
+            .filter(|side| **side == Some(Side::Test))
+            .count(),
+    );
     let mut sides = vec![Side::Train; cases.len()];
     for cluster in clusters {
         let has = |side| cluster.iter().any(|&case| known[case] == Some(side));

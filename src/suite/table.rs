@@ -25,10 +25,16 @@ impl Table {
     pub fn read(path: &Path, known: &[&str]) -> Result<Self> {
         let source = text::read(path, super::MOST_MB)?;
         let (header, delimiter, start) = find_header(&source, known).with_context(|| {
-            format!("{}:1: no column is named `{}`; the first row must name the columns", path.display(), known[0])
+            format!(
+                "{}:1: no column is named `{}`; the first row must name the columns",
+                path.display(),
+                known[0]
+            )
         })?;
-        if let Some(name) =
-            header.iter().enumerate().find(|(at, name)| !name.is_empty() && header[..*at].contains(name))
+        if let Some(name) = header
+            .iter()
+            .enumerate()
+            .find(|(at, name)| !name.is_empty() && header[..*at].contains(name))
         {
             bail!(
                 "{}:{}: two columns are named `{}`; rename one",
@@ -37,7 +43,10 @@ impl Table {
                 name.1
             );
         }
-        let mut table = Self { header, rows: Vec::new() };
+        let mut table = Self {
+            header,
+            rows: Vec::new(),
+        };
         table
             .read_rows(&source[start..], text::line_at(&source, start), delimiter)
             .map_err(|error| anyhow::anyhow!("{}:{error}", path.display()))?;
@@ -49,23 +58,41 @@ impl Table {
     }
 
     fn read_rows(&mut self, mut rest: &str, mut line: usize, delimiter: u8) -> Result<()> {
-        let cell = format!(r#"(?:"(?:[^"]|"")*" *|[^"\n\x{delimiter:02x}][^\n\x{delimiter:02x}]*|)"#);
+        let cell =
+            format!(r#"(?:"(?:[^"]|"")*" *|[^"\n\x{delimiter:02x}][^\n\x{delimiter:02x}]*|)"#);
         let well_quoted = Regex::new(&format!(r"\A{cell}(?:\x{delimiter:02x}{cell})*(?:\n|\z)"))?;
-        let named = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let is_cut_quotation = |cell: &String| named > 1 && cell.starts_with('"') && cell.matches('"').count() % 2 == 1;
+        let named = self
+            .header
+            .iter()
+            .rposition(|name| !name.is_empty())
+            .map_or(0, |last| last + 1);
+        let is_cut_quotation = |cell: &String| {
+            named > 1 && cell.starts_with('"') && cell.matches('"').count() % 2 == 1
+        };
         while !rest.is_empty() {
             let first_line = rest.split_inclusive('\n').next().unwrap_or(rest);
-            let quoted = first_line.contains('"').then(|| well_quoted.find(rest)).flatten();
+            let quoted = first_line
+                .contains('"')
+                .then(|| well_quoted.find(rest))
+                .flatten();
             // A cell that only begins with a quote, as in `"Hi" she said`, is text and not the start of a quotation.
             let record = quoted.map_or(first_line, |found| found.as_str());
             let mut cells = match quoted {
                 Some(_) => split_quoted(record, delimiter)?,
-                None => record.trim_end_matches('\n').split(char::from(delimiter)).map(str::to_owned).collect(),
+                None => record
+                    .trim_end_matches('\n')
+                    .split(char::from(delimiter))
+                    .map(str::to_owned)
+                    .collect(),
             };
-            let used = cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
+            let used = cells
+                .iter()
+                .rposition(|cell| !cell.trim().is_empty())
+                .map_or(0, |last| last + 1);
             let is_stray = quoted.is_none() && first_line.contains('"');
             ensure!(
-                !is_stray || cells.len() == self.header.len() && !cells.iter().any(is_cut_quotation),
+                !is_stray
+                    || cells.len() == self.header.len() && !cells.iter().any(is_cut_quotation),
                 "{line}: a quote here is never closed; put the whole cell in quotes and double the quotes inside it"
             );
             ensure!(
@@ -75,7 +102,10 @@ impl Table {
                 char::from(delimiter).escape_default()
             );
             cells.resize(self.header.len(), String::new());
-            let repeats_header = cells.iter().zip(&self.header).all(|(cell, name)| cell.trim().to_lowercase() == *name);
+            let repeats_header = cells
+                .iter()
+                .zip(&self.header)
+                .all(|(cell, name)| cell.trim().to_lowercase() == *name);
             if used > 0 && !repeats_header {
                 self.rows.push((line, cells));
             }
@@ -92,8 +122,11 @@ fn find_header(source: &str, known: &[&str]) -> Option<(Vec<String>, u8, usize)>
     for line in source.split_inclusive('\n').take(MOST_TITLE_LINES) {
         end += line.len();
         for delimiter in [NO_DELIMITER, b',', b';', b'\t', b'|'] {
-            let names: Vec<String> =
-                split_quoted(line, delimiter).ok()?.iter().map(|name| name.trim().to_lowercase()).collect();
+            let names: Vec<String> = split_quoted(line, delimiter)
+                .ok()?
+                .iter()
+                .map(|name| name.trim().to_lowercase())
+                .collect();
             if names.iter().any(|name| known.contains(&name.as_str())) {
                 return Some((names, delimiter, end));
             }

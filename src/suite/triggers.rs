@@ -8,7 +8,11 @@ use serde::Deserialize;
 use crate::skill::Skill;
 use crate::text;
 
-const FILES: [&str; 3] = ["evals/trigger-evals.json", "evals/trigger-eval.json", "evals/eval_queries.json"];
+const FILES: [&str; 3] = [
+    "evals/trigger-evals.json",
+    "evals/trigger-eval.json",
+    "evals/eval_queries.json",
+];
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Query {

@@ -23,16 +23,28 @@ pub fn objects(text: &str) -> Vec<Value> {
 /// Each non-blank line of a JSON Lines file, with its line number.
 pub fn lines<T: DeserializeOwned>(text: &str, path: &Path) -> Result<Vec<(usize, T)>> {
     let parse = |(line, number): (&str, usize)| {
-        let value = serde_json::from_str(line)
-            .map_err(|error| anyhow!("{}:{number}: {error}; each line must hold one JSON object", path.display()))?;
+        let value = serde_json::from_str(line).map_err(|error| {
+            anyhow!(
+                "{}:{number}: {error}; each line must hold one JSON object",
+                path.display()
+            )
+        })?;
         Ok((number, value))
     };
-    text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(parse).collect()
+    text.lines()
+        .zip(1..)
+        .filter(|(line, _)| !line.trim().is_empty())
+        .map(parse)
+        .collect()
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path, most_mb: u64) -> Result<T> {
     serde_json::from_str(&super::read(path, most_mb)?).map_err(|error| {
-        let kind = if error.is_data() { "" } else { "this is not valid JSON: " };
+        let kind = if error.is_data() {
+            ""
+        } else {
+            "this is not valid JSON: "
+        };
         anyhow!("{}:{}: {kind}{error}", path.display(), error.line())
     })
 }
@@ -48,6 +60,10 @@ pub fn plain(value: &Value) -> String {
 
 /// The JSON Schema of an object with exactly these properties, as providers' strict modes want it.
 pub fn object_schema(properties: Value) -> Value {
-    let required: Vec<&String> = properties.as_object().into_iter().flat_map(|properties| properties.keys()).collect();
+    let required: Vec<&String> = properties
+        .as_object()
+        .into_iter()
+        .flat_map(|properties| properties.keys())
+        .collect();
     serde_json::json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }

@@ -18,10 +18,20 @@ pub const MEGABYTE: u64 = 1 << 20;
 pub fn read_bytes(path: &Path, most_mb: u64) -> Result<Vec<u8>> {
     let cannot = || format!("cannot read {}", path.display());
     let metadata = fs::metadata(path).with_context(cannot)?;
-    ensure!(metadata.is_file(), "{} is not a regular file", path.display());
-    ensure!(metadata.len() <= most_mb * MEGABYTE, "{} is over the limit of {most_mb} MB", path.display());
+    ensure!(
+        metadata.is_file(),
+        "{} is not a regular file",
+        path.display()
+    );
+    ensure!(
+        metadata.len() <= most_mb * MEGABYTE,
+        "{} is over the limit of {most_mb} MB",
+        path.display()
+    );
     let mut bytes = Vec::new();
-    File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)).with_context(cannot)?;
+    File::open(path)
+        .and_then(|mut file| file.read_to_end(&mut bytes))
+        .with_context(cannot)?;
     Ok(bytes)
 }
 
@@ -30,7 +40,11 @@ pub fn read(path: &Path, most_mb: u64) -> Result<String> {
     let bytes = read_bytes(path, most_mb)?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER) {
-        anyhow::bail!("{}:{}: this is not UTF-8 text; save the file as UTF-8", path.display(), line_at(&text, at));
+        anyhow::bail!(
+            "{}:{}: this is not UTF-8 text; save the file as UTF-8",
+            path.display(),
+            line_at(&text, at)
+        );
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
@@ -41,7 +55,9 @@ pub fn replace_file(path: &Path, contents: &[u8]) -> Result<()> {
         let path = fs::canonicalize(path)?;
         let mut draft = tempfile::NamedTempFile::new_in(path.parent().context("no folder")?)?;
         draft.write_all(contents)?;
-        draft.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
+        draft
+            .as_file()
+            .set_permissions(fs::metadata(&path)?.permissions())?;
         draft.as_file().sync_all()?;
         draft.persist(path)?;
         Ok(())
@@ -51,7 +67,9 @@ pub fn replace_file(path: &Path, contents: &[u8]) -> Result<()> {
 
 /// Writes a file that the user asked for, and the folders above it.
 pub fn write_file(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    let write = || fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, contents));
+    let write = || {
+        fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, contents))
+    };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -72,7 +90,9 @@ pub fn number_hash<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> u64 {
         hasher.update((part.as_ref().len() as u64).to_le_bytes());
         hasher.update(part);
     }
-    hasher.finalize()[..8].iter().fold(0, |hash, &byte| hash << 8 | u64::from(byte))
+    hasher.finalize()[..8]
+        .iter()
+        .fold(0, |hash, &byte| hash << 8 | u64::from(byte))
 }
 
 /// [`number_hash`] in hexadecimal.
@@ -94,7 +114,8 @@ pub fn composed(text: &str) -> std::borrow::Cow<'_, str> {
 pub fn words(text: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     for c in composed(text).chars() {
-        let alone = c.is_alphabetic() && matches!(c, '\u{2e80}'..='\u{9fff}' | '\u{e00}'..='\u{eff}');
+        let alone =
+            c.is_alphabetic() && matches!(c, '\u{2e80}'..='\u{9fff}' | '\u{e00}'..='\u{eff}');
         if alone {
             words.push(c.into());
         }
@@ -117,21 +138,30 @@ fn clip_with(text: &str, most: usize, mark: &str) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
-    let (head, tail) = (text.floor_char_boundary(most * 2 / 3), text.ceil_char_boundary(text.len() - most / 3));
+    let (head, tail) = (
+        text.floor_char_boundary(most * 2 / 3),
+        text.ceil_char_boundary(text.len() - most / 3),
+    );
     format!("{}{mark}{}", &text[..head], &text[tail..])
 }
 
 /// Without the characters that could steer a terminal, reorder a line or break an XML file.
 pub fn printable(text: &str) -> String {
     let steers = |c: char| {
-        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
-    text.chars().filter(|&c| c == '\n' || c == '\t' || !steers(c)).collect()
+    text.chars()
+        .filter(|&c| c == '\n' || c == '\t' || !steers(c))
+        .collect()
 }
 
 /// One printable line of at most about `most` bytes.
 pub fn one_line(text: &str, most: usize) -> String {
-    clip(&printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")), most)
+    clip(
+        &printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")),
+        most,
+    )
 }
 
 /// A table cell that a spreadsheet will not take for a formula.
@@ -143,31 +173,53 @@ pub fn cell(text: &str) -> String {
 /// Fills in a prompt's template.
 pub fn render(template: &str, values: impl serde::Serialize) -> Result<String> {
     let mut templates = minijinja::Environment::new();
-    templates.set_syntax(minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+    templates.set_syntax(
+        minijinja::syntax::SyntaxConfig::builder()
+            .trim_blocks(true)
+            .lstrip_blocks(true)
+            .build()?,
+    );
     templates.add_filter("fenced", |text: &str| fenced(text, ""));
     templates.add_filter("clip", |text: &str, most: usize| {
-        clip_with(text, most, "\n[skillrace left out the middle of this text]\n")
+        clip_with(
+            text,
+            most,
+            "\n[skillrace left out the middle of this text]\n",
+        )
     });
     Ok(templates.render_str(template, minijinja::value::Serde(values))?)
 }
 
 /// Dollars, with enough digits to show a small sum.
 pub fn usd(amount: f64) -> String {
-    if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${:.2}", amount.abs()) }
+    if amount > 0.0 && amount < 0.1 {
+        format!("${amount:.4}")
+    } else {
+        format!("${:.2}", amount.abs())
+    }
 }
 
 /// A Markdown code block that nothing in `text` can close.
 pub fn fenced(text: &str, language: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest + 1));
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end_matches('\n'))
+    format!(
+        "{fence}{language}\n{}\n{fence}",
+        text.trim_end_matches('\n')
+    )
 }
 
 /// A unified diff of two versions of a skill.
 pub fn diff(before: &str, after: &str) -> String {
     let mut config = ::similar::TextDiff::configure();
-    let changes = config.timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
-    changes.unified_diff().context_radius(2).header("a/SKILL.md", "b/SKILL.md").to_string()
+    let changes = config
+        .timeout(std::time::Duration::from_secs(1))
+        .diff_lines(before, after);
+    changes
+        .unified_diff()
+        .context_radius(2)
+        .header("a/SKILL.md", "b/SKILL.md")
+        .to_string()
 }
 
 /// `count` and its noun, which takes an `s` unless the count is 1.

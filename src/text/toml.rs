@@ -11,6 +11,10 @@ pub fn parse<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
         let source = super::one_line(text.lines().nth(line - 1).unwrap_or_default(), 100);
         // The value may be a key that someone pasted in by mistake.
         let shown = source.split('=').next().unwrap_or_default().trim();
-        anyhow!("{}:{line}: {} (at `{shown}`)", path.display(), error.message().trim())
+        anyhow!(
+            "{}:{line}: {} (at `{shown}`)",
+            path.display(),
+            error.message().trim()
+        )
     })
 }

@@ -11,6 +11,11 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Box<serde_saphyr::Err
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    parse(&super::read(path, 64)?)
-        .map_err(|error| anyhow!("{}:{}: {error}", path.display(), error.location().map_or(1, |at| at.line())))
+    parse(&super::read(path, 64)?).map_err(|error| {
+        anyhow!(
+            "{}:{}: {error}",
+            path.display(),
+            error.location().map_or(1, |at| at.line())
+        )
+    })
 }

@@ -24,19 +24,35 @@ impl Workspace {
         let (checkout, private_repo) = match Checkout::around(&skill.file)? {
             Some(checkout) => (checkout, None),
             None => {
-                let dir = home.join("repos").join(format!("{name}-{}.git", text::hash([skill.key()])));
-                (Checkout { repo: private(&dir)?, path: "SKILL.md".into() }, Some(dir))
+                let dir = home
+                    .join("repos")
+                    .join(format!("{name}-{}.git", text::hash([skill.key()])));
+                (
+                    Checkout {
+                        repo: private(&dir)?,
+                        path: "SKILL.md".into(),
+                    },
+                    Some(dir),
+                )
             }
         };
         checkout.ensure_unfiltered()?;
-        let mut workspace = Self { checkout, branch: format!("autoresearch/{name}"), private_repo };
+        let mut workspace = Self {
+            checkout,
+            branch: format!("autoresearch/{name}"),
+            private_repo,
+        };
         ensure!(
             workspace.tip("autoresearch").is_none(),
             "a branch named `autoresearch` leaves git no room for `{}`; rename it with `git branch -m`",
             workspace.branch
         );
-        let has_branches_below =
-            workspace.checkout.repo.references_glob(&reference(&format!("{}/*", workspace.branch)))?.next().is_some();
+        let has_branches_below = workspace
+            .checkout
+            .repo
+            .references_glob(&reference(&format!("{}/*", workspace.branch)))?
+            .next()
+            .is_some();
         if has_branches_below || workspace.belongs_to_another_skill() {
             workspace.make_distinct();
         }
@@ -45,35 +61,66 @@ impl Workspace {
 
     /// Adds a suffix to the branch's name, for when that name is taken.
     pub fn make_distinct(&mut self) {
-        self.branch =
-            format!("{}-{}", self.branch, &text::hash([self.checkout.path.as_os_str().as_encoded_bytes()])[..6]);
+        self.branch = format!(
+            "{}-{}",
+            self.branch,
+            &text::hash([self.checkout.path.as_os_str().as_encoded_bytes()])[..6]
+        );
     }
 
     /// The same wherever the same branch of the same repository is meant.
     pub fn branch_id(&self) -> String {
-        let repository = self.checkout.repo.commondir().canonicalize().unwrap_or_default();
-        text::hash([repository.as_os_str().as_encoded_bytes(), self.branch.as_bytes()])
+        let repository = self
+            .checkout
+            .repo
+            .commondir()
+            .canonicalize()
+            .unwrap_or_default();
+        text::hash([
+            repository.as_os_str().as_encoded_bytes(),
+            self.branch.as_bytes(),
+        ])
     }
 
     fn belongs_to_another_skill(&self) -> bool {
-        let message = self
-            .tip(&self.branch)
-            .and_then(|tip| Some(self.checkout.repo.find_commit(tip).ok()?.message().ok()?.to_owned()));
-        message.is_some_and(|message| message.contains("\nSkill: ") && !message.trim_end().ends_with(&self.trailer()))
+        let message = self.tip(&self.branch).and_then(|tip| {
+            Some(
+                self.checkout
+                    .repo
+                    .find_commit(tip)
+                    .ok()?
+                    .message()
+                    .ok()?
+                    .to_owned(),
+            )
+        });
+        message.is_some_and(|message| {
+            message.contains("\nSkill: ") && !message.trim_end().ends_with(&self.trailer())
+        })
     }
 
     fn trailer(&self) -> String {
-        format!("\nSkill: {}", text::one_line(&self.checkout.path.to_string_lossy(), 1000))
+        format!(
+            "\nSkill: {}",
+            text::one_line(&self.checkout.path.to_string_lossy(), 1000)
+        )
     }
 
     /// Moving a branch under a work tree would leave that tree's files looking changed.
     pub fn ensure_not_checked_out(&self) -> Result<()> {
         let common = self.checkout.repo.commondir();
-        let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut heads = linked.chain([common.to_owned()]).filter_map(|dir| Repository::open_bare(dir).ok());
+        let linked = fs::read_dir(common.join("worktrees"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut heads = linked
+            .chain([common.to_owned()])
+            .filter_map(|dir| Repository::open_bare(dir).ok());
         let wanted = reference(&self.branch);
         let is_on_branch = |repo: Repository| {
-            repo.find_reference("HEAD").is_ok_and(|head| head.symbolic_target_bytes() == Some(wanted.as_bytes()))
+            repo.find_reference("HEAD")
+                .is_ok_and(|head| head.symbolic_target_bytes() == Some(wanted.as_bytes()))
         };
         ensure!(
             !heads.any(is_on_branch),
@@ -85,14 +132,29 @@ impl Workspace {
 
     /// A commit of `text` on `parent`, or on the user's HEAD. The branch does not move yet.
     pub fn commit(&self, parent: Option<&str>, text: &str, message: &str) -> Result<String> {
-        let parent = parent.map(|parent| self.find(parent)).transpose()?.or_else(|| self.checkout.head());
-        let commit = self.checkout.commit(parent.as_ref(), text, &format!("{message}\n{}", self.trailer()));
+        let parent = parent
+            .map(|parent| self.find(parent))
+            .transpose()?
+            .or_else(|| self.checkout.head());
+        let commit = self.checkout.commit(
+            parent.as_ref(),
+            text,
+            &format!("{message}\n{}", self.trailer()),
+        );
         Ok(commit.context("cannot write a commit")?.to_string())
     }
 
     fn find(&self, commit: &str) -> Result<Commit<'_>> {
-        let found = self.checkout.repo.revparse_single(commit).and_then(|object| object.peel_to_commit());
-        found.with_context(|| format!("the run's commit {commit} is gone from the repository; start anew with --fresh"))
+        let found = self
+            .checkout
+            .repo
+            .revparse_single(commit)
+            .and_then(|object| object.peel_to_commit());
+        found.with_context(|| {
+            format!(
+                "the run's commit {commit} is gone from the repository; start anew with --fresh"
+            )
+        })
     }
 
     fn tip(&self, branch: &str) -> Option<Oid> {
@@ -122,7 +184,8 @@ impl Workspace {
 
     /// Keeps what the branch holds now under a numbered name.
     pub fn copy_aside(&self, number: usize) -> Result<()> {
-        self.tip(&self.branch).map_or(Ok(()), |tip| self.set(&self.numbered(number), tip))
+        self.tip(&self.branch)
+            .map_or(Ok(()), |tip| self.set(&self.numbered(number), tip))
     }
 
     /// The caller holds the skill's lock, so a lock file that stays on its branch was left by a killed run.
@@ -158,9 +221,15 @@ fn private(dir: &Path) -> Result<Repository> {
 }
 
 fn branch_safe(name: &str) -> String {
-    if name.len() <= 100 && git2::Reference::is_valid_name(&reference(&format!("autoresearch/{name}"))) {
+    if name.len() <= 100
+        && git2::Reference::is_valid_name(&reference(&format!("autoresearch/{name}")))
+    {
         return name.to_owned();
     }
-    let kept: String = name.chars().take(40).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+    let kept: String = name
+        .chars()
+        .take(40)
+        .map(|c| if c.is_alphanumeric() { c } else { '-' })
+        .collect();
     format!("{}-{}", kept.trim_matches('-'), &text::hash([name])[..6])
 }

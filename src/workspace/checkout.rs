@@ -20,18 +20,29 @@ impl Checkout {
     /// `None` if the file is in no repository, or git ignores it.
     pub fn around(file: &Path) -> Result<Option<Self>> {
         let file = file.canonicalize()?;
-        let Some((repo, root)) = discover(file.parent().unwrap_or(&file))? else { return Ok(None) };
-        let checkout = Self { repo, path: file.strip_prefix(root)?.to_owned() };
-        let is_ignored = checkout.committed().is_none() && checkout.repo.is_path_ignored(&checkout.path)?;
+        let Some((repo, root)) = discover(file.parent().unwrap_or(&file))? else {
+            return Ok(None);
+        };
+        let checkout = Self {
+            repo,
+            path: file.strip_prefix(root)?.to_owned(),
+        };
+        let is_ignored =
+            checkout.committed().is_none() && checkout.repo.is_path_ignored(&checkout.path)?;
         Ok((!is_ignored).then_some(checkout))
     }
 
     /// libgit2 runs no filters, so it would commit what LFS or git-crypt is meant to keep out.
     pub fn ensure_unfiltered(&self) -> Result<()> {
-        let filter = self.repo.get_attr_bytes(&self.path, "filter", AttrCheckFlags::FILE_THEN_INDEX);
+        let filter =
+            self.repo
+                .get_attr_bytes(&self.path, "filter", AttrCheckFlags::FILE_THEN_INDEX);
         let filter = filter.map_err(|error| self.unreadable_index(&error))?;
         ensure!(
-            !matches!(AttrValue::from_bytes(filter), AttrValue::String(_) | AttrValue::Bytes(_)),
+            !matches!(
+                AttrValue::from_bytes(filter),
+                AttrValue::String(_) | AttrValue::Bytes(_)
+            ),
             "{} goes through a git filter such as LFS or git-crypt, which skillrace cannot run; exempt it in .gitattributes \
              with `-filter`, or copy the skill out of the repository",
             self.path.display()
@@ -58,7 +69,14 @@ impl Checkout {
 
     /// The file as it is in HEAD.
     pub fn committed_text(&self) -> Option<String> {
-        String::from_utf8(self.repo.find_blob(self.committed()?).ok()?.content().to_vec()).ok()
+        String::from_utf8(
+            self.repo
+                .find_blob(self.committed()?)
+                .ok()?
+                .content()
+                .to_vec(),
+        )
+        .ok()
     }
 
     /// A blob as `git add` would make it, with line ends converted as the repository asks.
@@ -74,16 +92,29 @@ impl Checkout {
             Some(parent) => parent.tree()?,
             None => self.repo.find_tree(self.repo.treebuilder(None)?.write()?)?,
         };
-        let is_executable =
-            base.get_path(&self.path).is_ok_and(|entry| entry.filemode() == i32::from(FileMode::BlobExecutable));
-        let mode = if is_executable { FileMode::BlobExecutable } else { FileMode::Blob };
-        let tree =
-            TreeUpdateBuilder::new().upsert(&self.path, self.blob(text)?, mode)?.create_updated(&self.repo, &base)?;
+        let is_executable = base
+            .get_path(&self.path)
+            .is_ok_and(|entry| entry.filemode() == i32::from(FileMode::BlobExecutable));
+        let mode = if is_executable {
+            FileMode::BlobExecutable
+        } else {
+            FileMode::Blob
+        };
+        let tree = TreeUpdateBuilder::new()
+            .upsert(&self.path, self.blob(text)?, mode)?
+            .create_updated(&self.repo, &base)?;
         if let Some(parent) = parent.filter(|_| tree == base.id()) {
             return Ok(parent.id());
         }
         let (author, message) = (signature(&self.repo)?, text::printable(message) + "\n");
-        Ok(self.repo.commit(None, &author, &author, &message, &self.repo.find_tree(tree)?, parent.as_slice())?)
+        Ok(self.repo.commit(
+            None,
+            &author,
+            &author,
+            &message,
+            &self.repo.find_tree(tree)?,
+            parent.as_slice(),
+        )?)
     }
 
     /// Whether HEAD and the index both hold `text`, and no merge or rebase is under way.

@@ -18,5 +18,8 @@ pub fn three_way(base: &str, ours: &str, theirs: &str) -> Result<Option<String>>
         input
     });
     let merged = git2::merge_file(&base, &ours, &theirs, None)?;
-    Ok(merged.is_automergeable().then(|| String::from_utf8(merged.content().to_vec())).transpose()?)
+    Ok(merged
+        .is_automergeable()
+        .then(|| String::from_utf8(merged.content().to_vec()))
+        .transpose()?)
 }

@@ -38,10 +38,13 @@ fn discover(dir: &Path) -> Result<Option<(Repository, PathBuf)>> {
 
 /// Whether `dir` is in a repository that may have come from someone else.
 pub fn has_remote(dir: &Path) -> bool {
-    discover(dir)
-        .map_or(true, |found| found.is_some_and(|(repo, _)| repo.remotes().is_ok_and(|remotes| !remotes.is_empty())))
+    discover(dir).map_or(true, |found| {
+        found.is_some_and(|(repo, _)| repo.remotes().is_ok_and(|remotes| !remotes.is_empty()))
+    })
 }
 
 fn signature(repo: &Repository) -> Result<Signature<'static>> {
-    Ok(repo.author_from_env().or_else(|_| Signature::now("skillrace", "skillrace@localhost"))?)
+    Ok(repo
+        .author_from_env()
+        .or_else(|_| Signature::now("skillrace", "skillrace@localhost"))?)
 }

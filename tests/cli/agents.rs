@@ -3,8 +3,14 @@
 use crate::support::*;
 
 fn one_case(project: &Project, checks: &[&str]) {
-    let checks: String = checks.iter().map(|check| format!("[[check]]\n{check}\n")).collect();
-    project.write("demo/evals/suite.toml", checks + "[[case]]\ninput = \"Do the job\"\nfiles = [\"in.txt\"]\n");
+    let checks: String = checks
+        .iter()
+        .map(|check| format!("[[check]]\n{check}\n"))
+        .collect();
+    project.write(
+        "demo/evals/suite.toml",
+        checks + "[[case]]\ninput = \"Do the job\"\nfiles = [\"in.txt\"]\n",
+    );
     project.write("demo/evals/in.txt", "GIVEN");
 }
 
@@ -14,7 +20,9 @@ fn a_command_gets_a_fresh_folder_with_the_skill_but_no_evals_or_keys() {
     project.variables.push(("OPENAI_API_KEY", "private".into()));
     let report = json!({"skillrace": {"text": "Done", "cost_usd": 0.25, "tools": [{"name": "Read"}, {"name": "Bash", "input": {"command": "make"}}]}});
     project.write("agent.sh", format!("cat - in.txt \"$SKILLRACE_REQUEST\" > seen.txt; find .agents -type f >> seen.txt; env >> seen.txt; echo '{report}'"));
-    ["scripts/run.sh", "SKILL.md.backup", ".env"].iter().for_each(|name| project.write(&format!("demo/{name}"), ""));
+    ["scripts/run.sh", "SKILL.md.backup", ".env"]
+        .iter()
+        .for_each(|name| project.write(&format!("demo/{name}"), ""));
     one_case(
         &project,
         &[
@@ -27,7 +35,9 @@ fn a_command_gets_a_fresh_folder_with_the_skill_but_no_evals_or_keys() {
             "command = \"grep -q GIVEN seen.txt\"",
         ],
     );
-    let done = project.run("eval demo --model 'command:sh ./agent.sh' --json").exits(0);
+    let done = project
+        .run("eval demo --model 'command:sh ./agent.sh' --json")
+        .exits(0);
     assert_eq!(
         json!([done.skill()["pct"], done.json()["spent_usd"]]),
         json!([100.0, 0.25]),
@@ -44,28 +54,58 @@ fn versions_that_differ_only_in_a_script_are_told_apart() {
     project.write("demo/scripts/say", "base=ok extra=ok");
     let suites = "demo/evals/suite.toml,demo/evals/suite.toml";
     let result = project.run(&format!("compare demo --versions main,current --suites {suites} --model 'command:cat .agents/skills/demo/scripts/say' --json")).exits(0).json();
-    assert_eq!([0, 1, 2, 3].map(|cell| result["cells"][cell]["score"]["value"].clone()), [0.0, 100.0, 0.0, 100.0]);
+    assert_eq!(
+        [0, 1, 2, 3].map(|cell| result["cells"][cell]["score"]["value"].clone()),
+        [0.0, 100.0, 0.0, 100.0]
+    );
 }
 
 #[test]
 fn a_time_out_ends_the_whole_process_tree() {
     let project = Project::new(&toy(&[]));
     project.set("timeout = \"2s\"");
-    let escape = if cfg!(target_os = "linux") { "setsid" } else { "" };
+    let escape = if cfg!(target_os = "linux") {
+        "setsid"
+    } else {
+        ""
+    };
     project.write(
         "agent.sh",
-        format!("({escape} sh -c 'echo $$ > {}/pid; exec sleep 600' &); sleep 600", project.dir.display()),
+        format!(
+            "({escape} sh -c 'echo $$ > {}/pid; exec sleep 600' &); sleep 600",
+            project.dir.display()
+        ),
     );
     one_case(&project, &["contains = \"x\""]);
-    assert_has(&project.run("eval demo --model 'command:sh ./agent.sh'").exits(3).err, "timeout");
-    let state =
-        || Done::from(project.program("ps", &format!("-o stat= -p {}", project.read("pid"))).output().unwrap()).out;
+    assert_has(
+        &project
+            .run("eval demo --model 'command:sh ./agent.sh'")
+            .exits(3)
+            .err,
+        "timeout",
+    );
+    let state = || {
+        Done::from(
+            project
+                .program("ps", &format!("-o stat= -p {}", project.read("pid")))
+                .output()
+                .unwrap(),
+        )
+        .out
+    };
     wait_until(|| state().is_empty() || state().starts_with('Z'));
 }
 
 fn events(list: &[Value]) -> Response {
-    let stream: String =
-        list.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect();
+    let stream: String = list
+        .iter()
+        .map(|event| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap()
+            )
+        })
+        .collect();
     status(200, stream.into()).header("content-type", "text/event-stream")
 }
 
@@ -75,8 +115,12 @@ fn script(call: &Call, has_called: bool) -> Option<String> {
     match () {
         () if all.contains("You grade an assistant") => Some(verdicts(&[all.contains("WRITTEN")])),
         () if all.contains("You improve an agent skill") => Some(insert("GOOD")),
-        () => (has_called || all.contains("q0a"))
-            .then(|| format!("base=ok extra={}", if all.contains("GOOD") { "ok" } else { "no" })),
+        () => (has_called || all.contains("q0a")).then(|| {
+            format!(
+                "base=ok extra={}",
+                if all.contains("GOOD") { "ok" } else { "no" }
+            )
+        }),
     }
 }
 
@@ -90,9 +134,11 @@ fn claude() -> (Server, Project) {
         };
         let (block, delta, stop) = match script(call, all.contains("\"tool_result\"")) {
             _ if all.contains("Crash me") => return refuse(400, "Broken"),
-            Some(text) => {
-                (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
-            }
+            Some(text) => (
+                json!({"type": "text", "text": ""}),
+                json!({"type": "text_delta", "text": text}),
+                "end_turn",
+            ),
             None => (
                 json!({"type": "tool_use", "id": "toolu_1", "name": tool.0, "input": {}}),
                 json!({"type": "input_json_delta", "partial_json": tool.1.to_string()}),
@@ -109,7 +155,10 @@ fn claude() -> (Server, Project) {
         ])
     });
     let mut project = with_agent(&server, "claude-code:", "", ".claude/skills");
-    project.variables.extend([("ANTHROPIC_BASE_URL", server.url.clone()), ("ANTHROPIC_API_KEY", "dummy".into())]);
+    project.variables.extend([
+        ("ANTHROPIC_BASE_URL", server.url.clone()),
+        ("ANTHROPIC_API_KEY", "dummy".into()),
+    ]);
     project.variables.extend(
         [
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -125,8 +174,11 @@ fn claude() -> (Server, Project) {
 fn codex() -> (Server, Project) {
     let server = Server::start(|call| {
         let all = call.body.to_string();
-        let command =
-            if all.contains("Trigger me") { "cat .agents/skills/demo/SKILL.md" } else { "echo WRITTEN > out.txt" };
+        let command = if all.contains("Trigger me") {
+            "cat .agents/skills/demo/SKILL.md"
+        } else {
+            "echo WRITTEN > out.txt"
+        };
         let item = match script(call, all.contains("function_call_output")) {
             _ if all.contains("Crash me") => return refuse(400, "Broken"),
             Some(text) => {
@@ -160,14 +212,20 @@ fn codex() -> (Server, Project) {
     );
     let mut project = with_agent(&server, "codex:mock-model", &settings, ".agents/skills");
     project.variables.push(("CODEX_DUMMY", "dummy".into()));
-    project.write("../home/.codex/skills/demo/SKILL.md", project.read("../home/.agents/skills/demo/SKILL.md"));
+    project.write(
+        "../home/.codex/skills/demo/SKILL.md",
+        project.read("../home/.agents/skills/demo/SKILL.md"),
+    );
     (server, project)
 }
 
 fn with_agent(server: &Server, model: &str, settings: &str, users_skills: &str) -> Project {
     let project = Project::new(server);
     project.write("skillrace.toml", "");
-    project.write("../home/.skillrace/skillrace.toml", format!("model = \"{model}\"\ntimeout = \"2m\"\n{settings}"));
+    project.write(
+        "../home/.skillrace/skillrace.toml",
+        format!("model = \"{model}\"\ntimeout = \"2m\"\n{settings}"),
+    );
     project.write(
         &format!("../home/{users_skills}/demo/SKILL.md"),
         "---\nname: demo\ndescription: INSTALLED\n---\nINSTALLED\n",
@@ -186,9 +244,24 @@ fn runs_cases_judges_proposes_and_triggers((server, project): (Server, Project))
         ],
     );
     let done = project.run("eval demo --without-skill --json").exits(0);
-    assert_eq!(done.skill()["pct"], 100.0, "{}", project.run("export demo").out);
-    assert!(done.json()["spent_usd"].as_f64().is_some_and(|usd| usd > 0.0 && usd < 0.5), "{}", done.out);
-    let bodies: Vec<String> = server.calls().iter().map(|call| call.body.to_string()).collect();
+    assert_eq!(
+        done.skill()["pct"],
+        100.0,
+        "{}",
+        project.run("export demo").out
+    );
+    assert!(
+        done.json()["spent_usd"]
+            .as_f64()
+            .is_some_and(|usd| usd > 0.0 && usd < 0.5),
+        "{}",
+        done.out
+    );
+    let bodies: Vec<String> = server
+        .calls()
+        .iter()
+        .map(|call| call.body.to_string())
+        .collect();
     assert!(
         !bodies.iter().any(|body| body.contains("INSTALLED")
             || body.contains("home/.agents/skills")
@@ -196,7 +269,10 @@ fn runs_cases_judges_proposes_and_triggers((server, project): (Server, Project))
         "the user's own copy leaked"
     );
     assert_eq!(
-        bodies.iter().filter(|body| body.contains("with care")).count(),
+        bodies
+            .iter()
+            .filter(|body| body.contains("with care"))
+            .count(),
         2,
         "only the run with the skill may see it"
     );
@@ -206,12 +282,21 @@ fn runs_cases_judges_proposes_and_triggers((server, project): (Server, Project))
     };
     project.write("demo/evals/trigger-evals.json", queries(&input(0)));
     let result = project.skill("triggers demo --repeats 1");
-    assert_eq!(json!([result["precision"]["value"], result["recall"]["value"]]), json!([100.0, 100.0]));
+    assert_eq!(
+        json!([result["precision"]["value"], result["recall"]["value"]]),
+        json!([100.0, 100.0])
+    );
     project.write("demo/evals/trigger-evals.json", queries("Crash me"));
     project.run("triggers demo --repeats 1").exits(3);
 
-    project.write("demo/evals/suite.toml", format!("{CHECKS}[[case]]\ninput = \"{}\"\n", input(0)));
-    assert_eq!(project.skill("run demo --rule classic -n 3 --max-calls 16")["kept"], 1);
+    project.write(
+        "demo/evals/suite.toml",
+        format!("{CHECKS}[[case]]\ninput = \"{}\"\n", input(0)),
+    );
+    assert_eq!(
+        project.skill("run demo --rule classic -n 3 --max-calls 16")["kept"],
+        1
+    );
 }
 
 #[test]
@@ -230,10 +315,19 @@ fn codex_runs_cases_judges_proposes_and_triggers() {
 #[ignore = "needs claude on PATH"]
 fn on_a_subscription_calls_are_free_and_bounded_by_their_number() {
     let (_server, mut project) = claude();
-    project.variables.retain(|variable| variable.0 != "ANTHROPIC_API_KEY");
-    project.variables.push(("CLAUDE_CODE_OAUTH_TOKEN", "dummy".into()));
+    project
+        .variables
+        .retain(|variable| variable.0 != "ANTHROPIC_API_KEY");
+    project
+        .variables
+        .push(("CLAUDE_CODE_OAUTH_TOKEN", "dummy".into()));
     one_case(&project, &["contains = \"base=ok\""]);
-    let done = project.run("eval demo --repeats 3 --max-calls 2 --json").exits(3);
-    assert_eq!(json!([done.skill()["passed"], done.json()["spent_usd"]]), json!([2, 0.0]));
+    let done = project
+        .run("eval demo --repeats 3 --max-calls 2 --json")
+        .exits(3);
+    assert_eq!(
+        json!([done.skill()["passed"], done.json()["spent_usd"]]),
+        json!([2, 0.0])
+    );
     assert_has(&done.err, "raise --max-calls");
 }

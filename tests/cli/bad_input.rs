@@ -4,25 +4,85 @@ use crate::support::*;
 fn bad_input_exits_2_with_its_place_before_any_call_or_change() {
     let suite = |rest: &str| format!("cases = \"cases.csv\"\n\n[[check]]\nname = \"a\"\n{rest}\n");
     for (file, contents, message) in [
-        ("demo/SKILL.md", "---\nname: demo\n---\n\n".into(), "SKILL.md:4: the skill is empty"),
-        ("demo/SKILL.md", "---\nname: demo\nBody".into(), "SKILL.md:1: the frontmatter never ends"),
-        ("demo/SKILL.md", SKILL.replace('\n', "\r"), "bare carriage return"),
-        ("demo/evals/suite.toml", suite("contians = \"x\""), "suite.toml:5: unknown field `contians`"),
-        ("demo/evals/suite.toml", suite("regex = \"(\""), "suite.toml:3: check `a`: bad regex"),
-        ("demo/evals/suite.toml", suite("json_schema = { type = 7 }"), "suite.toml:3: check `a`: bad JSON Schema"),
-        ("demo/evals/suite.toml", suite("json_schema = { \"$ref\" = \"http://127.0.0.1:1/s\" }"), "bad JSON Schema"),
-        ("demo/evals/suite.toml", suite("contains = \"{{missing}}\""), "cases.csv:2 has no `missing`"),
+        (
+            "demo/SKILL.md",
+            "---\nname: demo\n---\n\n".into(),
+            "SKILL.md:4: the skill is empty",
+        ),
+        (
+            "demo/SKILL.md",
+            "---\nname: demo\nBody".into(),
+            "SKILL.md:1: the frontmatter never ends",
+        ),
+        (
+            "demo/SKILL.md",
+            SKILL.replace('\n', "\r"),
+            "bare carriage return",
+        ),
+        (
+            "demo/evals/suite.toml",
+            suite("contians = \"x\""),
+            "suite.toml:5: unknown field `contians`",
+        ),
+        (
+            "demo/evals/suite.toml",
+            suite("regex = \"(\""),
+            "suite.toml:3: check `a`: bad regex",
+        ),
+        (
+            "demo/evals/suite.toml",
+            suite("json_schema = { type = 7 }"),
+            "suite.toml:3: check `a`: bad JSON Schema",
+        ),
+        (
+            "demo/evals/suite.toml",
+            suite("json_schema = { \"$ref\" = \"http://127.0.0.1:1/s\" }"),
+            "bad JSON Schema",
+        ),
+        (
+            "demo/evals/suite.toml",
+            suite("contains = \"{{missing}}\""),
+            "cases.csv:2 has no `missing`",
+        ),
         ("demo/evals/suite.toml", suite(""), "it tests nothing"),
-        ("demo/evals/suite.toml", suite("tool_used = \"Bash\""), "a chat model cannot"),
+        (
+            "demo/evals/suite.toml",
+            suite("tool_used = \"Bash\""),
+            "a chat model cannot",
+        ),
         ("demo/evals/suite.toml", "[[check".into(), "suite.toml:1:"),
-        ("demo/evals/cases.csv", "input,files\nHello,../../skillrace.toml\n".into(), "cases.csv:2: there is no file"),
+        (
+            "demo/evals/cases.csv",
+            "input,files\nHello,../../skillrace.toml\n".into(),
+            "cases.csv:2: there is no file",
+        ),
         ("demo/evals/cases.csv", "input\n".into(), "has no cases"),
-        ("demo/evals/ideas.toml", "\n[[idea]]\nhypothesis = \"h\"\n".into(), "ideas.toml:2: this idea needs a `text`"),
-        ("skillrace.toml", "\nmodle = \"a:b\"".into(), "skillrace.toml:2: unknown field `modle`"),
-        ("skillrace.toml", "temperature = -1".into(), "skillrace.toml:1:"),
+        (
+            "demo/evals/ideas.toml",
+            "\n[[idea]]\nhypothesis = \"h\"\n".into(),
+            "ideas.toml:2: this idea needs a `text`",
+        ),
+        (
+            "skillrace.toml",
+            "\nmodle = \"a:b\"".into(),
+            "skillrace.toml:2: unknown field `modle`",
+        ),
+        (
+            "skillrace.toml",
+            "temperature = -1".into(),
+            "skillrace.toml:1:",
+        ),
         ("skillrace.toml", String::new(), "no model is set"),
-        ("skillrace.toml", "model = \"gpt-5\"".into(), "provider:model"),
-        ("skillrace.toml", "model = \"openai:unheard-of\"".into(), "[prices.\"openai:unheard-of\"]"),
+        (
+            "skillrace.toml",
+            "model = \"gpt-5\"".into(),
+            "provider:model",
+        ),
+        (
+            "skillrace.toml",
+            "model = \"openai:unheard-of\"".into(),
+            "[prices.\"openai:unheard-of\"]",
+        ),
     ] {
         let server = toy(&[]);
         let project = Project::new(&server);
@@ -30,7 +90,9 @@ fn bad_input_exits_2_with_its_place_before_any_call_or_change() {
         let before = files_in(&project.dir);
         assert_has(&project.run("run demo").exits(2).err, message);
         assert!(
-            server.count() == 0 && before == files_in(&project.dir) && project.git("branch") == "* main\n",
+            server.count() == 0
+                && before == files_in(&project.dir)
+                && project.git("branch") == "* main\n",
             "{contents}"
         );
     }
@@ -49,13 +111,24 @@ fn a_missing_skill_suite_or_run_names_the_next_step() {
     ] {
         assert_has(&project.run(command).exits(2).err, message);
     }
-    assert_has(project.run("eval bare --json").exits(2).json()["error"].as_str().unwrap(), "skillrace init");
+    assert_has(
+        project.run("eval bare --json").exits(2).json()["error"]
+            .as_str()
+            .unwrap(),
+        "skillrace init",
+    );
 }
 
 #[cfg(feature = "local")]
 #[test]
 fn a_local_model_of_another_architecture_is_refused() {
     let project = Project::new(&toy(&[]));
-    project.write("weights/config.json", r#"{"architectures": ["GPT2LMHeadModel"]}"#);
-    assert_has(&project.run("eval demo --model local:weights").exits(2).err, "LlamaForCausalLM");
+    project.write(
+        "weights/config.json",
+        r#"{"architectures": ["GPT2LMHeadModel"]}"#,
+    );
+    assert_has(
+        &project.run("eval demo --model local:weights").exits(2).err,
+        "LlamaForCausalLM",
+    );
 }

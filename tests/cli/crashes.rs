@@ -17,10 +17,23 @@ fn repeatable() -> Server {
                 seed.unwrap() % 1000
             )));
         }
-        let passes = |check: &str, rate: f64| if luck((seed, &call.system, check)) < rate { "ok" } else { "no" };
-        let (good, bad) = (call.system.matches("GOOD").count() as f64, call.system.matches("BAD").count() as f64);
-        say(format!("base={} extra={}", passes("base", 0.9 - 0.5 * bad), passes("extra", 0.1 + 0.35 * good)))
-            .after_ms(1)
+        let passes = |check: &str, rate: f64| {
+            if luck((seed, &call.system, check)) < rate {
+                "ok"
+            } else {
+                "no"
+            }
+        };
+        let (good, bad) = (
+            call.system.matches("GOOD").count() as f64,
+            call.system.matches("BAD").count() as f64,
+        );
+        say(format!(
+            "base={} extra={}",
+            passes("base", 0.9 - 0.5 * bad),
+            passes("extra", 0.1 + 0.35 * good)
+        ))
+        .after_ms(1)
     })
 }
 
@@ -39,23 +52,52 @@ fn two_hundred_kills_at_random_moments_change_nothing_in_the_result() {
         let (calm, project) = (Project::priced(&calm_server), Project::priced(&server));
         let (expected, kills_before) = (calm.run(&command).exits(0).skill(), kills);
         while project.run("report demo --json").skill()["verdict"].is_null() {
-            let (mut child, goal) = (project.spawn(&command), server.count() + rng.random_range(0..16));
+            let (mut child, goal) = (
+                project.spawn(&command),
+                server.count() + rng.random_range(0..16),
+            );
             while server.count() < goal && child.try_wait().unwrap().is_none() {
                 std::thread::sleep(Duration::from_micros(200));
             }
             std::thread::sleep(Duration::from_micros(rng.random_range(0..12_000)));
             if child.try_wait().unwrap().is_none() {
-                signal(&child, [Signal::KILL, Signal::KILL, Signal::TERM, Signal::INT][rng.random_range(0..4)]);
+                signal(
+                    &child,
+                    [Signal::KILL, Signal::KILL, Signal::TERM, Signal::INT][rng.random_range(0..4)],
+                );
             }
             let done = Done::from(child.wait_with_output().unwrap());
             assert!([-1, 0, 130].contains(&done.code), "{}", done.err);
             kills += usize::from(done.code != 0);
         }
         let result = project.skill("report demo");
-        let scores = |project: &Project| project.rows().into_iter().map(|row| row[..9].to_vec()).collect::<Vec<_>>();
-        assert_eq!((scores(&project), project.tip(), &result["gain"]), (scores(&calm), calm.tip(), &expected["gain"]));
-        assert_eq!(json!(project.git("log --format=%s main..autoresearch/demo").lines().count()), result["kept"]);
-        assert_eq!((project.git("branch").lines().count(), project.read("demo/SKILL.md.backup")), (2, SKILL.into()));
+        let scores = |project: &Project| {
+            project
+                .rows()
+                .into_iter()
+                .map(|row| row[..9].to_vec())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            (scores(&project), project.tip(), &result["gain"]),
+            (scores(&calm), calm.tip(), &expected["gain"])
+        );
+        assert_eq!(
+            json!(
+                project
+                    .git("log --format=%s main..autoresearch/demo")
+                    .lines()
+                    .count()
+            ),
+            result["kept"]
+        );
+        assert_eq!(
+            (
+                project.git("branch").lines().count(),
+                project.read("demo/SKILL.md.backup")
+            ),
+            (2, SKILL.into())
+        );
         assert!(
             server.count() <= calm_server.count() + 2 * (kills - kills_before),
             "only calls in flight may be repeated"
@@ -74,11 +116,22 @@ fn two_hundred_kills_at_random_moments_change_nothing_in_the_result() {
 /// A run that is stuck in its first race until it is ended.
 fn stuck() -> (Server, Project, std::process::Child) {
     let server = proposing(&[insert("STUCK")], |call| {
-        toy_answer(call).after_ms(if call.system.contains("STUCK") && call.number < 60 { 600_000 } else { 0 })
+        toy_answer(call).after_ms(if call.system.contains("STUCK") && call.number < 60 {
+            600_000
+        } else {
+            0
+        })
     });
     let project = Project::priced(&server);
     let child = project.spawn("run demo");
-    wait_until(|| server.calls().iter().filter(|call| call.system.contains("STUCK")).count() == 5);
+    wait_until(|| {
+        server
+            .calls()
+            .iter()
+            .filter(|call| call.system.contains("STUCK"))
+            .count()
+            == 5
+    });
     (server, project, child)
 }
 
@@ -88,12 +141,21 @@ fn ctrl_c_exits_130_and_takes_the_undecided_commit_off_the_branch() {
     assert_has(&project.tip(), "STUCK");
     assert_has(&project.run("run demo").exits(2).err, "another skillrace");
     project.git("worktree add -q ../linked");
-    assert_has(&project.run("run ../linked/demo").exits(2).err, "another skillrace");
+    assert_has(
+        &project.run("run ../linked/demo").exits(2).err,
+        "another skillrace",
+    );
     assert_eq!(project.skill("status")["run"], "live");
-    assert_has(&project.read(project.run("report demo --html").exits(0).out.trim()), "is going on");
+    assert_has(
+        &project.read(project.run("report demo --html").exits(0).out.trim()),
+        "is going on",
+    );
     signal(&child, Signal::INT);
     Done::from(child.wait_with_output().unwrap()).exits(130);
-    assert_eq!((project.tip(), &project.skill("status")["run"]), (SKILL.into(), &json!("interrupted")));
+    assert_eq!(
+        (project.tip(), &project.skill("status")["run"]),
+        (SKILL.into(), &json!("interrupted"))
+    );
     assert_has(&project.run("merge demo").exits(2).err, "final test");
 }
 
@@ -102,13 +164,24 @@ fn a_resume_after_a_change_says_so_and_mixes_nothing() {
     let (server, project, mut child) = stuck();
     child.kill().and_then(|()| child.wait()).unwrap();
     let calls = server.count();
-    assert_has(&project.run("run demo --model mock:other").exits(2).err, "the model changed");
+    assert_has(
+        &project.run("run demo --model mock:other").exits(2).err,
+        "the model changed",
+    );
     project.append("demo/evals/cases.csv", "one more\n");
     project.append("demo/SKILL.md", "GOOD\n");
-    assert_has(&project.run("run demo").exits(2).err, "the skill and the suite changed");
+    assert_has(
+        &project.run("run demo").exits(2).err,
+        "the skill and the suite changed",
+    );
     assert_eq!(server.count(), calls);
     assert_eq!(project.skill("run demo --fresh")["baseline"], 100.0);
-    assert!(!project.git("show autoresearch/demo.1:demo/SKILL.md").contains("STUCK"), "an undecided edit survived");
+    assert!(
+        !project
+            .git("show autoresearch/demo.1:demo/SKILL.md")
+            .contains("STUCK"),
+        "an undecided edit survived"
+    );
 }
 
 #[test]
@@ -121,13 +194,19 @@ fn the_budget_is_the_total_across_restarts_and_skills() {
         wait_until(|| server.count() >= calls);
         child.kill().and_then(|()| child.wait()).unwrap();
     }
-    let result = project.run("run demo done --budget 0.4 --json").exits(0).json();
+    let result = project
+        .run("run demo done --budget 0.4 --json")
+        .exits(0)
+        .json();
     assert!(
         server.count() as f64 * CALL_USD <= result["spent_usd"].as_f64().unwrap()
             && result["spent_usd"].as_f64() <= Some(0.4),
         "{result}"
     );
-    assert!(!project.has("done/autoresearch-results.1.tsv"), "a finished skill was run again");
+    assert!(
+        !project.has("done/autoresearch-results.1.tsv"),
+        "a finished skill was run again"
+    );
 }
 
 #[test]
@@ -136,8 +215,10 @@ fn a_run_resumes_after_the_disk_was_full() {
     let (project, mut failures) = (Project::priced(&server), 0);
     let command = "run demo --seed 1 --max-iterations 6 --max-growth 9";
     for blocks in (1..).map(|step| 100 * step * step) {
-        let script =
-            format!("-c 'trap \"\" XFSZ; ulimit -f {blocks}; exec {} {command}'", env!("CARGO_BIN_EXE_skillrace"));
+        let script = format!(
+            "-c 'trap \"\" XFSZ; ulimit -f {blocks}; exec {} {command}'",
+            env!("CARGO_BIN_EXE_skillrace")
+        );
         let done = Done::from(project.program("sh", &script).output().unwrap());
         if done.code == 0 {
             break;
@@ -145,7 +226,11 @@ fn a_run_resumes_after_the_disk_was_full() {
         assert_has(&done.exits(3).err, "store");
         failures += 1;
     }
-    let numbers: Vec<String> = project.rows().into_iter().map(|row| row[0].clone()).collect();
+    let numbers: Vec<String> = project
+        .rows()
+        .into_iter()
+        .map(|row| row[0].clone())
+        .collect();
     assert!(
         failures > 3
             && numbers.iter().collect::<HashSet<_>>().len() == numbers.len()

@@ -5,31 +5,74 @@ use crate::support::*;
 fn read_as(files: &[(&str, &[u8])]) -> (Vec<(String, Vec<bool>)>, String) {
     let server = Server::start(|call| {
         say(if call.model == "judge" {
-            verdicts(&vec![true; call.prompt.split("## Questions\n").nth(1).unwrap().lines().count()])
+            verdicts(&vec![
+                true;
+                call.prompt
+                    .split("## Questions\n")
+                    .nth(1)
+                    .unwrap()
+                    .lines()
+                    .count()
+            ])
         } else {
             call.prompt.clone()
         })
     });
     let project = Project::without_git(&server);
     std::fs::remove_dir_all(project.dir.join("demo/evals")).unwrap();
-    files.iter().for_each(|(name, bytes)| project.write(&format!("demo/evals/{name}"), bytes));
+    files
+        .iter()
+        .for_each(|(name, bytes)| project.write(&format!("demo/evals/{name}"), bytes));
     let notes = project.run("eval demo").exits(0).err;
-    let mut rollouts = project.run("export demo --json").json()["rollouts"].as_array().unwrap().clone();
+    let mut rollouts = project.run("export demo --json").json()["rollouts"]
+        .as_array()
+        .unwrap()
+        .clone();
     rollouts.sort_by_key(|rollout| rollout["case"].as_u64());
-    let results =
-        |rollout: &Value| rollout["grades"].as_array().unwrap().iter().map(|grade| grade["passed"] == true).collect();
-    (rollouts.iter().map(|rollout| (rollout["input"].as_str().unwrap().to_owned(), results(rollout))).collect(), notes)
+    let results = |rollout: &Value| {
+        rollout["grades"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|grade| grade["passed"] == true)
+            .collect()
+    };
+    (
+        rollouts
+            .iter()
+            .map(|rollout| {
+                (
+                    rollout["input"].as_str().unwrap().to_owned(),
+                    results(rollout),
+                )
+            })
+            .collect(),
+        notes,
+    )
 }
 
 fn table(bytes: &[u8]) -> Vec<(String, Vec<bool>)> {
-    read_as(&[("suite.toml", b"cases = \"c.csv\"\n[[check]]\ncontains = \"{{expected}}\"\n"), ("c.csv", bytes)]).0
+    read_as(&[
+        (
+            "suite.toml",
+            b"cases = \"c.csv\"\n[[check]]\ncontains = \"{{expected}}\"\n",
+        ),
+        ("c.csv", bytes),
+    ])
+    .0
 }
 
 #[test]
 fn a_table_reads_the_same_however_a_spreadsheet_saved_it() {
     let clean = "input,expected\n\"Café, 5\"\" wide\",5\n\"two\nlines\",x\n";
-    let wanted = [("Café, 5\" wide".to_owned(), vec![true]), ("two\nlines".to_owned(), vec![false])];
-    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wanted = [
+        ("Café, 5\" wide".to_owned(), vec![true]),
+        ("two\nlines".to_owned(), vec![false]),
+    ];
+    let utf16: Vec<u8> = format!("\u{feff}{clean}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     assert_eq!(table(&utf16), wanted);
     for saved in [
         clean.to_owned(),
@@ -39,17 +82,32 @@ fn a_table_reads_the_same_however_a_spreadsheet_saved_it() {
     ] {
         assert_eq!(table(saved.as_bytes()), wanted, "{saved}");
     }
-    assert_eq!(table(b"input,expected\n\"Hi\" she said,Hi\n")[0].0, "\"Hi\" she said");
+    assert_eq!(
+        table(b"input,expected\n\"Hi\" she said,Hi\n")[0].0,
+        "\"Hi\" she said"
+    );
 }
 
 #[test]
 fn an_ambiguous_table_names_its_line_and_cause() {
     for (bytes, message) in [
-        (&b"input,expected\na,b\none, two,three\n"[..], "cases.csv:3: this row has 3 cells"),
+        (
+            &b"input,expected\na,b\none, two,three\n"[..],
+            "cases.csv:3: this row has 3 cells",
+        ),
         (b"input\ncaf\xe9\n", "cases.csv:2: this is not UTF-8"),
-        (b"input,expected,,\nHello, world,good,\n", "cases.csv:2: this row has 3 cells"),
-        (b"input,expected\n\"Hi, you\" she said\n", "cases.csv:2: a quote here"),
-        (b"input,contains\nHello,Hi\n", "`contains` here is only a variable"),
+        (
+            b"input,expected,,\nHello, world,good,\n",
+            "cases.csv:2: this row has 3 cells",
+        ),
+        (
+            b"input,expected\n\"Hi, you\" she said\n",
+            "cases.csv:2: a quote here",
+        ),
+        (
+            b"input,contains\nHello,Hi\n",
+            "`contains` here is only a variable",
+        ),
         (b"question\nWhy?\n", "no column is named `input`"),
     ] {
         let project = Project::without_git(&toy(&[]));
@@ -67,7 +125,10 @@ fn skill_creators_variants_are_read_as_they_stand() {
         {"id": 3, "prompt": "D", "expected_output": "A good answer"},
     ]});
     let (cases, notes) = read_as(&[("evals.json", evals.to_string().as_bytes())]);
-    assert_eq!(cases.iter().map(|case| case.1.len()).collect::<Vec<_>>(), [2, 2, 1, 1]);
+    assert_eq!(
+        cases.iter().map(|case| case.1.len()).collect::<Vec<_>>(),
+        [2, 2, 1, 1]
+    );
     assert_has(&notes, "has no `text` to judge");
 }
 
@@ -79,7 +140,13 @@ fn plugin_eval_folders_are_read_and_what_cannot_be_carried_is_named() {
         ("one/graders/kind.md", b"---\ntype: llm\n---\nIt is kind.\n"),
         ("two/case.yaml", b"execution:\n  prompt: Say bye\ngraders:\n  - {name: a, type: regex, pattern: bye, match: not_contains}\n  - {name: old, type: baseline}\n"),
     ]);
-    assert_eq!(cases, [("Say HELLO".into(), vec![true, true]), ("Say bye".into(), vec![false])]);
+    assert_eq!(
+        cases,
+        [
+            ("Say HELLO".into(), vec![true, true]),
+            ("Say bye".into(), vec![false])
+        ]
+    );
     assert_has(&notes, "the grader `old`");
 }
 
@@ -89,10 +156,15 @@ fn promptfoo_variables_and_filters_all_reach_the_model() {
         ("suite.toml", b"cases = \"t.csv\""),
         ("t.csv", b"question,context,answer,__prefix,__expected\nWho?,Ann did,ANN,Hi ,contains: {{Answer | title}}\n"),
     ]);
-    assert_eq!(cases, [("Hi question: Who?\ncontext: Ann did".into(), vec![true])]);
+    assert_eq!(
+        cases,
+        [("Hi question: Who?\ncontext: Ann did".into(), vec![true])]
+    );
     let (cases, notes) = read_as(&[("promptfooconfig.yaml", b"prompts: ['{{ doc.title | upper }}']\ntests:\n- vars: {doc: {title: a}}\n  assert: [{type: equals, value: A, weight: 2}, {type: starts-with, value: '{{typo}}'}]\n")]);
     assert_eq!(cases, [("A".into(), vec![true])]);
-    ["`weight`", "`starts-with`"].iter().for_each(|part| assert_has(&notes, part));
+    ["`weight`", "`starts-with`"]
+        .iter()
+        .for_each(|part| assert_has(&notes, part));
 }
 
 #[test]
@@ -100,7 +172,10 @@ fn promptfoo_tests_are_imported_from_yaml_and_csv() {
     let yaml = b"prompts: ['Say {{word}}']\ndefaultTest:\n  assert: [{type: not-icontains, value: RUDE}]\ntests:\n  - vars: {word: no}\n    assert:\n      - {type: contains-all, value: [Say, '{{word}}']}\n      - {type: javascript, value: 'true'}\n  - file://more.csv\n";
     let (cases, notes) = read_as(&[
         ("promptfooconfig.yaml", yaml),
-        ("more.csv", b"word,__expected1,__expected2\nrude,Say rude,\"contains-any: x,Say\"\nb,Note: b,\n"),
+        (
+            "more.csv",
+            b"word,__expected1,__expected2\nrude,Say rude,\"contains-any: x,Say\"\nb,Note: b,\n",
+        ),
     ]);
     assert_eq!(
         cases,

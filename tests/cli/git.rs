@@ -9,7 +9,10 @@ fn works(path: &str, prepare: impl Fn(&Project)) -> (Project, Value) {
     let result = project.skill(&format!("run '{path}'"));
     assert_eq!(result["verdict"], "improved");
     assert!(!project.read(&format!("{path}/SKILL.md")).contains("GOOD"));
-    assert_eq!(project.skill(&format!("merge '{path}'"))["status"], "merged");
+    assert_eq!(
+        project.skill(&format!("merge '{path}'"))["status"],
+        "merged"
+    );
     assert_has(&project.read(&format!("{path}/SKILL.md")), "GOOD");
     (project, result)
 }
@@ -25,24 +28,36 @@ fn start_again(project: &Project, init: &str) {
 fn a_detached_head_a_shallow_clone_and_a_linked_worktree_work() {
     let (project, _) = works("demo", |project| drop(project.git("checkout -q --detach")));
     assert_eq!(
-        (project.git("show main:demo/SKILL.md"), project.git("status --porcelain -uno")),
+        (
+            project.git("show main:demo/SKILL.md"),
+            project.git("status --porcelain -uno")
+        ),
         (SKILL.into(), String::new())
     );
     let (project, _) = works("../shallow/demo", |project| {
         project.write("second", "");
         project.commit();
-        project.git(&format!("clone -q --depth 1 file://{} ../shallow", project.dir.display()));
+        project.git(&format!(
+            "clone -q --depth 1 file://{} ../shallow",
+            project.dir.display()
+        ));
     });
     project.git("-C ../shallow fsck");
-    let (project, _) = works("../linked/demo", |project| drop(project.git("worktree add -q ../linked")));
+    let (project, _) = works("../linked/demo", |project| {
+        drop(project.git("worktree add -q ../linked"))
+    });
     assert_has(&project.git("show linked:demo/SKILL.md"), "GOOD");
 }
 
 #[test]
 fn a_submodule_gets_the_branch() {
-    let (project, _) =
-        works("sub/demo", |project| drop(project.git(&format!("submodule add -q {} sub", project.dir.display()))));
-    assert_has(&project.git("-C sub show autoresearch/demo:demo/SKILL.md"), "GOOD");
+    let (project, _) = works("sub/demo", |project| {
+        drop(project.git(&format!("submodule add -q {} sub", project.dir.display())))
+    });
+    assert_has(
+        &project.git("-C sub show autoresearch/demo:demo/SKILL.md"),
+        "GOOD",
+    );
 }
 
 #[test]
@@ -58,7 +73,13 @@ fn a_repository_with_no_commits_or_with_sha256_works() {
 #[test]
 fn a_skill_outside_git_or_ignored_by_it_gets_a_private_repository() {
     let (project, result) = works("demo", |project| start_again(project, ""));
-    assert_has(&project.git(&format!("-C {} show autoresearch/demo:SKILL.md", result["private_repo"])), "GOOD");
+    assert_has(
+        &project.git(&format!(
+            "-C {} show autoresearch/demo:SKILL.md",
+            result["private_repo"]
+        )),
+        "GOOD",
+    );
     assert!(!project.has(".git") && !project.has("demo/.git"));
     let (project, _) = works("private/demo", |project| {
         project.write(".gitignore", "private/\n");
@@ -74,8 +95,15 @@ fn autocrlf_commits_line_feeds_and_leaves_the_file_its_own() {
         std::fs::remove_file(project.dir.join("demo/SKILL.md")).unwrap();
         project.git("checkout demo/SKILL.md");
     });
-    assert_eq!((project.tip(), project.git("status --porcelain -uno")), (format!("{SKILL}GOOD\n"), String::new()));
-    assert!(project.read("demo/SKILL.md").ends_with("follow.\r\nGOOD\r\n"));
+    assert_eq!(
+        (project.tip(), project.git("status --porcelain -uno")),
+        (format!("{SKILL}GOOD\n"), String::new())
+    );
+    assert!(
+        project
+            .read("demo/SKILL.md")
+            .ends_with("follow.\r\nGOOD\r\n")
+    );
 }
 
 #[test]
@@ -85,8 +113,12 @@ fn links_stay_links_and_any_name_gets_a_branch() {
         std::os::unix::fs::symlink("../real.md", project.dir.join("demo/SKILL.md")).unwrap();
         std::os::unix::fs::symlink("demo", project.dir.join("link")).unwrap();
     });
-    assert!(project.dir.join("demo/SKILL.md").is_symlink() && project.read("real.md").contains("GOOD"));
-    let (project, result) = works("my skill..~v2.lock", |project| project.add_skill("my skill..~v2.lock", SKILL));
+    assert!(
+        project.dir.join("demo/SKILL.md").is_symlink() && project.read("real.md").contains("GOOD")
+    );
+    let (project, result) = works("my skill..~v2.lock", |project| {
+        project.add_skill("my skill..~v2.lock", SKILL)
+    });
     project.git(&format!("rev-parse --verify {}", result["branch"]));
 }
 
@@ -97,7 +129,10 @@ fn a_branch_or_backup_that_was_there_is_kept() {
         project.write("demo/SKILL.md.backup", "precious");
     });
     assert_eq!(
-        (project.read("demo/SKILL.md.backup.1"), project.git("rev-parse autoresearch/demo.1")),
+        (
+            project.read("demo/SKILL.md.backup.1"),
+            project.git("rev-parse autoresearch/demo.1")
+        ),
         ("precious".into(), project.git("rev-parse main~"))
     );
 }
@@ -106,7 +141,11 @@ fn a_branch_or_backup_that_was_there_is_kept() {
 fn what_cannot_be_done_safely_is_refused_before_any_call() {
     for (git, attributes, cause) in [
         ("checkout -q -b autoresearch/demo", "", "checked out"),
-        ("worktree add -q ../other -b autoresearch/demo", "", "checked out"),
+        (
+            "worktree add -q ../other -b autoresearch/demo",
+            "",
+            "checked out",
+        ),
         ("branch autoresearch", "", "rename it"),
         ("status", "*.md filter=git-crypt", "git filter"),
     ] {

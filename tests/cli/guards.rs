@@ -3,14 +3,27 @@ use crate::support::*;
 /// The reason that an edit, proposed again and again, is logged with.
 #[track_caller]
 fn refusal(edit: String, prepare: impl Fn(&Project)) -> String {
-    let server =
-        proposing(&vec![edit; 3], |call| if call.model == "judge" { say(verdicts(&[true])) } else { toy_answer(call) });
+    let server = proposing(&vec![edit; 3], |call| {
+        if call.model == "judge" {
+            say(verdicts(&[true]))
+        } else {
+            toy_answer(call)
+        }
+    });
     let project = Project::new(&server);
     prepare(&project);
     project.skill("run demo --max-iterations 1");
-    assert_eq!((project.statuses(), project.tip()), (vec!["baseline".into(), "crash".into()], SKILL.into()));
     assert_eq!(
-        server.calls_to("runner").iter().map(|call| &call.system).collect::<std::collections::HashSet<_>>().len(),
+        (project.statuses(), project.tip()),
+        (vec!["baseline".into(), "crash".into()], SKILL.into())
+    );
+    assert_eq!(
+        server
+            .calls_to("runner")
+            .iter()
+            .map(|call| &call.system)
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
         1,
         "it was paid for"
     );
@@ -29,7 +42,10 @@ fn an_edit_that_breaks_a_guard_is_logged_and_never_run() {
         (replace("no such words", "x"), "not in the skill"),
         (insert(&"GOOD ".repeat(40)), "growth limit"),
         (insert("GOOD") + &insert("MORE"), "several edits"),
-        (insert(&format!("For {}, say GOOD", input(3).to_uppercase())), "copies a case"),
+        (
+            insert(&format!("For {}, say GOOD", input(3).to_uppercase())),
+            "copies a case",
+        ),
     ] {
         assert_has(&refusal(edit, |_| {}), reason);
     }
@@ -43,9 +59,16 @@ fn a_judges_question_cannot_be_copied_but_its_requirement_can_be_stated() {
             "[[check]]\nname = \"j\"\njudge = \"Does the reply cite a source for each claim?\"\n",
         )
     };
-    assert_has(&refusal(insert("Cite a source for each claim."), add_judge), "judge's question");
+    assert_has(
+        &refusal(insert("Cite a source for each claim."), add_judge),
+        "judge's question",
+    );
     let server = proposing(&[insert("GOOD: say where facts come from.")], |call| {
-        if call.model == "judge" { say(verdicts(&[true])) } else { toy_answer(call) }
+        if call.model == "judge" {
+            say(verdicts(&[true]))
+        } else {
+            toy_answer(call)
+        }
     });
     let project = Project::new(&server);
     add_judge(&project);
@@ -56,7 +79,12 @@ fn a_judges_question_cannot_be_copied_but_its_requirement_can_be_stated() {
 fn a_byte_order_mark_line_ends_and_loose_yaml_come_through_a_run() {
     let server = toy(&["GOOD\nMore"]);
     let project = Project::new(&server);
-    let text = format!("\u{feff}{}", SKILL.replace("Use when asked.", "Use when: asked").replace('\n', "\r\n"));
+    let text = format!(
+        "\u{feff}{}",
+        SKILL
+            .replace("Use when asked.", "Use when: asked")
+            .replace('\n', "\r\n")
+    );
     project.write("demo/SKILL.md", &text);
     project.skill("run demo");
     assert_eq!(project.tip(), format!("{text}GOOD\r\nMore\r\n"));
@@ -65,15 +93,30 @@ fn a_byte_order_mark_line_ends_and_loose_yaml_come_through_a_run() {
 #[test]
 fn errors_cannot_help_an_edit_and_runaway_answers_count_against_it() {
     let cut_off = |text| say(text).with("/choices/0/finish_reason", json!("length"));
-    let server = proposing(&[insert("HIDE"), insert("RAMBLE"), insert("MUTE")], move |call| match &call.system {
-        skill if skill.contains("HIDE") && call.case() % 2 == 0 => refuse(400, "the context length is exceeded"),
-        skill if skill.contains("HIDE") => say("base=ok"),
-        skill if skill.contains("RAMBLE") => cut_off("base=ok and so on"),
-        skill if skill.contains("MUTE") => say(""),
-        _ => say("base=ok rude"),
-    });
+    let server = proposing(
+        &[insert("HIDE"), insert("RAMBLE"), insert("MUTE")],
+        move |call| match &call.system {
+            skill if skill.contains("HIDE") && call.case() % 2 == 0 => {
+                refuse(400, "the context length is exceeded")
+            }
+            skill if skill.contains("HIDE") => say("base=ok"),
+            skill if skill.contains("RAMBLE") => cut_off("base=ok and so on"),
+            skill if skill.contains("MUTE") => say(""),
+            _ => say("base=ok rude"),
+        },
+    );
     let project = Project::new(&server);
-    project.replace("demo/evals/suite.toml", "contains = \"extra=ok\"", "contains = \"rude\"\nnot = true");
-    assert_eq!(project.skill("run demo --max-iterations 3 --seed 1")["kept"], 0);
-    assert_eq!(project.statuses(), ["baseline", "crash", "discard", "discard"]);
+    project.replace(
+        "demo/evals/suite.toml",
+        "contains = \"extra=ok\"",
+        "contains = \"rude\"\nnot = true",
+    );
+    assert_eq!(
+        project.skill("run demo --max-iterations 3 --seed 1")["kept"],
+        0
+    );
+    assert_eq!(
+        project.statuses(),
+        ["baseline", "crash", "discard", "discard"]
+    );
 }

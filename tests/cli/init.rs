@@ -25,10 +25,16 @@ fn init_drafts_a_suite_that_runs_and_never_overwrites() {
     let drafted = project.run("init bare --json").exits(0).json();
     assert_eq!(json!([drafted["checks"], drafted["cases"]]), json!([3, 40]));
     let suite = project.read("bare/evals/suite.toml");
-    assert!(suite.starts_with("# Model-written") && suite.matches("source = \"model-written\"").count() == 40);
+    assert!(
+        suite.starts_with("# Model-written")
+            && suite.matches("source = \"model-written\"").count() == 40
+    );
     assert_eq!(project.skill("eval bare")["total"], 120);
     assert_has(&project.run("init bare").exits(2).err, "never overwrites");
-    assert_eq!(project.run("init bare --add 5 --json").exits(0).json()["cases"], 45);
+    assert_eq!(
+        project.run("init bare --add 5 --json").exits(0).json()["cases"],
+        45
+    );
     assert!(project.read("bare/evals/suite.toml").starts_with(&suite));
 }
 
@@ -41,10 +47,15 @@ fn cases_can_be_added_to_another_tools_suite_without_touching_it() {
     project.write("thin/evals/evals.json", &evals);
     project.run("init thin --add 4").exits(0);
     assert_eq!(
-        (project.skill("eval thin")["passed"].as_u64(), project.read("thin/evals/evals.json")),
+        (
+            project.skill("eval thin")["passed"].as_u64(),
+            project.read("thin/evals/evals.json")
+        ),
         (Some(6), evals)
     );
-    assert!(server.calls()[0].prompt.contains("Open") && !server.calls()[0].prompt.contains("Sealed"));
+    assert!(
+        server.calls()[0].prompt.contains("Open") && !server.calls()[0].prompt.contains("Sealed")
+    );
 }
 
 #[test]
@@ -52,7 +63,13 @@ fn each_template_needs_no_model() {
     for kind in ["", "code", "visual"] {
         let project = Project::empty();
         project.write("bare/SKILL.md", SKILL);
-        assert_eq!(project.run(&format!("init bare --template {kind} --json")).exits(0).json()["cases"], 3);
+        assert_eq!(
+            project
+                .run(&format!("init bare --template {kind} --json"))
+                .exits(0)
+                .json()["cases"],
+            3
+        );
         assert_has(&project.run("run bare").exits(2).err, "no model is set");
     }
 }

@@ -16,7 +16,10 @@ fn a_clean_file_is_committed_alone() {
     assert_eq!(project.skill("merge demo")["status"], "merged");
     assert_eq!(project.read("demo/SKILL.md"), format!("{SKILL}GOOD\n"));
     assert_eq!(project.git("show --name-only --format="), "demo/SKILL.md\n");
-    assert_eq!(project.git("status --porcelain --untracked-files=no"), "A  staged.txt\n");
+    assert_eq!(
+        project.git("status --porcelain --untracked-files=no"),
+        "A  staged.txt\n"
+    );
     assert_eq!(project.skill("merge demo")["status"], "nothing");
 }
 
@@ -37,20 +40,31 @@ fn a_conflict_changes_nothing() {
     let project = after_a_run(|_| {});
     project.append("demo/SKILL.md", "Mine.\n");
     let before = files_in(&project.dir);
-    assert_eq!(project.run("merge demo --json").exits(1).skill()["status"], "conflict");
+    assert_eq!(
+        project.run("merge demo --json").exits(1).skill()["status"],
+        "conflict"
+    );
     assert!(before == files_in(&project.dir));
 }
 
 #[test]
 fn a_result_that_is_worse_on_the_sealed_cases_is_refused() {
     let server = proposing(&[insert("GOOD")], |call| {
-        if call.case() >= 16 && call.system.contains("GOOD") { say("nothing") } else { toy_answer(call) }
+        if call.case() >= 16 && call.system.contains("GOOD") {
+            say("nothing")
+        } else {
+            toy_answer(call)
+        }
     });
     let project = Project::new(&server);
     project.write(
         "demo/evals/cases.csv",
         (0..24).fold("input,split\n".to_owned(), |rows, case| {
-            rows + &format!("{},{}\n", input(case), if case < 16 { "train" } else { "test" })
+            rows + &format!(
+                "{},{}\n",
+                input(case),
+                if case < 16 { "train" } else { "test" }
+            )
         }),
     );
     assert_eq!(project.skill("run demo")["verdict"], "worse");
@@ -62,8 +76,13 @@ fn a_result_that_is_worse_on_the_sealed_cases_is_refused() {
 #[test]
 fn a_first_version_goes_where_the_specification_allows_it() {
     for fields in ["", "metadata:\n    owner: me\n"] {
-        let project =
-            after_a_run(|project| project.replace("demo/SKILL.md", "name: demo\n", &format!("name: demo\n{fields}")));
+        let project = after_a_run(|project| {
+            project.replace(
+                "demo/SKILL.md",
+                "name: demo\n",
+                &format!("name: demo\n{fields}"),
+            )
+        });
         project.skill("merge demo --bump");
         assert_has(&project.read("demo/SKILL.md"), "  version: \"0.1.0\"\n");
         project.run("lint demo --agent spec").exits(0);
@@ -73,7 +92,11 @@ fn a_first_version_goes_where_the_specification_allows_it() {
 #[test]
 fn bump_raises_the_version_and_adds_a_changelog_line() {
     let project = after_a_run(|project| {
-        project.replace("demo/SKILL.md", "name: demo\n", "name: demo\nmetadata:\n  version: \"1.9.3\" # mine\n")
+        project.replace(
+            "demo/SKILL.md",
+            "name: demo\n",
+            "name: demo\nmetadata:\n  version: \"1.9.3\" # mine\n",
+        )
     });
     project.skill("merge demo --bump");
     let text = project.read("demo/SKILL.md");

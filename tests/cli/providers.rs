@@ -6,17 +6,36 @@ use crate::support::*;
 fn a_bad_key_no_credit_or_a_wrong_model_exits_3_at_once_with_the_cause() {
     for (response, cause) in [
         (refuse(401, "Incorrect API key"), "Incorrect API key"),
-        (status(429, json!({"error": {"type": "insufficient_quota", "message": "No money"}})), "out of credit"),
-        (status(400, json!([{"error": {"code": 400, "message": "API key not valid"}}])), "API key not valid"),
+        (
+            status(
+                429,
+                json!({"error": {"type": "insufficient_quota", "message": "No money"}}),
+            ),
+            "out of credit",
+        ),
+        (
+            status(
+                400,
+                json!([{"error": {"code": 400, "message": "API key not valid"}}]),
+            ),
+            "API key not valid",
+        ),
         (refuse(402, "Add credits"), "out of credit"),
         (refuse(404, "No such model"), "model's name"),
         (refuse(400, "Something is off"), "Something is off"),
-        (refuse(429, "Tomorrow").header("retry-after", "86400"), "86400 s more"),
+        (
+            refuse(429, "Tomorrow").header("retry-after", "86400"),
+            "86400 s more",
+        ),
     ] {
         let server = Server::start(move |_| response.clone());
         let project = Project::new(&server);
         assert_has(&project.run("run demo --concurrency 2").exits(3).err, cause);
-        assert!(server.count() <= 9 && !project.has("demo/autoresearch-results.tsv"), "{cause}: {}", server.count());
+        assert!(
+            server.count() <= 9 && !project.has("demo/autoresearch-results.tsv"),
+            "{cause}: {}",
+            server.count()
+        );
     }
 }
 
@@ -26,7 +45,11 @@ fn a_provider_that_dies_mid_run_is_no_verdict_and_the_run_resumes() {
     let switch = is_up.clone();
     let server = proposing(&[insert("GOOD")], move |call| {
         if call.system.contains("GOOD") || call.system.is_empty() {
-            if switch.load(std::sync::atomic::Ordering::SeqCst) { toy_answer(call) } else { refuse(529, "Overloaded") }
+            if switch.load(std::sync::atomic::Ordering::SeqCst) {
+                toy_answer(call)
+            } else {
+                refuse(529, "Overloaded")
+            }
         } else {
             toy_answer(call)
         }
@@ -34,9 +57,18 @@ fn a_provider_that_dies_mid_run_is_no_verdict_and_the_run_resumes() {
     let project = Project::new(&server);
     project.set("outage_wait = \"1s\"");
     assert_has(&project.run("run demo").exits(3).err, "Overloaded");
-    assert_eq!((project.tip(), project.statuses()), (SKILL.into(), vec!["baseline".into()]));
+    assert_eq!(
+        (project.tip(), project.statuses()),
+        (SKILL.into(), vec!["baseline".into()])
+    );
     is_up.store(true, std::sync::atomic::Ordering::SeqCst);
-    assert_eq!((project.skill("run demo")["verdict"].as_str(), server.calls_to("writer").len()), (Some("improved"), 1));
+    assert_eq!(
+        (
+            project.skill("run demo")["verdict"].as_str(),
+            server.calls_to("writer").len()
+        ),
+        (Some("improved"), 1)
+    );
 }
 
 #[test]
@@ -50,7 +82,11 @@ fn a_few_rejected_cases_are_errors_but_rejecting_everything_is_death() {
     });
     assert!(Project::new(&server).skill("eval demo --repeats 4")["errors"].as_u64() >= Some(6));
     let server = proposing(&[insert("GOOD")], |call| {
-        if call.system.contains("GOOD") || call.system.is_empty() { refuse(400, "Disabled") } else { toy_answer(call) }
+        if call.system.contains("GOOD") || call.system.is_empty() {
+            refuse(400, "Disabled")
+        } else {
+            toy_answer(call)
+        }
     });
     let project = Project::new(&server);
     assert_has(&project.run("run demo").exits(3).err, "Disabled");
@@ -83,10 +119,17 @@ fn a_server_that_is_not_there_is_named() {
 #[test]
 fn a_passing_outage_is_waited_out_and_one_poisonous_case_is_only_an_error() {
     let server = Server::start(|call| {
-        if (5..25).contains(&call.number) || call.prompt == input(0) { refuse(500, "Oops") } else { say("base=ok") }
+        if (5..25).contains(&call.number) || call.prompt == input(0) {
+            refuse(500, "Oops")
+        } else {
+            say("base=ok")
+        }
     });
     let result = Project::new(&server).skill("eval demo");
-    assert_eq!(json!([result["passed"], result["total"], result["errors"]]), json!([23, 46, 2]));
+    assert_eq!(
+        json!([result["passed"], result["total"], result["errors"]]),
+        json!([23, 46, 2])
+    );
 }
 
 #[test]
@@ -94,23 +137,35 @@ fn retry_after_is_obeyed_in_each_form() {
     let forms: [fn() -> (&'static str, String); 3] = [
         || ("retry-after-ms", "1100".into()),
         || ("retry-after", "1.1".into()),
-        || ("retry-after", httpdate::fmt_http_date(SystemTime::now() + Duration::from_millis(2200))),
+        || {
+            (
+                "retry-after",
+                httpdate::fmt_http_date(SystemTime::now() + Duration::from_millis(2200)),
+            )
+        },
     ];
     for form in forms {
         let refused_at = std::sync::OnceLock::new();
-        let server = Server::start(move |call| match (call.number, refused_at.get_or_init(Instant::now).elapsed()) {
-            (0, _) => refuse(429, "Wait").header(form().0, &form().1),
-            (_, waited) if waited < Duration::from_secs(1) => refuse(401, "Too soon"),
-            _ => say("base=ok"),
+        let server = Server::start(move |call| {
+            match (call.number, refused_at.get_or_init(Instant::now).elapsed()) {
+                (0, _) => refuse(429, "Wait").header(form().0, &form().1),
+                (_, waited) if waited < Duration::from_secs(1) => refuse(401, "Too soon"),
+                _ => say("base=ok"),
+            }
         });
-        assert_eq!(Project::new(&server).skill("eval demo --concurrency 1")["total"], 48);
+        assert_eq!(
+            Project::new(&server).skill("eval demo --concurrency 1")["total"],
+            48
+        );
     }
 }
 
 #[test]
 fn concurrency_backs_off_under_a_rate_limit_and_recovers() {
-    let (arrivals, peaks) =
-        (std::sync::Mutex::new(Vec::<Instant>::new()), std::sync::Arc::new(std::sync::Mutex::new(Vec::new())));
+    let (arrivals, peaks) = (
+        std::sync::Mutex::new(Vec::<Instant>::new()),
+        std::sync::Arc::new(std::sync::Mutex::new(Vec::new())),
+    );
     let seen = peaks.clone();
     let server = Server::start(move |call| {
         let mut arrivals = arrivals.lock().unwrap();
@@ -122,19 +177,31 @@ fn concurrency_backs_off_under_a_rate_limit_and_recovers() {
         seen.lock().unwrap().push(arrivals.len());
         say("base=ok").after_ms(100)
     });
-    assert_eq!(Project::new(&server).skill("eval demo --repeats 10 --concurrency 16")["errors"], 0);
-    assert!(server.count() - 240 < 40, "{} were refused", server.count() - 240);
+    assert_eq!(
+        Project::new(&server).skill("eval demo --repeats 10 --concurrency 16")["errors"],
+        0
+    );
+    assert!(
+        server.count() - 240 < 40,
+        "{} were refused",
+        server.count() - 240
+    );
     assert!(peaks.lock().unwrap().iter().any(|&in_flight| in_flight > 8));
 }
 
 #[test]
 fn refused_fields_are_dropped_or_swapped() {
     let server = Server::start(|call| match &call.body {
-        body if body["max_tokens"].is_number() => {
-            refuse(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        body if body["max_tokens"].is_number() => refuse(
+            400,
+            "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+        ),
+        body if body["temperature"].is_number() => {
+            refuse(400, "`temperature` is deprecated for this model")
         }
-        body if body["temperature"].is_number() => refuse(400, "`temperature` is deprecated for this model"),
-        body if body["response_format"].is_object() => refuse(422, "response_format is not available"),
+        body if body["response_format"].is_object() => {
+            refuse(422, "response_format is not available")
+        }
         body if body["max_completion_tokens"] != 200 => refuse(401, "The cap was lost"),
         _ if call.model == "writer" => say(insert("GOOD")),
         _ => toy_answer(call),
@@ -162,16 +229,30 @@ fn presets_send_their_own_key_and_cap_with_the_skill_first() {
         project.replace("skillrace.toml", "/v1", "/v1/");
         project.variables.extend([
             ("OPENAI_API_KEY", "other".into()),
-            (if variable.is_empty() { "UNUSED" } else { variable }, "own\n".into()),
+            (
+                if variable.is_empty() {
+                    "UNUSED"
+                } else {
+                    variable
+                },
+                "own\n".into(),
+            ),
         ]);
         project.skill("eval demo");
         let call = &server.calls()[0];
         assert_eq!(
             (call.path.as_str(), call.key.as_deref(), &call.body[cap]),
-            ("/v1/chat/completions", (!variable.is_empty()).then_some("Bearer own"), &json!(200))
+            (
+                "/v1/chat/completions",
+                (!variable.is_empty()).then_some("Bearer own"),
+                &json!(200)
+            )
         );
         assert!(
-            call.body["messages"][0]["content"].as_str().unwrap().starts_with("# Demo")
+            call.body["messages"][0]["content"]
+                .as_str()
+                .unwrap()
+                .starts_with("# Demo")
                 && call.body.get("temperature").is_none()
         );
     }

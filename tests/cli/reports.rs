@@ -6,12 +6,18 @@ fn after_a_hostile_run() -> (Server, Project) {
     let edit =
         json!({"hypothesis": HOSTILE, "op": "insert", "find": "", "text": "GOOD </pre><script>\n```"}).to_string();
     let server = proposing(&[edit], |call| {
-        say(format!("{HOSTILE} {}", toy_answer(call).body["choices"][0]["message"]["content"]))
+        say(format!(
+            "{HOSTILE} {}",
+            toy_answer(call).body["choices"][0]["message"]["content"]
+        ))
     });
     let project = Project::new(&server);
     project.append(
         "demo/evals/suite.toml",
-        &format!("[[check]]\nname = {0}\ncontains = {0}\n", json!(HOSTILE).to_string().replace("\\u001b", "\\u001B")),
+        &format!(
+            "[[check]]\nname = {0}\ncontains = {0}\n",
+            json!(HOSTILE).to_string().replace("\\u001b", "\\u001B")
+        ),
     );
     assert!(!project.run("run demo").exits(0).err.contains('\u{1b}'));
     (server, project)
@@ -20,8 +26,18 @@ fn after_a_hostile_run() -> (Server, Project) {
 #[test]
 fn a_models_text_stays_text_in_every_view() {
     let (_server, project) = after_a_hostile_run();
-    assert!(project.rows().iter().all(|row| row.len() == 12) && project.rows()[1][5].starts_with("'=1+1 <script>"));
-    assert_eq!(project.git("log -1 --format=%B autoresearch/demo").trim().lines().count(), 3);
+    assert!(
+        project.rows().iter().all(|row| row.len() == 12)
+            && project.rows()[1][5].starts_with("'=1+1 <script>")
+    );
+    assert_eq!(
+        project
+            .git("log -1 --format=%B autoresearch/demo")
+            .trim()
+            .lines()
+            .count(),
+        3
+    );
     let markdown = project.run("report demo --markdown").out;
     [
         "&lt;script\\>alert(1)",
@@ -34,14 +50,19 @@ fn a_models_text_stays_text_in_every_view() {
     .for_each(|part| assert_has(&markdown, part));
     project.run("report demo --html page.html").exits(0);
     project.replace("demo/evals/suite.toml", "extra=ok", "<&]]>");
-    project.run("eval demo --junit junit.xml --markdown summary.md").exits(0);
+    project
+        .run("eval demo --junit junit.xml --markdown summary.md")
+        .exits(0);
     for view in [
         project.read("page.html"),
         project.read("junit.xml"),
         project.read("summary.md"),
         project.run("report demo").out.replace('<', ""),
     ] {
-        assert!(!view.contains("<script") && !view.contains('\u{1b}'), "{view}");
+        assert!(
+            !view.contains("<script") && !view.contains('\u{1b}'),
+            "{view}"
+        );
     }
     assert_has(&project.read("junit.xml"), "tests=\"25\"");
 }
@@ -51,13 +72,20 @@ fn a_models_text_stays_text_in_every_view() {
 fn the_page_opens_in_a_browser_with_all_its_parts_and_nothing_injected() {
     let (_server, project) = after_a_hostile_run();
     project.run("report demo --html page.html").exits(0);
-    let as_root = if rustix::process::geteuid().is_root() { "--no-sandbox" } else { "" };
+    let as_root = if rustix::process::geteuid().is_root() {
+        "--no-sandbox"
+    } else {
+        ""
+    };
     let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
     let page = Done::from(
         project
             .program(
                 "chromium",
-                &format!("--headless {as_root} {quiet} --dump-dom file://{}/page.html", project.dir.display()),
+                &format!(
+                    "--headless {as_root} {quiet} --dump-dom file://{}/page.html",
+                    project.dir.display()
+                ),
             )
             .output()
             .unwrap(),

@@ -16,24 +16,37 @@ fn noise_is_not_drift_but_a_real_fall_is() {
             0.85
         };
         say(["base", "extra"]
-            .map(
-                |check| {
-                    if luck((call.body["seed"].as_u64(), check)) < rate { format!("{check}=ok") } else { "no".into() }
-                },
-            )
+            .map(|check| {
+                if luck((call.body["seed"].as_u64(), check)) < rate {
+                    format!("{check}=ok")
+                } else {
+                    "no".into()
+                }
+            })
             .join(" "))
     });
     let project = Project::new(&server);
     let before = files_in(&project.dir);
-    (0..8).for_each(|seed| assert_eq!(project.skill(&format!("verify demo --seed {seed}"))["recommendation"], "keep"));
+    (0..8).for_each(|seed| {
+        assert_eq!(
+            project.skill(&format!("verify demo --seed {seed}"))["recommendation"],
+            "keep"
+        )
+    });
     has_fallen.store(true, Ordering::SeqCst);
     assert!(before == files_in(&project.dir));
     project.append("demo/evals/cases.csv", "One more case\n");
     let result = project.run("verify demo --seed 9 --json").exits(1).skill();
-    assert_eq!(json!([result["drift"], result["recommendation"]]), json!([true, "update"]));
+    assert_eq!(
+        json!([result["drift"], result["recommendation"]]),
+        json!([true, "update"])
+    );
     let status = project.run("status --json").json();
     assert!(
-        status["alerts"][0].as_str().unwrap().contains("demo: drift")
+        status["alerts"][0]
+            .as_str()
+            .unwrap()
+            .contains("demo: drift")
             && status["skills"][0]["trend"].as_array().unwrap().len() == 5
     );
 }
@@ -45,11 +58,18 @@ fn the_longest_unverified_go_first_and_useless_skills_are_named() {
     project.add_skill("harmful", &format!("{SKILL}BAD\n"));
     let night = || project.run("verify . --budget 0.06 --json").exits(0).json();
     let summary = |result: Value| {
-        json!([result["skills"][0]["name"], result["skills"][0]["recommendation"], result["unverified"]])
+        json!([
+            result["skills"][0]["name"],
+            result["skills"][0]["recommendation"],
+            result["unverified"]
+        ])
     };
     assert_eq!(
         [summary(night()), summary(night())],
-        [json!(["demo", "deprecate", ["harmful"]]), json!(["harmful", "retire", ["demo"]])]
+        [
+            json!(["demo", "deprecate", ["harmful"]]),
+            json!(["harmful", "retire", ["demo"]])
+        ]
     );
 }
 
@@ -57,11 +77,16 @@ fn the_longest_unverified_go_first_and_useless_skills_are_named() {
 fn a_skill_that_cannot_be_verified_does_not_hold_up_the_others() {
     let server = toy(&[]);
     let project = Project::priced(&server);
-    ["broken", "costly"].iter().for_each(|name| project.add_skill(name, SKILL));
+    ["broken", "costly"]
+        .iter()
+        .for_each(|name| project.add_skill(name, SKILL));
     project.write("broken/evals/suite.toml", "[[");
     project.write("costly/evals/cases.csv", cases(90));
     project.run("verify . --budget 0.06").exits(3);
-    assert_eq!(project.run("verify . --budget 0.06 --json").skill()["name"], "demo");
+    assert_eq!(
+        project.run("verify . --budget 0.06 --json").skill()["name"],
+        "demo"
+    );
 }
 
 #[test]
@@ -69,11 +94,14 @@ fn real_outputs_are_graded_from_a_folder_or_a_file() {
     let server = toy(&[]);
     let project = Project::new(&server);
     project.write("outputs/a.txt", "base=ok");
-    project
-        .write("outputs.jsonl", "{\"input\": \"Hi\", \"output\": \"base=ok extra=ok\"}\n{\"output\": \"extra=ok\"}\n");
+    project.write(
+        "outputs.jsonl",
+        "{\"input\": \"Hi\", \"output\": \"base=ok extra=ok\"}\n{\"output\": \"extra=ok\"}\n",
+    );
     assert_eq!(
-        ["outputs", "outputs.jsonl"]
-            .map(|path| project.skill(&format!("verify demo --outputs {path}"))["real_outputs"]["value"].clone()),
+        ["outputs", "outputs.jsonl"].map(|path| project
+            .skill(&format!("verify demo --outputs {path}"))["real_outputs"]["value"]
+            .clone()),
         [50.0, 75.0]
     );
 }
@@ -85,7 +113,10 @@ fn status_shows_spend_and_what_waits_for_a_merge() {
     project.skill("run demo");
     let status = project.run("status --json").json();
     assert_eq!(
-        json!([status["skills"][0]["unmerged_branch"], status["spend"][0]["ceiling_usd"]]),
+        json!([
+            status["skills"][0]["unmerged_branch"],
+            status["spend"][0]["ceiling_usd"]
+        ]),
         json!(["autoresearch/demo", 5.0])
     );
     let is_near = |value: &Value, wanted: f64| (value.as_f64().unwrap() - wanted).abs() < 1e-9;

@@ -62,19 +62,33 @@ pub struct Archive {
 impl Archive {
     /// Takes the library's lock, and settles whatever a killed command left half done.
     pub fn open(library: &Path) -> Result<Self> {
-        let library = library
-            .canonicalize()
-            .with_context(|| format!("{} does not exist; name a folder of skills", library.display()))?;
-        let lock = process::lock(File::open(&library)?)
-            .with_context(|| format!("another skillrace is working on {}; wait for it", library.display()))?;
-        let archive = Self { dir: library.join(ARCHIVE_DIR), library, _lock: lock };
+        let library = library.canonicalize().with_context(|| {
+            format!(
+                "{} does not exist; name a folder of skills",
+                library.display()
+            )
+        })?;
+        let lock = process::lock(File::open(&library)?).with_context(|| {
+            format!(
+                "another skillrace is working on {}; wait for it",
+                library.display()
+            )
+        })?;
+        let archive = Self {
+            dir: library.join(ARCHIVE_DIR),
+            library,
+            _lock: lock,
+        };
         archive.settle().map(|()| archive)
     }
 
     /// Finishes an archiving that was cut short, and undoes such a merge.
     pub fn settle(&self) -> Result<()> {
         for record in self.records()? {
-            let is_half_merged = record.merge.as_ref().is_some_and(|merge| self.staging(&merge.id).exists());
+            let is_half_merged = record
+                .merge
+                .as_ref()
+                .is_some_and(|merge| self.staging(&merge.id).exists());
             match (self.dir.join(&record.folder).exists(), is_half_merged) {
                 (false, _) => fs::remove_file(self.record_file(&record))?,
                 (true, true) => self.bring_back(&record)?,
@@ -92,19 +106,32 @@ impl Archive {
 
     /// The oldest first.
     fn records(&self) -> Result<Vec<Record>> {
-        let files = fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = fs::read_dir(&self.dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
         let mut records: Vec<Record> = files
-            .filter(|file| file.extension().is_some_and(|extension| extension == "json"))
+            .filter(|file| {
+                file.extension()
+                    .is_some_and(|extension| extension == "json")
+            })
             .filter_map(|file| text::json::read(&file, 16).ok())
             .collect();
         for record in &records {
-            ensure!(record.format <= FORMAT, "{} was archived by a newer skillrace; upgrade skillrace", record.folder);
+            ensure!(
+                record.format <= FORMAT,
+                "{} was archived by a newer skillrace; upgrade skillrace",
+                record.folder
+            );
             let paths = [Path::new(&record.folder), &record.origin]
                 .into_iter()
                 .chain(record.skill_files.iter().map(PathBuf::as_path))
                 .chain(record.merge.iter().map(|merge| merge.into.as_path()));
             ensure!(
-                paths.flat_map(Path::components).all(|part| matches!(part, Component::Normal(_))),
+                paths
+                    .flat_map(Path::components)
+                    .all(|part| matches!(part, Component::Normal(_))),
                 "the record of {} names a path outside the library",
                 record.folder
             );
@@ -124,12 +151,16 @@ impl Archive {
     /// The files in a skill's folder that must be hidden, if they can be.
     pub fn skill_files(&self, skill: &Path) -> Result<Vec<PathBuf>> {
         let source = self.library.join(skill);
-        let files = folder::entries(&source)
-            .flatten()
-            .filter(|entry| entry.file_name().eq_ignore_ascii_case("skill.md") && !entry.file_type().is_dir());
+        let files = folder::entries(&source).flatten().filter(|entry| {
+            entry.file_name().eq_ignore_ascii_case("skill.md") && !entry.file_type().is_dir()
+        });
         let checked = |entry: walkdir::DirEntry| {
             let hidden = entry.path().with_added_extension(HIDDEN);
-            ensure!(hidden.symlink_metadata().is_err(), "{} is in the way of archiving; rename it", hidden.display());
+            ensure!(
+                hidden.symlink_metadata().is_err(),
+                "{} is in the way of archiving; rename it",
+                hidden.display()
+            );
             Ok(super::relative(&source, entry.path()))
         };
         files.map(checked).collect()
@@ -140,15 +171,30 @@ impl Archive {
     }
 
     fn move_in(&self, skill: &Path, reason: &str, merge: Option<Merge>) -> Result<()> {
-        let (source, name) =
-            (self.library.join(skill), format!("{}-{}", today(), skill.file_name().unwrap_or_default().display()));
-        let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
+        let (source, name) = (
+            self.library.join(skill),
+            format!(
+                "{}-{}",
+                today(),
+                skill.file_name().unwrap_or_default().display()
+            ),
+        );
+        let mut names = [name.clone()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{name}-{number}")));
         let is_free = |name: &String| {
-            ["", ".json"].iter().all(|suffix| self.dir.join(format!("{name}{suffix}")).symlink_metadata().is_err())
+            ["", ".json"].iter().all(|suffix| {
+                self.dir
+                    .join(format!("{name}{suffix}"))
+                    .symlink_metadata()
+                    .is_err()
+            })
         };
         let skill_files = self.skill_files(skill)?;
-        let (folder, has_note) =
-            (names.find(is_free).unwrap_or_default(), source.join(NOTE).symlink_metadata().is_err());
+        let (folder, has_note) = (
+            names.find(is_free).unwrap_or_default(),
+            source.join(NOTE).symlink_metadata().is_err(),
+        );
         let record = Record {
             format: FORMAT,
             folder,
@@ -162,7 +208,8 @@ impl Archive {
 
         fs::create_dir_all(&self.dir)?;
         let mut file = File::create(self.dir.join(".record"))?;
-        file.write_all(serde_json::to_string_pretty(&record)?.as_bytes()).and_then(|()| file.sync_all())?;
+        file.write_all(serde_json::to_string_pretty(&record)?.as_bytes())
+            .and_then(|()| file.sync_all())?;
         fs::rename(self.dir.join(".record"), self.record_file(&record))?;
         fs::rename(&source, self.dir.join(&record.folder))
             .with_context(|| format!("cannot move {}", source.display()))?;
@@ -195,7 +242,10 @@ impl Archive {
     }
 
     fn bring_back(&self, record: &Record) -> Result<()> {
-        let (folder, target) = (self.dir.join(&record.folder), self.library.join(&record.origin));
+        let (folder, target) = (
+            self.dir.join(&record.folder),
+            self.library.join(&record.origin),
+        );
         ensure!(
             target.symlink_metadata().is_err(),
             "{} exists, and restore never overwrites; move it away first",
@@ -215,12 +265,19 @@ impl Archive {
 
     /// Builds the merged skill, archives its parents, and only then moves it into the library.
     pub fn merge(&self, parents: &[&Path], umbrella: &Umbrella, reason: &str) -> Result<()> {
-        let merge =
-            Merge { id: format!("{:016x}", rand::random::<u64>()), into: umbrella.path.clone(), is_result: false };
+        let merge = Merge {
+            id: format!("{:016x}", rand::random::<u64>()),
+            into: umbrella.path.clone(),
+            is_result: false,
+        };
         let staging = self.staging(&merge.id);
         fs::create_dir_all(&staging)?;
-        parents.iter().try_for_each(|parent| folder::carry_over(&self.library.join(parent), &staging))?;
-        parents.iter().try_for_each(|parent| self.move_in(parent, reason, Some(merge.clone())))?;
+        parents
+            .iter()
+            .try_for_each(|parent| folder::carry_over(&self.library.join(parent), &staging))?;
+        parents
+            .iter()
+            .try_for_each(|parent| self.move_in(parent, reason, Some(merge.clone())))?;
         text::write_file(&staging.join(SUITE_FILE), &umbrella.suite)?;
         text::write_file(&staging.join("SKILL.md"), &umbrella.text)?;
         fs::rename(staging, self.library.join(&umbrella.path))?;
@@ -233,32 +290,56 @@ impl Archive {
         let mut archived = None;
         let (records, name) = (self.records()?, name.trim_end_matches('/'));
         let is_called = |path: &Path| !name.is_empty() && path.ends_with(name);
-        let is_result = |record: &Record| record.merge.as_ref().is_some_and(|merge| merge.is_result);
+        let is_result =
+            |record: &Record| record.merge.as_ref().is_some_and(|merge| merge.is_result);
         let named = records.iter().filter(|record| {
             record.folder == name
                 || is_called(&record.origin)
-                || record.merge.as_ref().is_some_and(|merge| is_called(&merge.into))
+                || record
+                    .merge
+                    .as_ref()
+                    .is_some_and(|merge| is_called(&merge.into))
         });
-        let record = named.max_by_key(|record| (!is_result(record), record.time)).with_context(|| {
-            let names: Vec<&str> = records.iter().map(|record| record.folder.as_str()).collect();
-            format!(
-                "nothing named `{name}` is archived in {}; it holds: {}",
-                self.library.display(),
-                if names.is_empty() { "nothing".into() } else { text::one_line(&names.join(", "), 600) }
-            )
-        })?;
+        let record = named
+            .max_by_key(|record| (!is_result(record), record.time))
+            .with_context(|| {
+                let names: Vec<&str> = records
+                    .iter()
+                    .map(|record| record.folder.as_str())
+                    .collect();
+                format!(
+                    "nothing named `{name}` is archived in {}; it holds: {}",
+                    self.library.display(),
+                    if names.is_empty() {
+                        "nothing".into()
+                    } else {
+                        text::one_line(&names.join(", "), 600)
+                    }
+                )
+            })?;
         let Some(merge) = record.merge.as_ref().filter(|merge| !merge.is_result) else {
-            return self.bring_back(record).map(|()| Restored { restored: vec![record.origin.clone()], archived });
+            return self.bring_back(record).map(|()| Restored {
+                restored: vec![record.origin.clone()],
+                archived,
+            });
         };
         let (results, parents): (Vec<&Record>, Vec<&Record>) = records
             .iter()
-            .filter(|other| other.merge.as_ref().is_some_and(|other| other.id == merge.id))
+            .filter(|other| {
+                other
+                    .merge
+                    .as_ref()
+                    .is_some_and(|other| other.id == merge.id)
+            })
             .partition(|other| is_result(other));
-        if let Some(taken) = parents
-            .iter()
-            .find(|parent| parent.origin != merge.into && self.library.join(&parent.origin).symlink_metadata().is_ok())
-        {
-            anyhow::bail!("{} exists, and restore never overwrites; move it away first", taken.origin.display());
+        if let Some(taken) = parents.iter().find(|parent| {
+            parent.origin != merge.into
+                && self.library.join(&parent.origin).symlink_metadata().is_ok()
+        }) {
+            anyhow::bail!(
+                "{} exists, and restore never overwrites; move it away first",
+                taken.origin.display()
+            );
         }
         let result = self.library.join(&merge.into);
         if results.is_empty() && result.exists() {
@@ -271,7 +352,14 @@ impl Archive {
                 merge.into.display()
             );
             archived = Some(merge.into.clone());
-            self.move_in(&merge.into, "its merge was undone", Some(Merge { is_result: true, ..merge.clone() }))?;
+            self.move_in(
+                &merge.into,
+                "its merge was undone",
+                Some(Merge {
+                    is_result: true,
+                    ..merge.clone()
+                }),
+            )?;
         }
         let restored = parents
             .into_iter()

@@ -14,7 +14,10 @@ use crate::text;
 const MOST_FILE_MB: u64 = 1024;
 
 pub fn entries(dir: &Path) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<> {
-    WalkDir::new(dir).min_depth(1).sort_by_file_name().into_iter()
+    WalkDir::new(dir)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter()
 }
 
 fn contents(path: &Path) -> Result<Vec<u8>> {
@@ -30,12 +33,18 @@ pub fn digest(dir: &Path) -> Result<String> {
     let line = |entry: Result<DirEntry, walkdir::Error>| {
         let entry = entry?;
         Ok(text::hash([
-            entry.path().strip_prefix(dir)?.as_os_str().as_encoded_bytes(),
+            entry
+                .path()
+                .strip_prefix(dir)?
+                .as_os_str()
+                .as_encoded_bytes(),
             &entry.path().symlink_metadata()?.mode().to_le_bytes(),
             &contents(entry.path())?,
         ]))
     };
-    Ok(text::hash(entries(dir).map(line).collect::<Result<Vec<_>>>()?))
+    Ok(text::hash(
+        entries(dir).map(line).collect::<Result<Vec<_>>>()?,
+    ))
 }
 
 pub fn last_modified(dir: &Path) -> Option<Timestamp> {
@@ -50,10 +59,21 @@ pub fn last_modified(dir: &Path) -> Option<Timestamp> {
 pub fn texts_and_links(dir: &Path) -> (Vec<String>, Vec<PathBuf>) {
     let is_wanted = |entry: &DirEntry| {
         entry.depth() == 0
-            || entry.file_name().to_str().is_some_and(|name| !is_apparatus(name) && name != "node_modules")
+            || entry
+                .file_name()
+                .to_str()
+                .is_some_and(|name| !is_apparatus(name) && name != "node_modules")
     };
-    let entries: Vec<DirEntry> = WalkDir::new(dir).max_depth(3).into_iter().filter_entry(is_wanted).flatten().collect();
-    let texts = entries.iter().filter_map(|entry| text::read(entry.path(), 1).ok()).collect();
+    let entries: Vec<DirEntry> = WalkDir::new(dir)
+        .max_depth(3)
+        .into_iter()
+        .filter_entry(is_wanted)
+        .flatten()
+        .collect();
+    let texts = entries
+        .iter()
+        .filter_map(|entry| text::read(entry.path(), 1).ok())
+        .collect();
     (
         texts,
         entries
@@ -73,7 +93,10 @@ pub fn carry_over(parent: &Path, merged: &Path) -> Result<()> {
         let target = match name.strip_prefix("evals") {
             Ok(inside) => merged
                 .join("evals")
-                .join(format!("from-{}", parent.file_name().unwrap_or_default().display()))
+                .join(format!(
+                    "from-{}",
+                    parent.file_name().unwrap_or_default().display()
+                ))
                 .join(inside),
             Err(_) if top.eq_ignore_ascii_case("skill.md") || is_apparatus(&top) => continue,
             Err(_) => merged.join(name),

@@ -51,42 +51,88 @@ fn doubt<T>(reason: impl Into<String>) -> Result<T> {
 impl<'a> Merger<'a> {
     pub fn new(lab: &'a Lab, inventory: &'a Inventory) -> Result<Self> {
         let writer = lab.writer(&lab.settings_in(&[&inventory.library])?)?;
-        let job = lab.store.start_job(Kind::Curate, &inventory.library.to_string_lossy())?;
+        let job = lab
+            .store
+            .start_job(Kind::Curate, &inventory.library.to_string_lossy())?;
         lab.store.finish_job(job, &Summary::default())?;
-        Ok(Self { lab, inventory, writer, account: lab.budget.open(job)?, new_names: Vec::new() })
+        Ok(Self {
+            lab,
+            inventory,
+            writer,
+            account: lab.budget.open(job)?,
+            new_names: Vec::new(),
+        })
     }
 
     pub async fn consider(&mut self, cluster: &[usize]) -> Result<Finding> {
         match self.merge(cluster).await {
-            Err(error) if error.is::<Doubt>() || error.is::<NoResult>() => Ok(Finding::Doubtful(format!("{error:#}"))),
+            Err(error) if error.is::<Doubt>() || error.is::<NoResult>() => {
+                Ok(Finding::Doubtful(format!("{error:#}")))
+            }
             result => result,
         }
     }
 
     async fn merge(&mut self, cluster: &[usize]) -> Result<Finding> {
-        let parents: Vec<&Skill> = cluster.iter().map(|&at| &self.inventory.skills[at]).collect();
-        if parents.len() > MOST_PARENTS || parents.iter().map(|parent| parent.text.len()).sum::<usize>() > MOST_BYTES {
+        let parents: Vec<&Skill> = cluster
+            .iter()
+            .map(|&at| &self.inventory.skills[at])
+            .collect();
+        if parents.len() > MOST_PARENTS
+            || parents
+                .iter()
+                .map(|parent| parent.text.len())
+                .sum::<usize>()
+                > MOST_BYTES
+        {
             return doubt("they are too many or too long to merge at once");
         }
-        let skills = cluster.iter().map(|&at| self.inventory.fingerprint(at)).collect::<Result<_>>()?;
-        self.lab
-            .watcher
-            .note(&parents[0].name, &format!("asking {} about it and {} more", self.writer.name, parents.len() - 1));
+        let skills = cluster
+            .iter()
+            .map(|&at| self.inventory.fingerprint(at))
+            .collect::<Result<_>>()?;
+        self.lab.watcher.note(
+            &parents[0].name,
+            &format!(
+                "asking {} about it and {} more",
+                self.writer.name,
+                parents.len() - 1
+            ),
+        );
         let answer = self.ask(&parents).await?;
         if answer["merge"] == false {
-            return Ok(Finding::Distinct(text::one_line(&plain(&answer["reason"]), 300)));
+            return Ok(Finding::Distinct(text::one_line(
+                &plain(&answer["reason"]),
+                300,
+            )));
         }
-        let (name, opinion) = (plain(&answer["name"]), text::one_line(&plain(&answer["reason"]), 300));
+        let (name, opinion) = (
+            plain(&answer["name"]),
+            text::one_line(&plain(&answer["reason"]), 300),
+        );
         let checked = async {
-            cluster.iter().find_map(|&at| self.inventory.objection_apart_from(at, cluster)).map_or(Ok(()), doubt)?;
+            cluster
+                .iter()
+                .find_map(|&at| self.inventory.objection_apart_from(at, cluster))
+                .map_or(Ok(()), doubt)?;
             let umbrella = self.umbrella(&parents, &name, &answer)?;
-            Ok::<_, anyhow::Error>((self.scores(&parents, &name, &umbrella.text).await?, umbrella))
+            Ok::<_, anyhow::Error>((
+                self.scores(&parents, &name, &umbrella.text).await?,
+                umbrella,
+            ))
         };
         let (scores, umbrella) = checked.await.map_err(|error| {
-            error.context(format!("the model would merge them as `{}` ({opinion})", text::one_line(&name, 70)))
+            error.context(format!(
+                "the model would merge them as `{}` ({opinion})",
+                text::one_line(&name, 70)
+            ))
         })?;
         self.new_names.push(name);
-        Ok(Finding::Merge(Action { skills, reason: format!("{opinion} Scores: {scores}"), into: Some(umbrella) }))
+        Ok(Finding::Merge(Action {
+            skills,
+            reason: format!("{opinion} Scores: {scores}"),
+            into: Some(umbrella),
+        }))
     }
 
     async fn ask(&self, parents: &[&Skill]) -> Result<Value> {
@@ -107,7 +153,15 @@ impl<'a> Merger<'a> {
         ));
         let reply = self
             .writer
-            .ask(&self.account, None, &Request { prompt, schema, ..Request::default() })
+            .ask(
+                &self.account,
+                None,
+                &Request {
+                    prompt,
+                    schema,
+                    ..Request::default()
+                },
+            )
             .await?
             .map_err(Doubt)?;
         text::json::objects(&reply.text)
@@ -118,8 +172,11 @@ impl<'a> Merger<'a> {
 
     /// The first parent's frontmatter, with the new name and description, above the new body.
     fn umbrella(&self, parents: &[&Skill], name: &str, answer: &Value) -> Result<Umbrella> {
-        let (description, body, dir) =
-            (plain(&answer["description"]), plain(&answer["body"]), parents[0].dir.with_file_name(name));
+        let (description, body, dir) = (
+            plain(&answer["description"]),
+            plain(&answer["body"]),
+            parents[0].dir.with_file_name(name),
+        );
         if name.len() > 64
             || text::words(name).join("-") != name
             || name.is_empty()
@@ -129,26 +186,45 @@ impl<'a> Merger<'a> {
             return doubt("its name, description or body is not valid");
         }
         let is_parent = |dir: &Path| parents.iter().any(|parent| parent.dir == dir);
-        let is_used = self.inventory.skills.iter().any(|skill| skill.name == name && !is_parent(&skill.dir));
+        let is_used = self
+            .inventory
+            .skills
+            .iter()
+            .any(|skill| skill.name == name && !is_parent(&skill.dir));
         if is_used
             || self.new_names.iter().any(|taken| taken == name)
             || dir.symlink_metadata().is_ok() && !is_parent(&dir)
         {
             return doubt("that name is taken");
         }
-        let is_setting = |(key, _): &(String, Value)| !["name", "description", "version"].contains(&key.as_str());
-        let others = |skill: &Skill| skill.document().fields().into_iter().filter(is_setting).collect::<Value>();
-        if parents
-            .iter()
-            .any(|parent| others(parent) != others(parents[0]) || parent.document().strict_fields().is_err())
-        {
+        let is_setting = |(key, _): &(String, Value)| {
+            !["name", "description", "version"].contains(&key.as_str())
+        };
+        let others = |skill: &Skill| {
+            skill
+                .document()
+                .fields()
+                .into_iter()
+                .filter(is_setting)
+                .collect::<Value>()
+        };
+        if parents.iter().any(|parent| {
+            others(parent) != others(parents[0]) || parent.document().strict_fields().is_err()
+        }) {
             return doubt("their frontmatter differs in more than name and description");
         }
         let named = parents[0].document().with_field("name", name);
         let described = Document::split(&named).with_field("description", &description);
-        let text =
-            format!("{}\n{}\n", Document::split(&described).head, text::printable(Document::split(&body).body.trim()));
-        Ok(Umbrella { path: super::relative(&self.inventory.library, &dir), text, suite: joint_suite(parents)? })
+        let text = format!(
+            "{}\n{}\n",
+            Document::split(&described).head,
+            text::printable(Document::split(&body).body.trim())
+        );
+        Ok(Umbrella {
+            path: super::relative(&self.inventory.library, &dir),
+            text,
+            suite: joint_suite(parents)?,
+        })
     }
 
     /// Builds the merged skill in a scratch folder, checks its links, and runs it on each parent's suite.
@@ -162,32 +238,58 @@ impl<'a> Merger<'a> {
             .try_for_each(|parent| folder::carry_over(&parent.dir, &merged.dir))
             .map_err(|error| Doubt(format!("{error:#}")))?;
         check_links(parents, &merged)?;
-        let (after, none, mut scores) = (Version::of("merged", &merged, text), Version::none(), Vec::new());
+        let (after, none, mut scores) = (
+            Version::of("merged", &merged, text),
+            Version::none(),
+            Vec::new(),
+        );
         for &parent in parents {
-            let bench = Bench::of(self.lab, parent.clone()).map_err(|error| Doubt(format!("{error:#}")))?;
-            let (before, cases) = (Version::of("parent", parent, &parent.text), bench.sample(MOST_CASES));
+            let bench =
+                Bench::of(self.lab, parent.clone()).map_err(|error| Doubt(format!("{error:#}")))?;
+            let (before, cases) = (
+                Version::of("parent", parent, &parent.text),
+                bench.sample(MOST_CASES),
+            );
             let what = Measurement {
                 stage: "merge test",
                 versions: &[&before, &after, &none],
                 cases: &cases,
-                repeats: 0..if bench.settings.repeats_differ() { REPEATS } else { 1 },
+                repeats: 0..if bench.settings.repeats_differ() {
+                    REPEATS
+                } else {
+                    1
+                },
             };
-            let sheets = bench.measure(self.lab, &self.account, &what, |_| {}).await.trusted()?;
-            let (test, pct) =
-                (stats::paired(&sheets[0].grid, &sheets[1].grid).unwrap_or_default(), |row: &Vec<Tally>| {
-                    row.iter().copied().sum::<Tally>().pct()
-                });
-            let is_none_worse =
-                sheets[0].grid.iter().zip(&sheets[1].grid).all(|(before, after)| pct(after) >= pct(before));
-            scores.push(format!("{} {:.0} to {:.0}", parent.name, test.before, test.after));
-            if stats::paired(&sheets[2].grid, &sheets[0].grid).is_none_or(|worth| worth.gain.value <= MOST_LOSS) {
+            let sheets = bench
+                .measure(self.lab, &self.account, &what, |_| {})
+                .await
+                .trusted()?;
+            let (test, pct) = (
+                stats::paired(&sheets[0].grid, &sheets[1].grid).unwrap_or_default(),
+                |row: &Vec<Tally>| row.iter().copied().sum::<Tally>().pct(),
+            );
+            let is_none_worse = sheets[0]
+                .grid
+                .iter()
+                .zip(&sheets[1].grid)
+                .all(|(before, after)| pct(after) >= pct(before));
+            scores.push(format!(
+                "{} {:.0} to {:.0}",
+                parent.name, test.before, test.after
+            ));
+            if stats::paired(&sheets[2].grid, &sheets[0].grid)
+                .is_none_or(|worth| worth.gain.value <= MOST_LOSS)
+            {
                 return doubt(format!(
                     "the suite of {} passes as well with no skill, so it cannot vouch for a merge",
                     parent.name
                 ));
             }
             if !is_none_worse && test.gain.low <= -MOST_LOSS {
-                return doubt(format!("it is not shown to hold its score ({})", scores.join(", ")));
+                return doubt(format!(
+                    "it is not shown to hold its score ({})",
+                    scores.join(", ")
+                ));
             }
         }
         Ok(scores.join(", "))
@@ -203,17 +305,29 @@ fn joint_suite(parents: &[&Skill]) -> Result<String> {
         }
         let suite = Suite::of(parent).map_err(|error| Doubt(format!("{error:#}")))?;
         if suite.cases.len() < FEWEST_CASES {
-            return doubt(format!("the suite of {} has fewer than {FEWEST_CASES} cases", parent.name));
+            return doubt(format!(
+                "the suite of {} has fewer than {FEWEST_CASES} cases",
+                parent.name
+            ));
         }
         for case in &suite.cases {
-            let checks: Value = suite.checks_of(case).map(|check| check.spec.stated()).collect();
+            let checks: Value = suite
+                .checks_of(case)
+                .map(|check| check.spec.stated())
+                .collect();
             if !case.files.is_empty() || checks.to_string().contains("SKILL_DIR") {
-                return doubt(format!("the suite of {} uses files of its own, whose paths would change", parent.name));
+                return doubt(format!(
+                    "the suite of {} uses files of its own, whose paths would change",
+                    parent.name
+                ));
             }
-            let mut fields =
-                json!({"id": format!("{} {}", parent.name, case.id), "input": case.input, "check": checks});
-            case.variables.iter().for_each(|(name, value)| fields[name] = value.as_str().into());
-            case.side.iter().for_each(|side| fields["split"] = json!(side));
+            let mut fields = json!({"id": format!("{} {}", parent.name, case.id), "input": case.input, "check": checks});
+            case.variables
+                .iter()
+                .for_each(|(name, value)| fields[name] = value.as_str().into());
+            case.side
+                .iter()
+                .for_each(|side| fields["split"] = json!(side));
             cases.push(fields);
         }
     }
@@ -224,23 +338,39 @@ fn joint_suite(parents: &[&Skill]) -> Result<String> {
 /// Every link of the merged skill must work, and every file that a parent linked to must still be linked.
 fn check_links(parents: &[&Skill], merged: &Skill) -> Result<()> {
     let links = links::links(merged.document().body);
-    if let Some(dead) = links.iter().find(|link| link.is_explicit && !merged.dir.join(&link.path).exists()) {
+    if let Some(dead) = links
+        .iter()
+        .find(|link| link.is_explicit && !merged.dir.join(&link.path).exists())
+    {
         return doubt(format!("its link to {} would be dead", dead.path));
     }
-    let dangling =
-        folder::entries(&merged.dir).flatten().find(|entry| entry.path_is_symlink() && !entry.path().exists());
+    let dangling = folder::entries(&merged.dir)
+        .flatten()
+        .find(|entry| entry.path_is_symlink() && !entry.path().exists());
     if let Some(link) = dangling {
-        return doubt(format!("the link {} would not work in the new folder", link.file_name().display()));
+        return doubt(format!(
+            "the link {} would not work in the new folder",
+            link.file_name().display()
+        ));
     }
     let texts = folder::texts_and_links(&merged.dir).0;
     for parent in parents {
-        if parent.name != merged.name && texts.iter().any(|text| text.contains(&format!("/{}/", parent.name))) {
-            return doubt(format!("its files have a path through the folder {}", parent.name));
+        if parent.name != merged.name
+            && texts
+                .iter()
+                .any(|text| text.contains(&format!("/{}/", parent.name)))
+        {
+            return doubt(format!(
+                "its files have a path through the folder {}",
+                parent.name
+            ));
         }
-        let mut working =
-            links::links(parent.document().body).into_iter().filter(|link| parent.dir.join(&link.path).exists());
+        let mut working = links::links(parent.document().body)
+            .into_iter()
+            .filter(|link| parent.dir.join(&link.path).exists());
         if let Some(lost) = working.find(|link| {
-            !merged.text.contains(link.path.trim_start_matches("./")) || !merged.dir.join(&link.path).exists()
+            !merged.text.contains(link.path.trim_start_matches("./"))
+                || !merged.dir.join(&link.path).exists()
         }) {
             return doubt(format!("it would lose the link to {}", lost.path));
         }

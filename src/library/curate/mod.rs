@@ -63,8 +63,11 @@ pub struct Proposal {
 pub async fn plan(inventory: Inventory, bundled: &[PathBuf], lab: Option<&Lab>) -> Result<Plan> {
     let (mut actions, mut proposals, mut distinct) = (Vec::new(), Vec::new(), Vec::new());
     let overlaps = overlap::find(&inventory, bundled)?;
-    for (at, entry) in
-        inventory.entries.iter().enumerate().filter(|(_, entry)| matches!(entry.state, State::Unused | State::Unknown))
+    for (at, entry) in inventory
+        .entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| matches!(entry.state, State::Unused | State::Unknown))
     {
         match inventory.objection(at) {
             None if entry.state == State::Unused => actions.push(Action {
@@ -82,14 +85,24 @@ pub async fn plan(inventory: Inventory, bundled: &[PathBuf], lab: Option<&Lab>) 
             }),
         }
     }
-    proposals.extend(
-        inventory.unreadable.iter().map(|(path, cause)| Proposal { skills: vec![path.clone()], reason: cause.clone() }),
-    );
+    proposals.extend(inventory.unreadable.iter().map(|(path, cause)| Proposal {
+        skills: vec![path.clone()],
+        reason: cause.clone(),
+    }));
     proposals.extend(overlaps.redundant);
-    let mut merger = lab.map(|lab| merging::Merger::new(lab, &inventory)).transpose()?;
+    let mut merger = lab
+        .map(|lab| merging::Merger::new(lab, &inventory))
+        .transpose()?;
     for (cluster, likeness) in &overlaps.clusters {
-        let paths: Vec<PathBuf> = cluster.iter().map(|&at| inventory.entries[at].path.clone()).collect();
-        if paths.iter().any(|path| actions.iter().any(|action| action.skills.iter().any(|skill| skill.0 == *path))) {
+        let paths: Vec<PathBuf> = cluster
+            .iter()
+            .map(|&at| inventory.entries[at].path.clone())
+            .collect();
+        if paths.iter().any(|path| {
+            actions
+                .iter()
+                .any(|action| action.skills.iter().any(|skill| skill.0 == *path))
+        }) {
             continue;
         }
         let outcome = match &mut merger {
@@ -98,10 +111,14 @@ pub async fn plan(inventory: Inventory, bundled: &[PathBuf], lab: Option<&Lab>) 
         };
         match outcome {
             Finding::Merge(action) => actions.push(action),
-            Finding::Distinct(reason) => distinct.push(Proposal { skills: paths, reason }),
-            Finding::Doubtful(doubt) => {
-                proposals.push(Proposal { skills: paths, reason: format!("{likeness}; {doubt}") })
-            }
+            Finding::Distinct(reason) => distinct.push(Proposal {
+                skills: paths,
+                reason,
+            }),
+            Finding::Doubtful(doubt) => proposals.push(Proposal {
+                skills: paths,
+                reason: format!("{likeness}; {doubt}"),
+            }),
         }
     }
     let (by_prefix, by_content) = (overlaps.by_prefix, overlaps.by_content);

@@ -46,18 +46,38 @@ static SECTIONS: LazyLock<[(&str, Regex); 5]> = LazyLock::new(|| {
 });
 
 fn is_english(text: &str) -> bool {
-    let has_common_word = text.split_whitespace().any(|word| ["the", "and", "to", "with", "a", "of"].contains(&word));
-    text.chars().filter(|c| c.is_alphabetic() && !c.is_ascii()).count() * 50 <= text.len()
+    let has_common_word = text
+        .split_whitespace()
+        .any(|word| ["the", "and", "to", "with", "a", "of"].contains(&word));
+    text.chars()
+        .filter(|c| c.is_alphabetic() && !c.is_ascii())
+        .count()
+        * 50
+        <= text.len()
         && (has_common_word || text.len() < 80)
 }
 
 impl Subject<'_> {
     pub(super) fn advise(&mut self, library: &HashSet<String>) {
-        let (body, description, first_line) = (self.document.body, self.field("description"), self.line_in_body(0));
-        let (lines, most) =
-            (self.skill.text.lines().count(), if self.profile.is_strict { MOST_LINES_IF_STRICT } else { MOST_LINES });
+        let (body, description, first_line) = (
+            self.document.body,
+            self.field("description"),
+            self.line_in_body(0),
+        );
+        let (lines, most) = (
+            self.skill.text.lines().count(),
+            if self.profile.is_strict {
+                MOST_LINES_IF_STRICT
+            } else {
+                MOST_LINES
+            },
+        );
         if body.trim().is_empty() {
-            self.report("empty-body", first_line, "there are no instructions below the frontmatter");
+            self.report(
+                "empty-body",
+                first_line,
+                "there are no instructions below the frontmatter",
+            );
         }
         if lines > most {
             self.report(
@@ -75,17 +95,23 @@ impl Subject<'_> {
             );
         }
         for found in VAGUE.find_iter(body).filter(|found| {
-            !body[..found.start()].ends_with(['"', '“']) && !body[..found.start()].ends_with("usiness ")
+            !body[..found.start()].ends_with(['"', '“'])
+                && !body[..found.start()].ends_with("usiness ")
         }) {
             self.report(
                 "vague-step",
                 self.line_in_body(found.start()),
-                format!("\"{}\" leaves the agent to guess; say what to do", found.as_str()),
+                format!(
+                    "\"{}\" leaves the agent to guess; say what to do",
+                    found.as_str()
+                ),
             );
         }
         let own = &self.skill.name;
-        if let Some(mention) = mentions(body, |name| !name.eq_ignore_ascii_case(own) && library.contains(name))
-            .find(|mention| mention.is_certain)
+        if let Some(mention) = mentions(body, |name| {
+            !name.eq_ignore_ascii_case(own) && library.contains(name)
+        })
+        .find(|mention| mention.is_certain)
         {
             self.report(
                 "names-other-skill",
@@ -108,7 +134,9 @@ impl Subject<'_> {
                 "the description does not say when to use the skill; add \"Use when ...\"",
             );
         }
-        if !self.is_manual() && (body.contains("$ARGUMENTS") || has_steps && STARTED_BY_USER.is_match(own)) {
+        if !self.is_manual()
+            && (body.contains("$ARGUMENTS") || has_steps && STARTED_BY_USER.is_match(own))
+        {
             self.report("manual-procedure", 1, "this looks like a procedure that the user starts; `disable-model-invocation: true` would keep its description out of every conversation");
         }
         if self.profile.is_strict {
@@ -117,15 +145,26 @@ impl Subject<'_> {
     }
 
     fn advise_for_production(&mut self) {
-        let version =
-            self.fields.get("version").or(self.fields.get("metadata").and_then(|metadata| metadata.get("version")));
+        let version = self.fields.get("version").or(self
+            .fields
+            .get("metadata")
+            .and_then(|metadata| metadata.get("version")));
         if !version.is_some_and(|version| SEMVER.is_match(&plain(version))) {
-            self.report("version-missing", self.line_of_field("version"), "it has no `version` of the form 1.2.0");
+            self.report(
+                "version-missing",
+                self.line_of_field("version"),
+                "it has no `version` of the form 1.2.0",
+            );
         }
         for (name, heading) in &*SECTIONS {
-            let is_in_own_file = *name == "changelog" && self.skill.dir.join("CHANGELOG.md").exists();
+            let is_in_own_file =
+                *name == "changelog" && self.skill.dir.join("CHANGELOG.md").exists();
             if !heading.is_match(self.document.body) && !is_in_own_file {
-                self.report("section-missing", self.line_in_body(0), format!("it has no {name} section"));
+                self.report(
+                    "section-missing",
+                    self.line_in_body(0),
+                    format!("it has no {name} section"),
+                );
             }
         }
     }

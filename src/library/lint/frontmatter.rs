@@ -16,18 +16,25 @@ pub enum Agent {
 }
 
 const KEYS: [(Agent, &str); 4] = [
-    (Agent::Spec, "name description license compatibility metadata allowed-tools pinned"),
+    (
+        Agent::Spec,
+        "name description license compatibility metadata allowed-tools pinned",
+    ),
     (
         Agent::ClaudeCode,
         "when_to_use argument-hint arguments disable-model-invocation user-invocable disallowed-tools model effort context agent background hooks paths shell",
     ),
-    (Agent::Hermes, "version author platforms required_environment_variables prerequisites"),
+    (
+        Agent::Hermes,
+        "version author platforms required_environment_variables prerequisites",
+    ),
     (
         Agent::Openclaw,
         "homepage user-invocable disable-model-invocation command-dispatch command-tool command-arg-mode",
     ),
 ];
-const MOST_CHARS: [(&str, usize); 3] = [("name", 64), ("description", 1024), ("compatibility", 500)];
+const MOST_CHARS: [(&str, usize); 3] =
+    [("name", 64), ("description", 1024), ("compatibility", 500)];
 const CLAUDE_LISTING_CHARS: usize = 1536;
 
 impl Agent {
@@ -35,11 +42,15 @@ impl Agent {
     pub(super) fn severity_of(self, rule: &str) -> Option<Severity> {
         match (self, rule) {
             (Self::Spec, "unknown-key") => Some(Severity::Error),
-            (Self::ClaudeCode, "name-missing" | "name-folder" | "name-format") => Some(Severity::Note),
+            (Self::ClaudeCode, "name-missing" | "name-folder" | "name-format") => {
+                Some(Severity::Note)
+            }
             (Self::ClaudeCode, "frontmatter-missing" | "description-missing" | "field-length") => {
                 Some(Severity::Warning)
             }
-            (Self::Codex | Self::Hermes | Self::Openclaw, "name-folder" | "name-format") => Some(Severity::Warning),
+            (Self::Codex | Self::Hermes | Self::Openclaw, "name-folder" | "name-format") => {
+                Some(Severity::Warning)
+            }
             _ => None,
         }
     }
@@ -58,7 +69,13 @@ impl Subject<'_> {
             };
             return self.report("frontmatter-missing", 1, format!("the frontmatter {fix}"));
         }
-        let opening = self.document.head.lines().position(|line| line.contains("---")).unwrap_or(0) + 1;
+        let opening = self
+            .document
+            .head
+            .lines()
+            .position(|line| line.contains("---"))
+            .unwrap_or(0)
+            + 1;
         if opening > 1 {
             self.report(
                 "frontmatter-missing",
@@ -89,18 +106,25 @@ impl Subject<'_> {
     fn check_cuts(&mut self) {
         let mut is_plain_prose = false;
         for (line, number) in self.document.head.lines().zip(1..) {
-            let entry = line.split_once(':').filter(|_| !line.starts_with([' ', '\t', '#']));
+            let entry = line
+                .split_once(':')
+                .filter(|_| !line.starts_with([' ', '\t', '#']));
             if let Some((key, value)) = entry {
                 is_plain_prose = ["description", "when_to_use", "compatibility"].contains(&key)
                     && !value.trim_start().starts_with(['"', '\'', '|', '>']);
             }
-            if let Some((_, lost)) =
-                line.trim_start().split_once(" #").filter(|(kept, _)| is_plain_prose && !kept.starts_with('#'))
+            if let Some((_, lost)) = line
+                .trim_start()
+                .split_once(" #")
+                .filter(|(kept, _)| is_plain_prose && !kept.starts_with('#'))
             {
                 self.report(
                     "yaml-cut",
                     number,
-                    format!("YAML drops `#{}` as a comment; put the value in quotes", text::clip(lost, 40)),
+                    format!(
+                        "YAML drops `#{}` as a comment; put the value in quotes",
+                        text::clip(lost, 40)
+                    ),
                 );
             }
         }
@@ -111,10 +135,16 @@ impl Subject<'_> {
         let name = &*text::composed(name.trim());
         let named_folder = self.skill.named_dir.file_name().unwrap_or_default();
         if name.is_empty() {
-            return self.report("name-missing", line, format!("there is no `name`; add `name: {}`", self.skill.name));
+            return self.report(
+                "name-missing",
+                line,
+                format!("there is no `name`; add `name: {}`", self.skill.name),
+            );
         }
         if name != name.to_lowercase()
-            || name.split('-').any(|part| part.is_empty() || !part.chars().all(char::is_alphanumeric))
+            || name
+                .split('-')
+                .any(|part| part.is_empty() || !part.chars().all(char::is_alphanumeric))
         {
             self.report(
                 "name-format",
@@ -126,7 +156,10 @@ impl Subject<'_> {
             self.report(
                 "name-folder",
                 line,
-                format!("the name `{name}` differs from the folder `{}`; rename one of them", self.skill.name),
+                format!(
+                    "the name `{name}` differs from the folder `{}`; rename one of them",
+                    self.skill.name
+                ),
             );
         }
     }
@@ -142,13 +175,23 @@ impl Subject<'_> {
         for (key, most) in MOST_CHARS {
             let is_listing = key == "description" && self.profile.agent == Some(Agent::ClaudeCode);
             let (text, most) = if is_listing {
-                (self.field(key) + &self.field("when_to_use"), CLAUDE_LISTING_CHARS)
+                (
+                    self.field(key) + &self.field("when_to_use"),
+                    CLAUDE_LISTING_CHARS,
+                )
             } else {
                 (self.field(key), most)
             };
             let length = text.trim().chars().count();
-            if matches!(self.fields.get(key), Some(Value::Array(_) | Value::Object(_))) {
-                self.report("field-type", self.line_of_field(key), format!("`{key}` must be text; put it in quotes"));
+            if matches!(
+                self.fields.get(key),
+                Some(Value::Array(_) | Value::Object(_))
+            ) {
+                self.report(
+                    "field-type",
+                    self.line_of_field(key),
+                    format!("`{key}` must be text; put it in quotes"),
+                );
             } else if length > most {
                 self.report(
                     "field-length",
@@ -170,12 +213,22 @@ impl Subject<'_> {
             .filter(|key| !is_known(key) || agent == Some(Agent::Spec) && *key == "pinned")
             .cloned()
             .collect();
-        if let Some(first) = unknown.first().filter(|_| self.document.strict_fields().is_ok()) {
-            let whose = if agent.is_some() { "this agent does not define" } else { "no known agent defines" };
+        if let Some(first) = unknown
+            .first()
+            .filter(|_| self.document.strict_fields().is_ok())
+        {
+            let whose = if agent.is_some() {
+                "this agent does not define"
+            } else {
+                "no known agent defines"
+            };
             self.report(
                 "unknown-key",
                 self.line_of_field(first),
-                format!("{whose} `{}`; correct it, or move it under `metadata`", unknown.join("`, `")),
+                format!(
+                    "{whose} `{}`; correct it, or move it under `metadata`",
+                    unknown.join("`, `")
+                ),
             );
         }
     }

@@ -95,16 +95,28 @@ pub fn lint(files: &[PathBuf], profile: &Profile) -> Result<Vec<Linted>> {
         );
     }
     let names: HashSet<String> = files.iter().map(|file| folder_name(file)).collect();
-    Ok(files.par_iter().map(|file| lint_one(file, profile, &names)).collect())
+    Ok(files
+        .par_iter()
+        .map(|file| lint_one(file, profile, &names))
+        .collect())
 }
 
 fn folder_name(file: &Path) -> String {
     let whole = std::path::absolute(file).unwrap_or_default();
-    whole.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned()
+    whole
+        .parent()
+        .and_then(Path::file_name)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn lint_one(file: &Path, profile: &Profile, library: &HashSet<String>) -> Linted {
-    let mut linted = Linted { path: file.to_owned(), name: folder_name(file), ..Linted::default() };
+    let mut linted = Linted {
+        path: file.to_owned(),
+        name: folder_name(file),
+        ..Linted::default()
+    };
     match Skill::read(file) {
         Err(error) => linted.findings.push(Finding {
             rule: "unreadable",
@@ -114,8 +126,13 @@ fn lint_one(file: &Path, profile: &Profile, library: &HashSet<String>) -> Linted
         }),
         Ok(skill) => {
             let document = skill.document();
-            let mut subject =
-                Subject { skill: &skill, document, fields: document.fields(), profile, findings: Vec::new() };
+            let mut subject = Subject {
+                skill: &skill,
+                document,
+                fields: document.fields(),
+                profile,
+                findings: Vec::new(),
+            };
             subject.check_frontmatter();
             subject.check_safety();
             subject.advise(library);
@@ -123,26 +140,48 @@ fn lint_one(file: &Path, profile: &Profile, library: &HashSet<String>) -> Linted
                 0
             } else {
                 text::tokens(
-                    &[skill.name.clone(), subject.field("description"), subject.field("when_to_use")].join(" "),
+                    &[
+                        skill.name.clone(),
+                        subject.field("description"),
+                        subject.field("when_to_use"),
+                    ]
+                    .join(" "),
                 )
             };
             (linted.body_tokens, linted.findings) = (text::tokens(document.body), subject.findings);
         }
     }
-    linted.findings.retain(|finding| !profile.off.iter().any(|off| off == finding.rule));
+    linted
+        .findings
+        .retain(|finding| !profile.off.iter().any(|off| off == finding.rule));
     linted.findings.sort_by_key(|finding| finding.line);
     linted
 }
 
 impl Subject<'_> {
     fn report(&mut self, rule: &'static str, line: usize, message: impl Into<String>) {
-        let usual = RULES.iter().find(|known| known.0 == rule).map_or(Severity::Error, |known| known.1);
-        let severity = self.profile.agent.and_then(|agent| agent.severity_of(rule)).unwrap_or(usual);
-        self.findings.push(Finding { rule, severity, line, message: text::one_line(&message.into(), 400) });
+        let usual = RULES
+            .iter()
+            .find(|known| known.0 == rule)
+            .map_or(Severity::Error, |known| known.1);
+        let severity = self
+            .profile
+            .agent
+            .and_then(|agent| agent.severity_of(rule))
+            .unwrap_or(usual);
+        self.findings.push(Finding {
+            rule,
+            severity,
+            line,
+            message: text::one_line(&message.into(), 400),
+        });
     }
 
     fn field(&self, name: &str) -> String {
-        self.fields.get(name).map(text::json::plain).unwrap_or_default()
+        self.fields
+            .get(name)
+            .map(text::json::plain)
+            .unwrap_or_default()
     }
 
     fn is_manual(&self) -> bool {
@@ -150,7 +189,11 @@ impl Subject<'_> {
     }
 
     fn line_of_field(&self, name: &str) -> usize {
-        self.document.head.lines().position(|line| line.split(':').next() == Some(name)).map_or(1, |at| at + 1)
+        self.document
+            .head
+            .lines()
+            .position(|line| line.split(':').next() == Some(name))
+            .map_or(1, |at| at + 1)
     }
 
     fn line_in_body(&self, at: usize) -> usize {

@@ -16,8 +16,9 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
 });
 static STAND_IN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)example|xxxx|your|here|placeholder|redacted|0000000"));
-static PLACEHOLDER_PATH: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"[{}<>$*\[\]|]|\.\.\.|…|^[^./]*$|path/to|^www\.|\.(com|org|io|net)(/|$)"));
+static PLACEHOLDER_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"[{}<>$*\[\]|]|\.\.\.|…|^[^./]*$|path/to|^www\.|\.(com|org|io|net)(/|$)")
+});
 static DESTRUCTIVE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?-u:\b)rm +-(?:rf|fr|Rf) +[^\n]*|(?-u:\b)git +(?:push +[^\n]*(?:--force(?:\s|$|`)|-f(?-u:\b))|reset +--hard|clean +-\w*f)|(?-u:\b)(?:DROP +(?:TABLE|DATABASE|SCHEMA)|TRUNCATE +TABLE)(?-u:\b)",
@@ -41,24 +42,37 @@ impl Subject<'_> {
     pub(super) fn check_safety(&mut self) {
         let (skill, body) = (self.skill, self.document.body);
         for link in links::links(body) {
-            let top = link.path.trim_start_matches("./").split('/').next().unwrap_or_default();
+            let top = link
+                .path
+                .trim_start_matches("./")
+                .split('/')
+                .next()
+                .unwrap_or_default();
             // A path in backticks may be in the user's project, unless it lies in a folder that the skill has.
             let is_own = if link.is_explicit {
                 top != ".."
             } else {
                 ["references", "assets"].contains(&top) && skill.dir.join(top).is_dir()
             };
-            if is_own && !PLACEHOLDER_PATH.is_match(&link.path) && !skill.dir.join(&link.path).exists() {
+            if is_own
+                && !PLACEHOLDER_PATH.is_match(&link.path)
+                && !skill.dir.join(&link.path).exists()
+            {
                 self.report(
                     "dead-link",
                     self.line_in_body(link.at),
-                    format!("`{}` is not in the skill's folder; add the file or correct the link", link.path),
+                    format!(
+                        "`{}` is not in the skill's folder; add the file or correct the link",
+                        link.path
+                    ),
                 );
             }
         }
         let is_real = |found: &regex::Match| {
             !STAND_IN.is_match(found.as_str())
-                && found.as_str().contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+                && found
+                    .as_str()
+                    .contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
         };
         for found in SECRET.find_iter(&skill.text).filter(is_real) {
             self.report(
@@ -70,7 +84,10 @@ impl Subject<'_> {
                 ),
             );
         }
-        for found in DESTRUCTIVE.find_iter(body).filter(|found| !DISPOSABLE.is_match(found.as_str())) {
+        for found in DESTRUCTIVE
+            .find_iter(body)
+            .filter(|found| !DISPOSABLE.is_match(found.as_str()))
+        {
             let nearby = body.floor_char_boundary(found.start().saturating_sub(NEARBY_BYTES))
                 ..body.ceil_char_boundary(found.end() + NEARBY_BYTES / 2);
             if !CAUTION.is_match(&body[nearby]) {

@@ -43,7 +43,9 @@ pub fn prepare(
     command.args((!model.is_empty()).then(|| format!("--model={model}")));
     let prompt = match &request.task {
         Some(task) => {
-            command.args(["--permission-mode", "acceptEdits"]).args(&settings.claude_args);
+            command
+                .args(["--permission-mode", "acceptEdits"])
+                .args(&settings.claude_args);
             match task.skills.first() {
                 Some(skill) if task.is_forced => format!("/{} {}", skill.name, task.input),
                 Some(_) => {
@@ -56,7 +58,11 @@ pub fn prepare(
         None => {
             let system = folder.set_aside(
                 "system.txt",
-                if request.system.is_empty() { "Answer the message." } else { &request.system },
+                if request.system.is_empty() {
+                    "Answer the message."
+                } else {
+                    &request.system
+                },
             )?;
             command
                 .args([
@@ -74,23 +80,40 @@ pub fn prepare(
     let image = |image: &crate::model::File| json!({"type": "image", "source": {"type": "base64", "media_type": image.image_type(), "data": BASE64_STANDARD.encode(&image.bytes)}});
     let content = match folder.images.is_empty() {
         true => json!(prompt),
-        false => request.images.iter().map(image).chain([json!({"type": "text", "text": prompt})]).collect(),
+        false => request
+            .images
+            .iter()
+            .map(image)
+            .chain([json!({"type": "text", "text": prompt})])
+            .collect(),
     };
-    Ok(format!("{}\n", json!({"type": "user", "message": {"role": "user", "content": content}})))
+    Ok(format!(
+        "{}\n",
+        json!({"type": "user", "message": {"role": "user", "content": content}})
+    ))
 }
 
 fn not_a_command(input: &str) -> String {
-    if input.trim_start().starts_with(['/', '!']) { format!("Message: {input}") } else { input.to_owned() }
+    if input.trim_start().starts_with(['/', '!']) {
+        format!("Message: {input}")
+    } else {
+        input.to_owned()
+    }
 }
 
 fn start(events: &[Value]) -> &Value {
-    events.iter().find(|event| event["subtype"] == "init").unwrap_or(&Value::Null)
+    events
+        .iter()
+        .find(|event| event["subtype"] == "init")
+        .unwrap_or(&Value::Null)
 }
 
 /// Until a run has shown this, calls are taken to cost money.
 pub fn is_on_subscription(events: &[Value]) -> bool {
     let is_other_account = |name: &str| {
-        name == "ANTHROPIC_AUTH_TOKEN" || name == "ANTHROPIC_API_KEY" || name.starts_with("CLAUDE_CODE_USE_")
+        name == "ANTHROPIC_AUTH_TOKEN"
+            || name == "ANTHROPIC_API_KEY"
+            || name.starts_with("CLAUDE_CODE_USE_")
     };
     start(events)["apiKeySource"] == "none"
         && !std::env::vars_os().any(|(name, _)| is_other_account(&name.to_string_lossy()))
@@ -106,10 +129,19 @@ pub fn read(events: &[Value], finished: &Finished, request: &Request) -> Result<
         });
     };
     let (usd, text) = (result["total_cost_usd"].as_f64(), plain(&result["result"]));
-    let failure = |fault, message| Err(Failure { fault, message, usd });
+    let failure = |fault, message| {
+        Err(Failure {
+            fault,
+            message,
+            usd,
+        })
+    };
     // An unknown `/name` would still exit 0, and be scored as if the skill had run.
-    let is_loaded =
-        |name: &str| start(events)["skills"].as_array().is_some_and(|skills| skills.iter().any(|skill| skill == name));
+    let is_loaded = |name: &str| {
+        start(events)["skills"]
+            .as_array()
+            .is_some_and(|skills| skills.iter().any(|skill| skill == name))
+    };
     if let Some(skill) = request
         .task
         .as_ref()
@@ -125,10 +157,19 @@ pub fn read(events: &[Value], finished: &Finished, request: &Request) -> Result<
             ),
         );
     }
-    let is_cut_off = result["subtype"].as_str().is_some_and(|subtype| subtype.starts_with("error_max"));
+    let is_cut_off = result["subtype"]
+        .as_str()
+        .is_some_and(|subtype| subtype.starts_with("error_max"));
     if result["is_error"] == true && !is_cut_off {
-        let message = if text.is_empty() { result["errors"].to_string() } else { text };
-        return failure(fault_of(result["api_error_status"].as_u64(), &message), message);
+        let message = if text.is_empty() {
+            result["errors"].to_string()
+        } else {
+            text
+        };
+        return failure(
+            fault_of(result["api_error_status"].as_u64(), &message),
+            message,
+        );
     }
     let parts = events
         .iter()
@@ -137,9 +178,15 @@ pub fn read(events: &[Value], finished: &Finished, request: &Request) -> Result<
         .flatten();
     let tools = parts
         .filter(|part| part["type"] == "tool_use")
-        .map(|part| ToolCall { name: plain(&part["name"]), input: part["input"].clone() });
+        .map(|part| ToolCall {
+            name: plain(&part["name"]),
+            input: part["input"].clone(),
+        });
     let count = |name: &str| result["usage"][name].as_u64().unwrap_or(0);
-    let (cached, cache_written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
+    let (cached, cache_written) = (
+        count("cache_read_input_tokens"),
+        count("cache_creation_input_tokens"),
+    );
     let usage = Usage {
         input: count("input_tokens") + cached + cache_written,
         cached,

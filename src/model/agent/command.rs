@@ -25,9 +25,12 @@ pub fn words(line: &str, dir: &Path) -> Result<Vec<String>> {
             return Ok(word);
         }
         let path = Some(dir.join(&word)).filter(|path| path.exists());
-        Ok(std::path::absolute(
-            path.with_context(|| format!("`command:{line}` names {word}, which is not in {}", dir.display()))?,
-        )?
+        Ok(std::path::absolute(path.with_context(|| {
+            format!(
+                "`command:{line}` names {word}, which is not in {}",
+                dir.display()
+            )
+        })?)?
         .to_string_lossy()
         .into_owned())
     };
@@ -46,8 +49,13 @@ pub fn prepare(
         "system": request.system, "prompt": request.prompt, "skills": folder.skills, "images": folder.images, "schema": request.schema,
         "seed": request.seed, "temperature": sampling.temperature, "max_output_tokens": sampling.max_tokens,
     });
-    command.args(args).env("SKILLRACE_REQUEST", folder.set_aside("request.json", details.to_string())?);
-    Ok(format!("{}\n\n{}\n", request.system, request.prompt).trim_start().to_owned())
+    command.args(args).env(
+        "SKILLRACE_REQUEST",
+        folder.set_aside("request.json", details.to_string())?,
+    );
+    Ok(format!("{}\n\n{}\n", request.system, request.prompt)
+        .trim_start()
+        .to_owned())
 }
 
 #[derive(Default, Deserialize)]
@@ -63,22 +71,35 @@ struct Report {
 
 pub fn read(finished: &Finished) -> Result<Reply, Failure> {
     if !finished.succeeded() {
-        let may_pass = matches!(finished.ending, Ending::Exited(status) if status.code() == Some(TRY_AGAIN));
+        let may_pass =
+            matches!(finished.ending, Ending::Exited(status) if status.code() == Some(TRY_AGAIN));
         return Err(Failure::of_unknown_cost(
-            if may_pass { Fault::Unavailable(None) } else { Fault::Rejected },
+            if may_pass {
+                Fault::Unavailable(None)
+            } else {
+                Fault::Rejected
+            },
             finished.describe(),
         ));
     }
     // Only this key marks a report, since the answer itself may be JSON.
-    let Some(report) =
-        serde_json::from_str::<Value>(&finished.stdout).ok().and_then(|mut all| Some(all.get_mut("skillrace")?.take()))
+    let Some(report) = serde_json::from_str::<Value>(&finished.stdout)
+        .ok()
+        .and_then(|mut all| Some(all.get_mut("skillrace")?.take()))
     else {
-        return Ok(Reply { text: without_reasoning(&finished.stdout).to_owned(), ..Reply::default() });
+        return Ok(Reply {
+            text: without_reasoning(&finished.stdout).to_owned(),
+            ..Reply::default()
+        });
     };
-    let report: Report = serde_json::from_value(report)
-        .map_err(|error| Failure::of_unknown_cost(Fault::Fatal, format!("its report is malformed: {error}")))?;
-    let (input, output, reported_usd) =
-        (report.input_tokens.unwrap_or(0), report.output_tokens.unwrap_or(0), report.cost_usd.map(|usd| usd.0));
+    let report: Report = serde_json::from_value(report).map_err(|error| {
+        Failure::of_unknown_cost(Fault::Fatal, format!("its report is malformed: {error}"))
+    })?;
+    let (input, output, reported_usd) = (
+        report.input_tokens.unwrap_or(0),
+        report.output_tokens.unwrap_or(0),
+        report.cost_usd.map(|usd| usd.0),
+    );
     let usage = (input > 0 || output > 0 || reported_usd.is_some()).then_some(Usage {
         input,
         output,

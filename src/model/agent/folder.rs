@@ -33,23 +33,48 @@ impl Folder {
         let root = tempfile::Builder::new().prefix("skillrace-").tempdir()?;
         let work = root.path().canonicalize()?.join("work");
         // Agents look upward for skills and instructions until they reach a repository's root.
-        git2::Repository::init_opts(&work, git2::RepositoryInitOptions::new().external_template(false))?;
-        let mut folder = Self { root, work, skills: Vec::new(), images: Vec::new(), given: HashMap::new() };
+        git2::Repository::init_opts(
+            &work,
+            git2::RepositoryInitOptions::new().external_template(false),
+        )?;
+        let mut folder = Self {
+            root,
+            work,
+            skills: Vec::new(),
+            images: Vec::new(),
+            given: HashMap::new(),
+        };
         for skill in request.task.iter().flat_map(|task| &task.skills) {
-            folder.skills.push(install(skill, folder.work.join(skills_at).join(&skill.name))?);
+            folder.skills.push(install(
+                skill,
+                folder.work.join(skills_at).join(&skill.name),
+            )?);
         }
         for file in request.task.iter().flat_map(|task| &task.files) {
             let name = file.name.trim_start_matches("./");
             ensure!(
-                !AGENT_SETTINGS.iter().any(|own| Path::new(&name.to_lowercase()).starts_with(own)),
+                !AGENT_SETTINGS
+                    .iter()
+                    .any(|own| Path::new(&name.to_lowercase()).starts_with(own)),
                 "a case cannot bring the file `{name}`, which would configure the agent"
             );
             text::write_file(&folder.work.join(name), &file.bytes)?;
             folder.given.insert(name.to_owned(), file.bytes.clone());
         }
-        for (number, image) in request.images.iter().enumerate().filter(|_| request.task.is_none()) {
-            let extension = if image.image_type() == Some("image/png") { "png" } else { "jpg" };
-            folder.images.push(folder.set_aside(&format!("image-{number}.{extension}"), &image.bytes)?);
+        for (number, image) in request
+            .images
+            .iter()
+            .enumerate()
+            .filter(|_| request.task.is_none())
+        {
+            let extension = if image.image_type() == Some("image/png") {
+                "png"
+            } else {
+                "jpg"
+            };
+            folder
+                .images
+                .push(folder.set_aside(&format!("image-{number}.{extension}"), &image.bytes)?);
         }
         Ok(folder)
     }
@@ -63,21 +88,41 @@ impl Folder {
     /// The new and changed files. Links are not followed, and files past the limits keep only their names.
     pub fn written(&self) -> Vec<File> {
         let is_wanted = |entry: &walkdir::DirEntry| {
-            !AGENT_SETTINGS.iter().chain(&BY_PRODUCTS).any(|name| entry.file_name() == *name)
+            !AGENT_SETTINGS
+                .iter()
+                .chain(&BY_PRODUCTS)
+                .any(|name| entry.file_name() == *name)
         };
-        let entries = WalkDir::new(&self.work).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten();
+        let entries = WalkDir::new(&self.work)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_wanted)
+            .flatten();
         let mut room = MOST_WRITTEN_BYTES;
         let read = |entry: walkdir::DirEntry| {
             let (name, size) = (
-                entry.path().strip_prefix(&self.work).ok()?.to_string_lossy().into_owned(),
+                entry
+                    .path()
+                    .strip_prefix(&self.work)
+                    .ok()?
+                    .to_string_lossy()
+                    .into_owned(),
                 entry.metadata().ok()?.len(),
             );
-            let bytes = if size <= room { fs::read(entry.path()).ok()? } else { Vec::new() };
+            let bytes = if size <= room {
+                fs::read(entry.path()).ok()?
+            } else {
+                Vec::new()
+            };
             let file = (self.given.get(&name) != Some(&bytes)).then_some(File { name, bytes })?;
             room = room.saturating_sub(file.bytes.len() as u64);
             Some(file)
         };
-        entries.filter(|entry| entry.file_type().is_file()).filter_map(read).take(MOST_WRITTEN_FILES).collect()
+        entries
+            .filter(|entry| entry.file_type().is_file())
+            .filter_map(read)
+            .take(MOST_WRITTEN_FILES)
+            .collect()
     }
 }
 
@@ -85,7 +130,11 @@ fn install(skill: &Installed, target: PathBuf) -> Result<PathBuf> {
     let mut size = 0;
     for name in links::bundled_files(&skill.dir) {
         size += skill.dir.join(&name).metadata()?.len();
-        ensure!(size <= MOST_SKILL_MB * MEGABYTE, "{} holds more than {MOST_SKILL_MB} MB", skill.dir.display());
+        ensure!(
+            size <= MOST_SKILL_MB * MEGABYTE,
+            "{} holds more than {MOST_SKILL_MB} MB",
+            skill.dir.display()
+        );
         fs::create_dir_all(target.join(&name).with_file_name(""))?;
         fs::copy(skill.dir.join(&name), target.join(&name))?;
     }

@@ -37,8 +37,9 @@ pub struct Server {
 
 /// No retries and no redirects: each send must have its own reservation, and a key must reach one host only.
 pub(super) fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
-    let mut client =
-        reqwest::Client::builder().retry(reqwest::retry::never()).redirect(reqwest::redirect::Policy::none());
+    let mut client = reqwest::Client::builder()
+        .retry(reqwest::retry::never())
+        .redirect(reqwest::redirect::Policy::none());
     if url.scheme() == "http" {
         // Loading the system's certificates would be most of the start-up time.
         client = client.tls_certs_only([]);
@@ -46,7 +47,10 @@ pub(super) fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
     if Provider::is_this_machine(url) {
         client = client.no_proxy();
     }
-    client.connect_timeout(Duration::from_secs(10)).user_agent(concat!("skillrace/", env!("CARGO_PKG_VERSION"))).build()
+    client
+        .connect_timeout(Duration::from_secs(10))
+        .user_agent(concat!("skillrace/", env!("CARGO_PKG_VERSION")))
+        .build()
 }
 
 impl Server {
@@ -65,8 +69,10 @@ impl Server {
                 }
             }
         };
-        let (client, token_field) =
-            (client.with_http_service(tower::service_fn(send_once)), provider.token_field.into());
+        let (client, token_field) = (
+            client.with_http_service(tower::service_fn(send_once)),
+            provider.token_field.into(),
+        );
         Ok(Self {
             client,
             provider,
@@ -87,25 +93,38 @@ impl Server {
                 "openrouter" => Some(("cache_control", json!({"type": "ephemeral"}))),
                 _ => None,
             };
-            let content = match hint.filter(|hint| self.price.charges_cache_writes() && allows(hint.0)) {
-                Some((field, hint)) => json!([{"type": "text", "text": request.system, field: hint}]),
-                None => json!(request.system),
-            };
+            let content =
+                match hint.filter(|hint| self.price.charges_cache_writes() && allows(hint.0)) {
+                    Some((field, hint)) => {
+                        json!([{"type": "text", "text": request.system, field: hint}])
+                    }
+                    None => json!(request.system),
+                };
             messages.push(json!({"role": "system", "content": content}));
         }
-        let images =
-            request.images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+        let images = request
+            .images
+            .iter()
+            .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
         let content = match request.images.is_empty() {
             true => json!(request.prompt),
-            false => [json!({"type": "text", "text": request.prompt})].into_iter().chain(images).collect(),
+            false => [json!({"type": "text", "text": request.prompt})]
+                .into_iter()
+                .chain(images)
+                .collect(),
         };
         messages.push(json!({"role": "user", "content": content}));
 
-        let cap = if self.token_field.get() == TokenField::MaxTokens { "max_tokens" } else { "max_completion_tokens" };
-        let mut body = json!({"model": self.model, "messages": messages, cap: self.sampling.max_tokens});
-        let format =
-            |schema| json!({"type": "json_schema", "json_schema": {"name": "reply", "strict": true, "schema": schema}});
-        let is_seeded = self.provider.is_on_this_machine() && self.sampling.temperature != Some(0.0);
+        let cap = if self.token_field.get() == TokenField::MaxTokens {
+            "max_tokens"
+        } else {
+            "max_completion_tokens"
+        };
+        let mut body =
+            json!({"model": self.model, "messages": messages, cap: self.sampling.max_tokens});
+        let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "reply", "strict": true, "schema": schema}});
+        let is_seeded =
+            self.provider.is_on_this_machine() && self.sampling.temperature != Some(0.0);
         let optional = [
             ("temperature", self.sampling.temperature.map(Value::from)),
             ("response_format", request.schema.as_ref().map(format)),
@@ -122,9 +141,16 @@ impl Server {
     /// Stops sending a field that the server objects to. False if the complaint is about something else.
     fn adjust_to(&self, complaint: &str, sent: &Value) -> bool {
         let complaint = complaint.to_lowercase();
-        let is_unknown = ["unsupported", "not supported", "unknown", "unrecognized", "not permitted", "instead"]
-            .iter()
-            .any(|words| complaint.contains(words));
+        let is_unknown = [
+            "unsupported",
+            "not supported",
+            "unknown",
+            "unrecognized",
+            "not permitted",
+            "instead",
+        ]
+        .iter()
+        .any(|words| complaint.contains(words));
         let (first, other) = match self.provider.token_field {
             TokenField::MaxTokens => ("max_tokens", TokenField::MaxCompletionTokens),
             TokenField::MaxCompletionTokens => ("max_completion_tokens", TokenField::MaxTokens),
@@ -133,21 +159,35 @@ impl Server {
             self.token_field.set(other);
             return true;
         }
-        let was_sent = |field: &&str| sent.get(field).or(sent["messages"][0]["content"][0].get(field)).is_some();
+        let was_sent = |field: &&str| {
+            sent.get(field)
+                .or(sent["messages"][0]["content"][0].get(field))
+                .is_some()
+        };
         let is_named = |field: &&str| {
             complaint.contains(field)
                 || *field == "response_format"
-                    && ["schema", "structured", "response format"].iter().any(|word| complaint.contains(word))
+                    && ["schema", "structured", "response format"]
+                        .iter()
+                        .any(|word| complaint.contains(word))
         };
-        let Some(field) = ["temperature", "response_format", "seed", CACHE_HINT, "cache_control"]
-            .into_iter()
-            .filter(was_sent)
-            .find(is_named)
-        else {
+        let Some(field) = [
+            "temperature",
+            "response_format",
+            "seed",
+            CACHE_HINT,
+            "cache_control",
+        ]
+        .into_iter()
+        .filter(was_sent)
+        .find(is_named) else {
             return false;
         };
         if field == "temperature" && !self.refused_fields.borrow().contains(&field) {
-            eprintln!("warning: {} refuses `temperature`, so it runs at its own default", self.model);
+            eprintln!(
+                "warning: {} refuses `temperature`, so it runs at its own default",
+                self.model
+            );
         }
         self.refused_fields.borrow_mut().push(field);
         true
@@ -155,13 +195,24 @@ impl Server {
 
     fn failure_of(&self, error: OpenAIError, sent: &Value) -> Failure {
         let with_causes = |error: reqwest::Error| {
-            format!("{}: {:#}", self.provider.origin(), anyhow::Error::from(error.without_url()))
+            format!(
+                "{}: {:#}",
+                self.provider.origin(),
+                anyhow::Error::from(error.without_url())
+            )
         };
         match error {
-            OpenAIError::Reqwest(error) if error.is_connect() => Failure::free(Fault::Unreachable, with_causes(error)),
-            OpenAIError::Reqwest(error) => Failure::of_unknown_cost(Fault::Unavailable(None), with_causes(error)),
+            OpenAIError::Reqwest(error) if error.is_connect() => {
+                Failure::free(Fault::Unreachable, with_causes(error))
+            }
+            OpenAIError::Reqwest(error) => {
+                Failure::of_unknown_cost(Fault::Unavailable(None), with_causes(error))
+            }
             OpenAIError::Boxed(boxed) => match boxed.downcast::<Refusal>() {
-                Ok(refusal) if matches!(refusal.status, 400 | 422) && self.adjust_to(&refusal.body, sent) => {
+                Ok(refusal)
+                    if matches!(refusal.status, 400 | 422)
+                        && self.adjust_to(&refusal.body, sent) =>
+                {
                     Failure::free(Fault::Adjusted, refusal)
                 }
                 Ok(refusal) => refusal.failure(self.provider.api_key_env.as_deref()),
@@ -178,16 +229,25 @@ impl Server {
 #[async_trait(?Send)]
 impl Backend for Server {
     async fn send(&self, request: &Request) -> Result<Reply, Failure> {
-        let (body, timeout) =
-            (self.body(request), self.sampling.timeout.min(request.most_wait.unwrap_or(Duration::MAX)));
+        let (body, timeout) = (
+            self.body(request),
+            self.sampling
+                .timeout
+                .min(request.most_wait.unwrap_or(Duration::MAX)),
+        );
         let stalled = |_| {
             Failure::of_unknown_cost(
                 Fault::Stalled,
-                format!("no answer within the `timeout` of {} s", timeout.as_secs_f64()),
+                format!(
+                    "no answer within the `timeout` of {} s",
+                    timeout.as_secs_f64()
+                ),
             )
         };
         let answer =
-            tokio::time::timeout(timeout, self.client.chat().create_byot::<_, Value>(&body)).await.map_err(stalled)?;
+            tokio::time::timeout(timeout, self.client.chat().create_byot::<_, Value>(&body))
+                .await
+                .map_err(stalled)?;
         let answer = answer.map_err(|error| self.failure_of(error, &body))?;
         reply::read(&answer).map_err(|refusal| Failure {
             usd: reply::usage(&answer)
@@ -234,12 +294,18 @@ impl Address {
                 value.set_sensitive(true);
                 headers.insert(AUTHORIZATION, value);
             } else if !provider.is_on_this_machine() {
-                return Err(
-                    NoResult(format!("${variable} is not set; put your key for `{}` in it", provider.name)).into()
-                );
+                return Err(NoResult(format!(
+                    "${variable} is not set; put your key for `{}` in it",
+                    provider.name
+                ))
+                .into());
             }
         }
-        Ok(Self { url: provider.base_url.clone(), headers, unused_key: SecretString::default() })
+        Ok(Self {
+            url: provider.base_url.clone(),
+            headers,
+            unused_key: SecretString::default(),
+        })
     }
 }
 

@@ -19,14 +19,18 @@ pub enum Origin {
 
 impl Origin {
     pub fn named(name: &str, dir: &Path) -> Result<Self> {
-        match (Some(dir.join(name)).filter(|folder| folder.is_dir()), name.split('/').collect::<Vec<_>>().as_slice()) {
+        match (
+            Some(dir.join(name)).filter(|folder| folder.is_dir()),
+            name.split('/').collect::<Vec<_>>().as_slice(),
+        ) {
             (Some(folder), _) => {
                 super::llama::Config::read(&folder.join("config.json"))?;
                 Ok(Self::Folder(folder))
             }
-            (None, [owner, name]) if owner.starts_with(char::is_alphanumeric) => {
-                Ok(Self::Hub { owner: (*owner).into(), name: (*name).into() })
-            }
+            (None, [owner, name]) if owner.starts_with(char::is_alphanumeric) => Ok(Self::Hub {
+                owner: (*owner).into(),
+                name: (*name).into(),
+            }),
             _ => bail!(
                 "`{name}` is neither a folder nor a Hugging Face name such as HuggingFaceTB/SmolLM2-135M-Instruct"
             ),
@@ -38,28 +42,52 @@ impl Origin {
         let (owner, name) = match self {
             Self::Hub { owner, name } => (owner, name),
             Self::Folder(folder) => {
-                ensure!(folder.join(file).is_file(), "there is no {file} in {}", folder.display());
+                ensure!(
+                    folder.join(file).is_file(),
+                    "there is no {file} in {}",
+                    folder.display()
+                );
                 return Ok(folder.join(file));
             }
         };
         let repository = HFClient::new()?.model(owner, name);
-        if let Ok(cached) = repository.download_file().filename(file).local_files_only(true).send().await {
+        if let Ok(cached) = repository
+            .download_file()
+            .filename(file)
+            .local_files_only(true)
+            .send()
+            .await
+        {
             return Ok(cached);
         }
-        let bar = ProgressBar::no_length()
-            .with_style(ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?);
-        let bar = bar.with_message(format!("downloading {file}")).with_finish(ProgressFinish::AndClear);
+        let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(
+            "{msg} {wide_bar} {bytes}/{total_bytes}",
+        )?);
+        let bar = bar
+            .with_message(format!("downloading {file}"))
+            .with_finish(ProgressFinish::AndClear);
         if bar.is_hidden() {
             eprintln!("downloading {file} of {owner}/{name}");
         }
-        let downloaded = repository.download_file().filename(file).progress(Download(bar)).send().await;
+        let downloaded = repository
+            .download_file()
+            .filename(file)
+            .progress(Download(bar))
+            .send()
+            .await;
         downloaded.with_context(|| format!("cannot download {file} of {owner}/{name}"))
     }
 
     pub async fn weights(&self) -> Result<Vec<PathBuf>> {
         let whole = self.file("model.safetensors").await;
-        let index = if whole.is_err() { self.file("model.safetensors.index.json").await.ok() } else { None };
-        let Some(index) = index else { return Ok(vec![whole?]) };
+        let index = if whole.is_err() {
+            self.file("model.safetensors.index.json").await.ok()
+        } else {
+            None
+        };
+        let Some(index) = index else {
+            return Ok(vec![whole?]);
+        };
         let index: Value = text::json::read(&index, 16)?;
         let names: BTreeSet<&str> = index["weight_map"]
             .as_object()
@@ -75,13 +103,15 @@ struct Download(ProgressBar);
 impl ProgressHandler for Download {
     fn on_progress(&self, event: &ProgressEvent) {
         match event {
-            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => self.0.set_length(*total_bytes),
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                files.iter().for_each(|file| self.0.set_position(file.bytes_completed))
+            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
+                self.0.set_length(*total_bytes)
             }
-            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, .. }) => {
-                self.0.set_position(*bytes_completed)
-            }
+            ProgressEvent::Download(DownloadEvent::Progress { files }) => files
+                .iter()
+                .for_each(|file| self.0.set_position(file.bytes_completed)),
+            ProgressEvent::Download(DownloadEvent::AggregateProgress {
+                bytes_completed, ..
+            }) => self.0.set_position(*bytes_completed),
             _ => {}
         }
     }

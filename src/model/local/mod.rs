@@ -45,15 +45,31 @@ pub struct LocalModel {
 }
 
 impl Engines {
-    pub(super) fn model(&self, name: &str, dir: &Path, price: Price, sampling: Sampling) -> Result<LocalModel> {
+    pub(super) fn model(
+        &self,
+        name: &str,
+        dir: &Path,
+        price: Price,
+        sampling: Sampling,
+    ) -> Result<LocalModel> {
         let origin = Origin::named(name, dir)?;
         let engine = self
             .0
             .borrow_mut()
             .entry(format!("{origin:?}"))
-            .or_insert(Engine { origin, loaded: OnceCell::new() }.into())
+            .or_insert(
+                Engine {
+                    origin,
+                    loaded: OnceCell::new(),
+                }
+                .into(),
+            )
             .clone();
-        Ok(LocalModel { engine, price, sampling })
+        Ok(LocalModel {
+            engine,
+            price,
+            sampling,
+        })
     }
 }
 
@@ -61,9 +77,15 @@ impl Engine {
     async fn load(&self) -> Result<Loaded> {
         let config = llama::Config::read(&self.origin.file("config.json").await?)?;
         let prompter = Prompter::load(&self.origin).await?;
-        let (context, model) =
-            (config.max_position_embeddings, llama::Llama::load(config, &self.origin.weights().await?)?);
-        Ok(Loaded { context, jobs: worker::start(model, prompter.end_tokens()), prompter })
+        let (context, model) = (
+            config.max_position_embeddings,
+            llama::Llama::load(config, &self.origin.weights().await?)?,
+        );
+        Ok(Loaded {
+            context,
+            jobs: worker::start(model, prompter.end_tokens()),
+            prompter,
+        })
     }
 }
 
@@ -73,20 +95,30 @@ impl Backend for LocalModel {
         let loaded = self
             .engine
             .loaded
-            .get_or_init(|| async { self.engine.load().await.map_err(|error| format!("{error:#}")) })
+            .get_or_init(|| async {
+                self.engine
+                    .load()
+                    .await
+                    .map_err(|error| format!("{error:#}"))
+            })
             .await;
-        let loaded = loaded.as_ref().map_err(|cause| Failure::free(Fault::Fatal, cause))?;
+        let loaded = loaded
+            .as_ref()
+            .map_err(|cause| Failure::free(Fault::Fatal, cause))?;
         let rejected = |cause: String| Failure::free(Fault::Rejected, cause);
         if !request.images.is_empty() {
             return Err(rejected("a `local:` model cannot see images".into()));
         }
-        let (prefix, rest) =
-            loaded.prompter.encode(&request.system, &request.prompt).map_err(|error| rejected(format!("{error:#}")))?;
+        let (prefix, rest) = loaded
+            .prompter
+            .encode(&request.system, &request.prompt)
+            .map_err(|error| rejected(format!("{error:#}")))?;
         let input = prefix.len() + rest.len();
-        let room = loaded
-            .context
-            .checked_sub(input + 1)
-            .ok_or_else(|| rejected(format!("the prompt's {input} tokens are too long for the model")))?;
+        let room = loaded.context.checked_sub(input + 1).ok_or_else(|| {
+            rejected(format!(
+                "the prompt's {input} tokens are too long for the model"
+            ))
+        })?;
         let (reply_to, reply) = oneshot::channel();
         let (max_tokens, temperature) = (
             (room + 1).min(self.sampling.max_tokens as usize),
@@ -94,13 +126,30 @@ impl Backend for LocalModel {
         );
         loaded
             .jobs
-            .send(worker::Job { prefix, rest, max_tokens, temperature, seed: request.seed.into(), reply_to })
+            .send(worker::Job {
+                prefix,
+                rest,
+                max_tokens,
+                temperature,
+                seed: request.seed.into(),
+                reply_to,
+            })
             .ok();
-        let tokens = reply
-            .await
-            .map_err(|_| Failure::free(Fault::Fatal, "the model stopped; its weights may not match its config.json"))?;
-        let text = loaded.prompter.decode(&tokens).map_err(|error| rejected(format!("{error:#}")))?;
-        let usage = Some(Usage { input: input as u64, output: tokens.len() as u64, ..Usage::default() });
+        let tokens = reply.await.map_err(|_| {
+            Failure::free(
+                Fault::Fatal,
+                "the model stopped; its weights may not match its config.json",
+            )
+        })?;
+        let text = loaded
+            .prompter
+            .decode(&tokens)
+            .map_err(|error| rejected(format!("{error:#}")))?;
+        let usage = Some(Usage {
+            input: input as u64,
+            output: tokens.len() as u64,
+            ..Usage::default()
+        });
         Ok(Reply {
             text: without_reasoning(&text).to_owned(),
             is_cut_off: tokens.len() >= max_tokens,

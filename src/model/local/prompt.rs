@@ -38,11 +38,19 @@ impl Prompter {
             .filter(|token| token.special)
             .map(|token| token.content)
             .collect();
-        Ok(Self { tokenizer, template, marks, control_tokens })
+        Ok(Self {
+            tokenizer,
+            template,
+            marks,
+            control_tokens,
+        })
     }
 
     pub fn end_tokens(&self) -> Vec<u32> {
-        [self.marks[1].as_str(), "<|endoftext|>"].iter().filter_map(|token| self.tokenizer.token_to_id(token)).collect()
+        [self.marks[1].as_str(), "<|endoftext|>"]
+            .iter()
+            .filter_map(|token| self.tokenizer.token_to_id(token))
+            .collect()
     }
 
     /// The tokens that every prompt with this `system` text starts with, and the rest.
@@ -58,17 +66,30 @@ impl Prompter {
         let as_text = |text: &str| {
             self.control_tokens
                 .iter()
-                .fold(text.to_owned(), |text, token| text.replace(token, &token.replacen('<', "< ", 1)))
+                .fold(text.to_owned(), |text, token| {
+                    text.replace(token, &token.replacen('<', "< ", 1))
+                })
         };
-        let turns = [("system", system), ("user", prompt)].into_iter().skip(usize::from(system.is_empty()));
-        let messages: Vec<_> =
-            turns.map(|(role, content)| json!({"role": role, "content": as_text(content)})).collect();
+        let turns = [("system", system), ("user", prompt)]
+            .into_iter()
+            .skip(usize::from(system.is_empty()));
+        let messages: Vec<_> = turns
+            .map(|(role, content)| json!({"role": role, "content": as_text(content)}))
+            .collect();
         let values = json!({"messages": messages, "add_generation_prompt": true, "bos_token": self.marks[0], "eos_token": self.marks[1]});
-        let chat = text::render(&self.template, values).context("cannot fill in the model's chat template")?;
-        Ok(self.tokenizer.encode(chat, false).map_err(|error| anyhow!(error))?.get_ids().to_vec())
+        let chat = text::render(&self.template, values)
+            .context("cannot fill in the model's chat template")?;
+        Ok(self
+            .tokenizer
+            .encode(chat, false)
+            .map_err(|error| anyhow!(error))?
+            .get_ids()
+            .to_vec())
     }
 
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
-        self.tokenizer.decode(tokens, true).map_err(|error| anyhow!(error))
+        self.tokenizer
+            .decode(tokens, true)
+            .map_err(|error| anyhow!(error))
     }
 }

@@ -43,7 +43,13 @@ struct Worker {
 pub fn start(model: Llama, end_tokens: Vec<u32>) -> mpsc::Sender<Job> {
     let (sender, jobs) = mpsc::channel();
     std::thread::spawn(move || {
-        Worker { model, end_tokens, prefixes: VecDeque::new(), running: Vec::new() }.serve(&jobs)
+        Worker {
+            model,
+            end_tokens,
+            prefixes: VecDeque::new(),
+            running: Vec::new(),
+        }
+        .serve(&jobs)
     });
     sender
 }
@@ -62,20 +68,26 @@ impl Worker {
     }
 
     fn admit(&mut self, mut job: Job) -> Result<()> {
-        let known =
-            self.prefixes.iter().position(|known| known.0 == job.prefix).and_then(|at| self.prefixes.remove(at));
+        let known = self
+            .prefixes
+            .iter()
+            .position(|known| known.0 == job.prefix)
+            .and_then(|at| self.prefixes.remove(at));
         let prefix = match known {
             Some((_, prefix)) => prefix,
             None => {
                 let mut memory = Memory::default();
                 job.prefix
                     .chunks(MOST_TOKENS_A_STEP)
-                    .try_for_each(|tokens| self.model.step(&mut [(&mut memory, tokens)]).map(drop))?;
+                    .try_for_each(|tokens| {
+                        self.model.step(&mut [(&mut memory, tokens)]).map(drop)
+                    })?;
                 Arc::new(memory)
             }
         };
         self.prefixes.truncate(KEPT_PREFIXES - 1);
-        self.prefixes.push_front((std::mem::take(&mut job.prefix), prefix.clone()));
+        self.prefixes
+            .push_front((std::mem::take(&mut job.prefix), prefix.clone()));
         self.running.push(Sequence {
             memory: Memory::after(prefix),
             written: Vec::new(),
@@ -90,7 +102,12 @@ impl Worker {
         let mut batch: Vec<_> = self
             .running
             .iter_mut()
-            .map(|sequence| (&mut sequence.memory, &sequence.job.rest[..next(&sequence.job.rest)]))
+            .map(|sequence| {
+                (
+                    &mut sequence.memory,
+                    &sequence.job.rest[..next(&sequence.job.rest)],
+                )
+            })
             .collect();
         let logits = self.model.step(&mut batch)?;
         for (mut sequence, logits) in std::mem::take(&mut self.running).into_iter().zip(logits) {
@@ -105,7 +122,8 @@ impl Worker {
                 }
                 sequence.job.rest.push(token);
             }
-            self.running.extend((!sequence.job.reply_to.is_closed()).then_some(sequence));
+            self.running
+                .extend((!sequence.job.reply_to.is_closed()).then_some(sequence));
         }
         Ok(())
     }
@@ -113,6 +131,8 @@ impl Worker {
 
 fn pick(logits: &[f32], temperature: f32, rng: &mut SmallRng) -> Result<u32> {
     let highest = logits.iter().copied().fold(f32::MIN, f32::max);
-    let weights = logits.iter().map(|logit| ((logit - highest) / temperature.max(1e-9)).exp());
+    let weights = logits
+        .iter()
+        .map(|logit| ((logit - highest) / temperature.max(1e-9)).exp());
     Ok(WeightedIndex::new(weights)?.sample(rng) as u32)
 }

@@ -10,8 +10,7 @@ pub use serde_json::{Value, json};
 pub use server::*;
 
 pub const SKILL: &str = "---\nname: demo\ndescription: Answers requests. Use when asked.\n---\n\n# Demo\n\nAnswer the request with care, in full sentences.\n\nKeep to the point, and write so that anyone can follow.\n";
-pub const CHECKS: &str =
-    "[[check]]\nname = \"base\"\ncontains = \"base=ok\"\n\n[[check]]\nname = \"extra\"\ncontains = \"extra=ok\"\n";
+pub const CHECKS: &str = "[[check]]\nname = \"base\"\ncontains = \"base=ok\"\n\n[[check]]\nname = \"extra\"\ncontains = \"extra=ok\"\n";
 
 /// Inputs that share no word, so none is a near-duplicate of another.
 pub fn input(case: usize) -> String {
@@ -19,12 +18,18 @@ pub fn input(case: usize) -> String {
 }
 
 pub fn cases(count: usize) -> String {
-    (0..count).fold("input\n".to_owned(), |rows, case| rows + &input(case) + "\n")
+    (0..count).fold("input\n".to_owned(), |rows, case| {
+        rows + &input(case) + "\n"
+    })
 }
 
 pub fn toy_answer(call: &Call) -> Response {
     let mark = |is_ok| if is_ok { "ok" } else { "no" };
-    say(format!("base={} extra={}", mark(!call.system.contains("BAD")), mark(call.system.contains("GOOD"))))
+    say(format!(
+        "base={} extra={}",
+        mark(!call.system.contains("BAD")),
+        mark(call.system.contains("GOOD"))
+    ))
 }
 
 pub fn insert(text: &str) -> String {
@@ -32,20 +37,29 @@ pub fn insert(text: &str) -> String {
 }
 
 /// The proposer gives these replies in turn, and after them harmless edits that all differ.
-pub fn proposing(replies: &[String], generate: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Server {
+pub fn proposing(
+    replies: &[String],
+    generate: impl Fn(&Call) -> Response + Send + Sync + 'static,
+) -> Server {
     let (replies, asked) = (replies.to_vec(), AtomicUsize::new(0));
     Server::start(move |call| {
         if call.model != "writer" {
             return generate(call);
         }
         let turn = asked.fetch_add(1, Ordering::SeqCst);
-        say(replies.get(turn).cloned().unwrap_or_else(|| insert(&format!("N{turn}"))))
+        say(replies
+            .get(turn)
+            .cloned()
+            .unwrap_or_else(|| insert(&format!("N{turn}"))))
     })
 }
 
 /// The toy world, with a proposer that inserts these lines in turn.
 pub fn toy(lines: &[&str]) -> Server {
-    proposing(&lines.iter().map(|line| insert(line)).collect::<Vec<_>>(), toy_answer)
+    proposing(
+        &lines.iter().map(|line| insert(line)).collect::<Vec<_>>(),
+        toy_answer,
+    )
 }
 
 /// A number from 0 to 1 that depends only on `key`.

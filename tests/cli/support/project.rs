@@ -9,8 +9,7 @@ use tempfile::TempDir;
 use super::{CHECKS, SKILL, Server, cases};
 
 /// With these prices a scripted reply costs a tenth of a cent, and a call reserves twice that.
-pub const PRICES: &str =
-    "[prices.\"mock:runner\"]\ninput = 0\noutput = 10\n[prices.\"mock:writer\"]\ninput = 0\noutput = 10\n";
+pub const PRICES: &str = "[prices.\"mock:runner\"]\ninput = 0\noutput = 10\n[prices.\"mock:writer\"]\ninput = 0\noutput = 10\n";
 pub const CALL_USD: f64 = 0.001;
 
 pub struct Project {
@@ -29,20 +28,29 @@ pub struct Done {
 impl From<Output> for Done {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 }
 
 impl Done {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.out, self.err);
+        assert_eq!(
+            self.code, code,
+            "stdout:\n{}\nstderr:\n{}",
+            self.out, self.err
+        );
         self
     }
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error} in:\n{}\n{}", self.out, self.err))
+        serde_json::from_str(&self.out)
+            .unwrap_or_else(|error| panic!("{error} in:\n{}\n{}", self.out, self.err))
     }
 
     #[track_caller]
@@ -54,18 +62,31 @@ impl Done {
 impl Project {
     pub fn empty() -> Self {
         let root = tempfile::tempdir().unwrap();
-        let [dir, home] = ["project", "home"].map(|name| root.path().canonicalize().unwrap().join(name));
-        [&dir, &home].iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        Self { root, dir, home, variables: Vec::new() }
+        let [dir, home] =
+            ["project", "home"].map(|name| root.path().canonicalize().unwrap().join(name));
+        [&dir, &home]
+            .iter()
+            .for_each(|folder| fs::create_dir(folder).unwrap());
+        Self {
+            root,
+            dir,
+            home,
+            variables: Vec::new(),
+        }
     }
 
     /// The skill `demo` with 24 cases, and settings that point at the server.
     pub fn without_git(server: &Server) -> Self {
         let project = Self::empty();
         project.add_skill("demo", SKILL);
-        let models =
-            "model = \"mock:runner\"\nproposer = \"mock:writer\"\njudge = \"mock:judge\"\nmax_output_tokens = 200\n";
-        project.write("skillrace.toml", format!("{models}[providers.mock]\nbase_url = \"{}/v1\"\n", server.url));
+        let models = "model = \"mock:runner\"\nproposer = \"mock:writer\"\njudge = \"mock:judge\"\nmax_output_tokens = 200\n";
+        project.write(
+            "skillrace.toml",
+            format!(
+                "{models}[providers.mock]\nbase_url = \"{}/v1\"\n",
+                server.url
+            ),
+        );
         project
     }
 
@@ -84,13 +105,19 @@ impl Project {
 
     pub fn add_skill(&self, folder: &str, text: &str) {
         self.write(&format!("{folder}/SKILL.md"), text);
-        self.write(&format!("{folder}/evals/suite.toml"), format!("cases = \"cases.csv\"\n{CHECKS}"));
+        self.write(
+            &format!("{folder}/evals/suite.toml"),
+            format!("cases = \"cases.csv\"\n{CHECKS}"),
+        );
         self.write(&format!("{folder}/evals/cases.csv"), cases(24));
     }
 
     /// Adds top-level settings.
     pub fn set(&self, lines: &str) {
-        self.write("skillrace.toml", format!("{lines}\n{}", self.read("skillrace.toml")));
+        self.write(
+            "skillrace.toml",
+            format!("{lines}\n{}", self.read("skillrace.toml")),
+        );
     }
 
     pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
@@ -120,16 +147,26 @@ impl Project {
     /// A command with an empty home, and of this process's environment only `PATH`.
     pub fn program(&self, program: &str, arguments: &str) -> Command {
         let mut command = Command::new(program);
-        command.args(shlex::split(arguments).unwrap()).current_dir(&self.dir).env_clear().env("HOME", &self.home);
-        command.env("PATH", std::env::var_os("PATH").unwrap()).envs(self.variables.clone()).stdin(Stdio::null());
+        command
+            .args(shlex::split(arguments).unwrap())
+            .current_dir(&self.dir)
+            .env_clear()
+            .env("HOME", &self.home);
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .envs(self.variables.clone())
+            .stdin(Stdio::null());
         command
     }
 
     #[track_caller]
     pub fn git(&self, arguments: &str) -> String {
-        let arguments =
-            format!("-c user.name=test -c user.email=test@example.com -c protocol.file.allow=always {arguments}");
-        Done::from(self.program("git", &arguments).output().unwrap()).exits(0).out
+        let arguments = format!(
+            "-c user.name=test -c user.email=test@example.com -c protocol.file.allow=always {arguments}"
+        );
+        Done::from(self.program("git", &arguments).output().unwrap())
+            .exits(0)
+            .out
     }
 
     pub fn commit(&self) {
@@ -174,15 +211,26 @@ impl Project {
 
 /// Every file under a folder, but for git's own.
 pub fn files_in(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let entries = walkdir::WalkDir::new(dir).into_iter().filter_entry(|entry| entry.file_name() != ".git").flatten();
+    let entries = walkdir::WalkDir::new(dir)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .flatten();
     entries
         .filter(|entry| entry.file_type().is_file())
-        .map(|entry| (entry.path().strip_prefix(dir).unwrap().into(), fs::read(entry.path()).unwrap()))
+        .map(|entry| {
+            (
+                entry.path().strip_prefix(dir).unwrap().into(),
+                fs::read(entry.path()).unwrap(),
+            )
+        })
         .collect()
 }
 
 #[track_caller]
 pub fn wait_until(is_ready: impl Fn() -> bool) {
     let patience = (0..60_000).map(|_| std::thread::sleep(std::time::Duration::from_millis(1)));
-    assert!(patience.into_iter().any(|()| is_ready()), "it never happened");
+    assert!(
+        patience.into_iter().any(|()| is_ready()),
+        "it never happened"
+    );
 }

@@ -20,7 +20,13 @@ pub struct Call {
 impl Call {
     /// The number of the toy case that it asks about.
     pub fn case(&self) -> usize {
-        self.prompt.trim_start_matches('q').split('a').next().unwrap().parse().unwrap()
+        self.prompt
+            .trim_start_matches('q')
+            .split('a')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 }
 
@@ -35,12 +41,20 @@ pub struct Response {
 /// A reply of 100 tokens in and 100 out.
 pub fn say(text: impl AsRef<str>) -> Response {
     let choice = json!({"message": {"content": text.as_ref()}, "finish_reason": "stop"});
-    status(200, json!({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 100}}))
+    status(
+        200,
+        json!({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 100}}),
+    )
 }
 
 /// A string is sent as it is, and anything else as JSON.
 pub fn status(status: u16, body: Value) -> Response {
-    Response { status, headers: Vec::new(), body, delay: Duration::ZERO }
+    Response {
+        status,
+        headers: Vec::new(),
+        body,
+        delay: Duration::ZERO,
+    }
 }
 
 pub fn refuse(code: u16, message: &str) -> Response {
@@ -49,7 +63,10 @@ pub fn refuse(code: u16, message: &str) -> Response {
 
 impl Response {
     pub fn after_ms(self, milliseconds: u64) -> Self {
-        Self { delay: Duration::from_millis(milliseconds), ..self }
+        Self {
+            delay: Duration::from_millis(milliseconds),
+            ..self
+        }
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -86,7 +103,9 @@ impl Server {
                     .to_owned()
             };
             let (key, model) = (
-                headers.get("authorization").map(|key| key.to_str().unwrap().into()),
+                headers
+                    .get("authorization")
+                    .map(|key| key.to_str().unwrap().into()),
                 body["model"].as_str().unwrap_or_default().into(),
             );
             let mut call = Call {
@@ -110,17 +129,34 @@ impl Server {
             let builder = response
                 .headers
                 .iter()
-                .fold(axum::http::Response::builder(), |builder, (name, value)| builder.header(*name, value));
+                .fold(axum::http::Response::builder(), |builder, (name, value)| {
+                    builder.header(*name, value)
+                });
             builder
                 .status(response.status)
-                .body(response.body.as_str().map_or_else(|| response.body.to_string(), Into::into))
+                .body(
+                    response
+                        .body
+                        .as_str()
+                        .map_or_else(|| response.body.to_string(), Into::into),
+                )
                 .unwrap()
         };
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let listener = runtime
+            .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+            .unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
-        Self { url, calls, _runtime: runtime }
+        Self {
+            url,
+            calls,
+            _runtime: runtime,
+        }
     }
 
     pub fn calls(&self) -> Vec<Call> {
@@ -132,6 +168,9 @@ impl Server {
     }
 
     pub fn calls_to(&self, model: &str) -> Vec<Call> {
-        self.calls().into_iter().filter(|call| call.model == model).collect()
+        self.calls()
+            .into_iter()
+            .filter(|call| call.model == model)
+            .collect()
     }
 }
