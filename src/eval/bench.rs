@@ -1,19 +1,24 @@
 //! A skill, its suite and its models: runs cases in parallel, and grades each output as it arrives.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream};
 
 use super::command_checks::Commands;
-use super::{Grade, Lab, Rollout, Version, code_checks, judge};
+use super::{Grade, Lab, Rollout, Subject, Version, code_checks, judge};
 use crate::model::budget::Account;
 use crate::model::{File, Halt, Model, Reply, Request, Role, Task};
 use crate::settings::Settings;
 use crate::skill::Skill;
+use crate::skill::snapshot::Blob;
 use crate::suite::{Case, Method, Suite};
 use crate::text;
+use crate::workspace::Disk;
+use crate::workspace::past::Past;
 
 /// Of all the files that one output wrote. The rest keep their names.
 const MOST_STORED_FILE_BYTES: usize = 512 * 1024;
@@ -21,7 +26,9 @@ const MOST_STORED_INPUT_BYTES: usize = 4000;
 
 pub struct Bench {
     pub skill: Skill,
+    pub subject: Subject,
     pub suite: Suite,
+    /// Of the cases, the checks and their graders.
     pub suite_hash: String,
     pub settings: Settings,
     pub model: Rc<Model>,
@@ -65,6 +72,17 @@ impl Bench {
 
     /// Checks all that can be checked without a call.
     pub fn new(lab: &Lab, skill: Skill, suite: Suite, settings: Settings) -> Result<Self> {
+        Self::among_suites(lab, skill, suite, settings, &BTreeSet::new())
+    }
+
+    /// As [`Self::new`], for a command whose other suites have their answers in `other_answers`.
+    pub fn among_suites(
+        lab: &Lab,
+        skill: Skill,
+        suite: Suite,
+        settings: Settings,
+        other_answers: &BTreeSet<PathBuf>,
+    ) -> Result<Self> {
         let model = lab.model(settings.model_name()?, Role::Model, &settings)?;
         let judge = suite
             .needs_judge()
@@ -81,23 +99,22 @@ impl Bench {
                     check.name
                 );
             }
-            Version::of("", &skill, &skill.text)
-                .left_out
-                .iter()
-                .for_each(|name| {
-                    lab.watcher.note(
-                        &skill.name,
-                        &format!("{name} is past the 64 KB of linked text that a chat model gets"),
-                    )
-                });
         }
-        suite
-            .left_out
-            .iter()
-            .for_each(|what| lab.watcher.note(&skill.name, &format!("left out: {what}")));
-        let commands = Commands::new(&skill, &suite, &settings.checks)?;
+        let subject = Subject::take(&skill, &suite, model.runs_tasks(), other_answers)?;
+        for line in subject.describe(&suite) {
+            lab.note_once(&skill, &line);
+        }
+        for what in &suite.left_out {
+            lab.note_once(&skill, &format!("left out: {what}"));
+        }
+        let commands = Commands::new(&suite, &subject.graders, &settings.checks)?;
+        let mut suite_hash = suite.fingerprint();
+        if let Some(graders) = subject.graders_hash(&suite) {
+            suite_hash = text::hash([suite_hash, graders]);
+        }
         Ok(Self {
-            suite_hash: suite.fingerprint(),
+            suite_hash,
+            subject,
             skill,
             suite,
             settings,
@@ -108,10 +125,57 @@ impl Bench {
         })
     }
 
+    /// The skill as it was on disk when the command began.
+    pub fn working_copy(&self) -> Version {
+        Version::of_snapshot("working copy", &self.subject.snapshot)
+    }
+
+    /// The same files with `text` as their `SKILL.md`.
+    pub fn version(&self, label: &str, text: &str) -> Version {
+        Version::with_text(label, &self.subject.snapshot, text)
+    }
+
+    /// The skill's folder as it was at a revision. `None` if the history shows that it is new.
+    pub fn version_in(&self, past: &Past) -> Result<Option<Version>> {
+        let history = past.of(&self.skill.named_dir)?;
+        let Some(earlier) = history.earlier(&self.skill)? else {
+            return Ok(None);
+        };
+        let revision = &history.revision;
+        let snapshot = self.subject.rival(revision, &earlier, &self.skill)?;
+        Ok(Some(Version::of_snapshot(&revision.name, &snapshot)))
+    }
+
+    /// Another skill's folder, to be compared with this one.
+    pub fn version_on_disk(&self, label: &str, other: &Skill) -> Result<Version> {
+        let disk = Disk::around(&other.file);
+        let snapshot = self.subject.rival(&disk, other, &self.skill)?;
+        Ok(Version::of_snapshot(label, &snapshot))
+    }
+
+    /// Whether the model, or a check that runs the skill's own scripts, could tell them apart.
+    pub fn can_tell_apart(&self, first: &Version, second: &Version) -> bool {
+        if self.model.runs_tasks() {
+            return first.folder_hash != second.folder_hash;
+        }
+        let scripts = |version: &Version| -> Vec<String> {
+            let names = self.subject.read_by_checks(&self.suite, version);
+            let files = version.snapshot().map(|snapshot| &snapshot.files);
+            let blobs = names.iter().filter_map(|name| files?.get(name));
+            blobs.map(Blob::fingerprint).collect()
+        };
+        first.system != second.system || scripts(first) != scripts(second)
+    }
+
+    /// Whether asking the model again can give another answer.
+    pub fn repeats_differ(&self) -> bool {
+        self.settings.repeats_differ()
+    }
+
     /// The same for versions that this model could not tell apart.
     pub fn hash_of<'v>(&self, version: &'v Version) -> &'v String {
         if self.model.runs_tasks() {
-            version.folder_hash()
+            &version.folder_hash
         } else {
             &version.text_hash
         }
@@ -178,7 +242,7 @@ impl Bench {
         };
         let (grades, grading_usd) = match &answer {
             Ok(reply) => {
-                self.grade(account, label.as_deref(), case, reply, seed)
+                self.grade(account, label.as_deref(), version, case, reply, seed)
                     .await?
             }
             Err(cause) => (
@@ -260,12 +324,19 @@ impl Bench {
         &self,
         account: &Account,
         label: Option<&str>,
+        version: &Version,
         case: &Case,
         reply: &Reply,
         seed: u32,
     ) -> Result<(Vec<Grade>, f64), Halt> {
         let (mut grades, mut questions, mut pictures) = (Vec::new(), Vec::new(), Vec::new());
+        // With no skill at all, a check still needs whatever graders lie among the skill's files.
+        let snapshot = version.snapshot().unwrap_or(&self.subject.snapshot);
         for check in self.suite.checks_of(case) {
+            let mut skill_dir = PathBuf::new();
+            if check.runs_programs() {
+                skill_dir = self.subject.graders.folder_for(check, snapshot)?;
+            }
             let grade = match (
                 code_checks::incompleteness(check, case, reply),
                 &check.method,
@@ -273,11 +344,13 @@ impl Bench {
                 (Some(grade), _) => grade,
                 (None, Method::Code(tests)) => code_checks::grade(check, tests, case, reply),
                 (None, Method::Command(script)) => {
-                    self.commands.grade(check, script, case, reply).await?
+                    self.commands
+                        .grade(check, script, case, reply, &skill_dir)
+                        .await?
                 }
                 (None, Method::Judge(question)) => match self
                     .commands
-                    .render(check, case, reply, &mut pictures)
+                    .render(check, case, reply, &skill_dir, &mut pictures)
                     .await?
                 {
                     Some(failed) => failed,

@@ -1,18 +1,18 @@
 //! Checks that run a program on the output, and the programs that render it for a judge.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use anyhow::{Context, Result, ensure};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use tempfile::TempDir;
 use tokio::sync::Semaphore;
 
+use super::graders::Graders;
 use super::{Grade, bench::files_of};
 use crate::model::{File, Reply};
 use crate::process::{self, Ending, Finished, sandbox::Sandbox};
 use crate::settings::CheckSettings;
-use crate::skill::Skill;
 use crate::suite::{Case, Check, Suite, variables};
 use crate::text;
 
@@ -20,25 +20,19 @@ const REPLY_FILE: &str = "output.txt";
 
 pub struct Commands {
     sandbox: Sandbox,
-    skill_dir: PathBuf,
     /// More at once than there are cores would make them miss their time limits.
     cores: Semaphore,
 }
 
 impl Commands {
-    pub fn new(skill: &Skill, suite: &Suite, settings: &CheckSettings) -> Result<Self> {
-        let helpers = ["evals", "scripts"]
-            .into_iter()
-            .filter_map(|name| crate::skill::links::inside(&skill.dir, name));
-        let is_needed = !settings.unconfined && suite.all_checks().any(Check::runs_programs);
-        let sandbox = if is_needed {
-            Sandbox::new(helpers.chain(settings.readable.clone()))?
+    pub fn new(suite: &Suite, graders: &Graders, settings: &CheckSettings) -> Result<Self> {
+        let sandbox = if suite.runs_programs() && !settings.unconfined {
+            Sandbox::new(graders.packages().chain(&settings.readable).cloned())?
         } else {
             Sandbox::unconfined()
         };
         Ok(Self {
             sandbox,
-            skill_dir: skill.dir.clone(),
             cores: Semaphore::new(std::thread::available_parallelism().map_or(2, Into::into)),
         })
     }
@@ -49,10 +43,11 @@ impl Commands {
         script: &str,
         case: &Case,
         reply: &Reply,
+        skill_dir: &Path,
     ) -> Result<Grade> {
         Ok(grade_of(
             check,
-            &self.run(check, script, case, reply).await?.0,
+            &self.run(check, script, case, reply, skill_dir).await?.0,
             check.spec.not,
         ))
     }
@@ -63,6 +58,7 @@ impl Commands {
         check: &'a Check,
         case: &Case,
         reply: &Reply,
+        skill_dir: &Path,
         pictures: &mut Vec<(&'a str, Vec<File>)>,
     ) -> Result<Option<Grade>> {
         let Some(script) = check
@@ -73,7 +69,7 @@ impl Commands {
         else {
             return Ok(None);
         };
-        let (finished, folder) = self.run(check, script, case, reply).await?;
+        let (finished, folder) = self.run(check, script, case, reply, skill_dir).await?;
         if !finished.succeeded() {
             return Ok(Some(grade_of(check, &finished, false)));
         }
@@ -111,6 +107,7 @@ impl Commands {
         script: &str,
         case: &Case,
         reply: &Reply,
+        skill_dir: &Path,
     ) -> Result<(Finished, TempDir)> {
         let _core = self.cores.acquire().await?;
         let folder = tempfile::Builder::new().prefix("skillrace-").tempdir()?;
@@ -144,10 +141,12 @@ impl Commands {
         } else {
             variables::named_in(script)
         };
-        let mut shell = self
-            .sandbox
-            .shell(&with_shell_variables(script, &names), folder.path())?;
-        shell.env("SKILL_DIR", &self.skill_dir);
+        let mut shell = self.sandbox.shell(
+            &with_shell_variables(script, &names),
+            folder.path(),
+            skill_dir,
+        )?;
+        shell.env("SKILL_DIR", skill_dir);
         shell.envs(names.iter().enumerate().map(|(number, name)| {
             (
                 format!("CASE_{number}"),

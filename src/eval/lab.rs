@@ -1,5 +1,7 @@
 //! What all the work of one command shares: the store, the budget, the models and whoever is watching.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -49,6 +51,7 @@ pub struct Lab {
     pub seed: u64,
     models: Models,
     overrides: Overrides,
+    said: RefCell<HashSet<String>>,
 }
 
 impl Allowance {
@@ -110,7 +113,16 @@ impl Lab {
             seed,
             models: Models::default(),
             overrides,
+            said: RefCell::default(),
         })
+    }
+
+    /// Says a line about a skill, unless this command has said it already.
+    pub fn note_once(&self, skill: &Skill, line: &str) {
+        let is_new = self.said.borrow_mut().insert(skill.key() + line);
+        if is_new {
+            self.watcher.note(&skill.name, line);
+        }
     }
 
     pub fn settings(&self, skill: &Skill) -> Result<Settings> {

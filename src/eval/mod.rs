@@ -3,10 +3,12 @@
 mod bench;
 mod code_checks;
 mod command_checks;
+mod graders;
 mod judge;
 mod lab;
 mod measure;
 mod rollout;
+mod subject;
 mod verdict;
 mod version;
 
@@ -14,4 +16,5 @@ pub use bench::{Batch, Bench, Order};
 pub use lab::{Allowance, Lab, Progress, Watcher};
 pub use measure::{Measurement, Sheet};
 pub use rollout::{Grade, Rollout};
-pub use version::Version;
+pub use subject::{Subject, some_names};
+pub use version::{Linked, Version};

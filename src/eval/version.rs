@@ -1,109 +1,139 @@
 //! One version of a skill, ready to be run.
 
-use std::cell::OnceCell;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::Result;
-use tempfile::TempDir;
-
 use crate::model::Installed;
-use crate::skill::{Document, Skill, find, links};
+use crate::skill::tree::normalize;
+use crate::skill::{Document, Snapshot, links};
 use crate::text;
-use crate::workspace::history;
+
+/// How much linked text a chat model is given beside the skill.
+const MAX_LINKED_BYTES: usize = 64 * 1024;
 
 pub struct Version {
     pub label: String,
-    /// Of the skill's text and the texts that it links to.
-    pub(super) text_hash: String,
-    folder_hash: OnceCell<String>,
-    /// The linked files that were too large to give a chat model.
-    pub left_out: Vec<String>,
     /// `None` for no skill at all.
     pub(super) skill: Option<Installed>,
     /// All that a chat model is told of it.
     pub(super) system: Rc<str>,
-    _copy: Option<TempDir>,
+    pub linked: Linked,
+    /// Of the skill's text and the texts that it links to.
+    pub text_hash: String,
+    /// Of that and the contents of all its files.
+    pub content_hash: String,
+    /// Of that and which of the files can be run: all that a program is given.
+    pub(super) folder_hash: String,
+}
+
+/// The text files that `SKILL.md` links to.
+#[derive(Default)]
+pub struct Linked {
+    /// Those that a chat model is given, by every name that leads to them.
+    pub given: BTreeSet<PathBuf>,
+    pub too_large: BTreeSet<PathBuf>,
+    /// What they add to the prompt.
+    pub text: String,
 }
 
 impl Version {
     pub fn none() -> Self {
         Self {
             label: "no skill".into(),
-            text_hash: "none".into(),
-            folder_hash: OnceCell::new(),
-            left_out: Vec::new(),
             skill: None,
             system: Rc::default(),
-            _copy: None,
+            linked: Linked::default(),
+            text_hash: "none".into(),
+            content_hash: "none".into(),
+            folder_hash: "none".into(),
         }
     }
 
-    /// The skill's folder with `text` as its `SKILL.md`.
-    pub fn of(label: &str, skill: &Skill, text: &str) -> Self {
-        Self::in_folder(label, &skill.name, &skill.dir, text)
+    /// The snapshot as it is.
+    pub fn of_snapshot(label: &str, snapshot: &Rc<Snapshot>) -> Self {
+        Self::with_text(label, snapshot, &snapshot.text)
     }
 
-    /// The whole folder as it was at a git revision. `None` if the skill did not exist then.
-    pub fn at_revision(skill: &Skill, revision: &str) -> Result<Option<Self>> {
-        let Some(copy) = history::folder_at(&skill.dir, revision)? else {
-            return Ok(None);
-        };
-        let Some(then) = find::skill_file(copy.path())
-            .map(|file| Skill::read(&file))
-            .transpose()?
-        else {
-            return Ok(None);
-        };
-        Ok(Some(Self {
-            _copy: Some(copy),
-            ..Self::in_folder(revision, &skill.name, &then.dir, &then.text)
-        }))
-    }
-
-    /// Of all that an agent is given.
-    pub(super) fn folder_hash(&self) -> &String {
-        let of_file = |dir: &Path, name: std::path::PathBuf| {
-            text::hash([
-                name.as_os_str().as_encoded_bytes(),
-                &text::read_bytes(&dir.join(&name), 200).unwrap_or_default(),
-            ])
-        };
-        let files = self.skill.iter().flat_map(|skill| {
-            links::bundled_files(&skill.dir)
-                .into_iter()
-                .map(|name| of_file(&skill.dir, name))
-        });
-        self.folder_hash
-            .get_or_init(|| text::hash(files.chain([self.text_hash.clone()])))
-    }
-
-    fn in_folder(label: &str, name: &str, dir: &Path, text: &str) -> Self {
+    /// The snapshot with `text` as its `SKILL.md`.
+    pub fn with_text(label: &str, snapshot: &Rc<Snapshot>, text: &str) -> Self {
         let document = Document::split(text);
-        let (linked, left_out) = links::linked_texts(dir, document.body);
-        let linked: String = linked
-            .iter()
-            .map(|(name, text)| {
-                format!("\n\nThe skill's file `{name}`:\n{}", text::fenced(text, ""))
-            })
-            .collect();
-        let system = document.body.trim().replace("\r\n", "\n") + &linked;
-        let (text_hash, skill) = (
-            text::hash([&document.head.replace('\r', ""), &system]),
-            Installed {
-                name: name.into(),
-                text: text.into(),
-                dir: dir.into(),
-            },
-        );
+        let linked = Linked::by(document.body, snapshot);
+        let system = document.body.trim().replace("\r\n", "\n") + &linked.text;
+        let text_hash = text::hash([&document.head.replace('\r', ""), &system]);
+
+        let digests = snapshot.files.values().map(|blob| &blob.digest);
+        let content_hash = text::hash(digests.chain([&text_hash]));
+        let programs = snapshot.files.values().filter(|blob| blob.is_executable);
+        let mut folder_hash = content_hash.clone();
+        for program in programs {
+            folder_hash = text::hash([&folder_hash, &program.digest]);
+        }
         Self {
             label: label.into(),
-            text_hash,
-            folder_hash: OnceCell::new(),
-            left_out,
-            skill: Some(skill),
+            skill: Some(Installed {
+                name: snapshot.name.clone(),
+                text: text.into(),
+                snapshot: snapshot.clone(),
+            }),
             system: system.into(),
-            _copy: None,
+            linked,
+            text_hash,
+            content_hash,
+            folder_hash,
         }
+    }
+
+    /// A skill's folder, read now, with `text` as its `SKILL.md`.
+    pub fn of(label: &str, skill: &crate::skill::Skill, text: &str) -> Self {
+        let disk = crate::workspace::Disk::around(&skill.file);
+        let scope = crate::skill::snapshot::Scope::Whole;
+        let snapshot = Snapshot::take(&disk, skill, scope, &BTreeSet::new()).unwrap_or_default();
+        Self::with_text(label, &snapshot.into(), text)
+    }
+
+    pub fn snapshot(&self) -> Option<&Rc<Snapshot>> {
+        self.skill.as_ref().map(|skill| &skill.snapshot)
+    }
+}
+
+impl Linked {
+    pub fn by(body: &str, snapshot: &Snapshot) -> Self {
+        let mut linked = Self::default();
+        let mut room = MAX_LINKED_BYTES;
+        let way_back = Path::new("..").join(&snapshot.name);
+        for link in links::links(body) {
+            let path = normalize(Path::new(&link.path));
+            let name = path.strip_prefix(&way_back).unwrap_or(&path);
+            let Some(blob) = snapshot.files.get(name) else {
+                if snapshot.referred.contains_key(name) {
+                    linked.too_large.insert(name.to_owned());
+                }
+                continue;
+            };
+            if linked.given.contains(&blob.real_name) {
+                linked.given.insert(name.to_owned());
+                continue;
+            }
+            if linked.too_large.contains(name) {
+                continue;
+            }
+            let Some(text) = blob.text() else {
+                continue;
+            };
+            if text.len() > room {
+                linked.too_large.insert(name.to_owned());
+                continue;
+            }
+            room -= text.len();
+            linked.given.insert(name.to_owned());
+            linked.given.insert(blob.real_name.clone());
+            linked.text += &format!(
+                "\n\nThe skill's file `{}`:\n{}",
+                blob.real_name.display(),
+                text::fenced(&text, "")
+            );
+        }
+        linked
     }
 }

@@ -10,9 +10,9 @@ mod local;
 pub mod notify;
 mod price;
 mod secrets;
+mod task;
 mod throttle;
 
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ use serde_json::Value;
 
 pub use call::Model;
 pub use connect::Models;
+pub use task::{Installed, Task};
 
 use crate::error::NoResult;
 use budget::Limit;
@@ -57,22 +58,6 @@ pub struct Request {
     pub most_wait: Option<Duration>,
     /// The same request, for a program that loads skills and files itself.
     pub task: Option<Task>,
-}
-
-pub struct Task {
-    pub skills: Vec<Installed>,
-    /// Whether the program is told to use the first skill, or left to choose.
-    pub is_forced: bool,
-    pub input: String,
-    pub files: Vec<File>,
-}
-
-#[derive(Clone)]
-pub struct Installed {
-    pub name: String,
-    pub text: Rc<str>,
-    /// Where the skill's other files are.
-    pub dir: PathBuf,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

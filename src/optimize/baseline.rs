@@ -49,7 +49,7 @@ impl Search<'_> {
         );
         (self.run.train, self.run.sealed) = (train, sealed);
 
-        let version = Version::of("first", &self.bench.skill, &self.text);
+        let version = self.bench.version("first", &self.text);
         let pilot = self
             .roll_baseline(
                 &version,
@@ -153,7 +153,7 @@ impl Search<'_> {
             rollouts.min(ample),
             train,
             test,
-            self.bench.settings.repeats_differ(),
+            self.bench.repeats_differ(),
         );
         Ok(if self.options.rule == Rule::Classic {
             Plan {

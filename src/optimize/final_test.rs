@@ -9,7 +9,7 @@ use super::rolling::{Stage, is_taught};
 use super::search::Search;
 use super::{Story, paragraphs};
 use crate::error::NoResult;
-use crate::eval::{Order, Rollout, Sheet, Version};
+use crate::eval::{Order, Rollout, Sheet};
 use crate::model::Halt;
 use crate::race::{FinalTest, Rule};
 use crate::skill::Document;
@@ -88,13 +88,13 @@ impl Search<'_> {
             None => FinalTest::within(
                 self.rollouts_left(false, Duration::ZERO)?.0,
                 cases.len(),
-                is_changed && self.bench.settings.repeats_differ(),
+                is_changed && self.bench.repeats_differ(),
             ),
         };
         self.run.final_test = Some(size);
         self.save_run()?;
         let versions = [("first", &self.run.first), ("last", &self.text)]
-            .map(|(label, text)| Version::of(label, &self.bench.skill, text));
+            .map(|(label, text)| self.bench.version(label, text));
         let versions = &versions[..1 + usize::from(is_changed)];
         let orders =
             (0..size.rollouts).flat_map(|turn| versions.iter().map(move |version| (turn, version)));

@@ -6,9 +6,8 @@ use toml::Spanned;
 
 use super::edit::{Edit, Op};
 use crate::skill::Skill;
+use crate::suite::IDEAS_FILE;
 use crate::text;
-
-pub const IDEAS_FILE: &str = "evals/ideas.toml";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -3,7 +3,6 @@
 use super::record::{Iteration, Status};
 use super::rolling::Stage;
 use super::search::Search;
-use crate::eval::Version;
 use crate::model::Halt;
 use crate::race::{Decision, Rule, Trial};
 use crate::stats;
@@ -21,7 +20,7 @@ impl Search<'_> {
             .change
             .as_ref()
             .map_or_else(String::new, |change| change.applied_to(&self.text));
-        let (version, mut limit) = (Version::of("candidate", &self.bench.skill, &edited), None);
+        let (version, mut limit) = (self.bench.version("candidate", &edited), None);
         let mut trial = self.trial_of(&iteration);
         let decision = loop {
             let (tally, outputs) = (trial.tally(), trial.samples().len());
@@ -41,7 +40,7 @@ impl Search<'_> {
             let round = trial.next_round(
                 &self.evidence,
                 self.bounds.round,
-                self.bench.settings.repeats_differ(),
+                self.bench.repeats_differ(),
             );
             if round.is_empty()
                 || limit.is_some()

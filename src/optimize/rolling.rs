@@ -328,7 +328,7 @@ impl Search<'_> {
             100.0 * (checks - (tally.total - tally.passed).min(checks)) as f64 / checks as f64
                 >= target
         };
-        let version = Version::of("current", &self.bench.skill, &self.text);
+        let version = self.bench.version("current", &self.text);
         while samples.len() < places.len() && can_still(tally(&samples)) {
             self.show_progress("checking the target");
             let round =

@@ -9,7 +9,7 @@ use super::ideas::{self, Idea};
 use super::record::{Conditions, Run, Stored, Verdict};
 use super::search::Search;
 use super::{Bounds, Options};
-use crate::eval::{Bench, Lab, Version};
+use crate::eval::{Bench, Lab};
 use crate::model::{Model, Role};
 use crate::process;
 use crate::settings::Source;
@@ -128,7 +128,7 @@ impl<'a> Setup<'a> {
                 .map(|name| lab.model(name, Role::Proposer, settings))
                 .collect::<Result<_>>()?,
             manual_base,
-            disk_hash: bench.hash_of(&Version::of("", skill, &skill.text)).clone(),
+            disk_hash: bench.hash_of(&bench.working_copy()).clone(),
             newest: Stored::all(&lab.store, skill)?.next().transpose()?,
             bench,
         };

@@ -104,17 +104,22 @@ impl Sandbox {
         let sandbox = Self {
             readable: Some(readable),
         };
-        sandbox.shell("true", &std::env::temp_dir()).context(
+        sandbox.shell("true", &std::env::temp_dir(), Path::new("/usr")).context(
             "command checks run model-written code, and this system has no means to confine it (Landlock or Seatbelt). \
              To run them anyway, set `unconfined = true` under [checks] in skillrace.toml",
         )?;
         Ok(sandbox)
     }
 
-    /// A shell that runs `script` with `dir` as its working folder and its home.
-    pub fn shell(&self, script: &str, dir: &Path) -> Result<Command> {
+    /// A shell that runs `script` with `dir` as its working folder and its home, and can also read
+    /// `skill_dir`.
+    pub fn shell(&self, script: &str, dir: &Path, skill_dir: &Path) -> Result<Command> {
         let mut command = match &self.readable {
-            Some(readable) => system::confined_shell(&dir.canonicalize()?, readable)?,
+            Some(readable) => {
+                let mut readable = readable.clone();
+                readable.push(skill_dir.canonicalize()?);
+                system::confined_shell(&dir.canonicalize()?, &readable)?
+            }
             None => super::command("/bin/sh", dir),
         };
         command

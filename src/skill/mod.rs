@@ -3,12 +3,19 @@
 mod document;
 pub mod find;
 pub mod links;
+pub mod listing;
+mod own_output;
+pub mod references;
+pub mod snapshot;
+pub mod tree;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
 pub use document::Document;
+pub use own_output::is_own_output;
+pub use snapshot::Snapshot;
 
 use crate::text;
 
@@ -115,5 +122,7 @@ pub fn is_apparatus(name: &str) -> bool {
 
 /// Whether a run leaves files of this name.
 pub fn is_by_product(name: &str) -> bool {
-    name.starts_with(BACKUP_FILE) || name.starts_with("autoresearch-results.")
+    name.starts_with(BACKUP_FILE)
+        || name.starts_with("autoresearch-results.")
+        || name == "nohup.out"
 }

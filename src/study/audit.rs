@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::probes::{self, Labels};
-use crate::eval::{Bench, Lab, Measurement, Rollout, Version};
+use crate::eval::{Bench, Lab, Measurement, Rollout};
 use crate::stats::{self, Estimate, Grid, Tally};
 use crate::store::{Kind, Summary};
 use crate::suite::{Side, split};
@@ -52,18 +52,14 @@ pub async fn audit(
         .transpose()?;
     let (account, version) = (
         lab.start_job(Kind::Audit, &bench.skill)?,
-        Version::of("working copy", &bench.skill, &bench.skill.text),
+        bench.working_copy(),
     );
     let (cases, mut rollouts) = (bench.sample(MOST_CASES), Vec::new());
     let what = Measurement {
         stage: "audit",
         versions: &[&version],
         cases: &cases,
-        repeats: 0..if bench.settings.repeats_differ() {
-            repeats
-        } else {
-            1
-        },
+        repeats: 0..if bench.repeats_differ() { repeats } else { 1 },
     };
     let grid = bench
         .measure(lab, &account, &what, |rollout| {
@@ -279,15 +275,8 @@ impl Audit {
             .into_iter()
             .filter(|&side| side == Side::Test)
             .count();
-        self.detectable_gain = stats::detectable_gain(
-            grid,
-            sealed,
-            if bench.settings.repeats_differ() {
-                4
-            } else {
-                1
-            },
-        );
+        self.detectable_gain =
+            stats::detectable_gain(grid, sealed, if bench.repeats_differ() { 4 } else { 1 });
         let message = match sealed {
             0 => format!(
                 "with {} none is sealed, so a run can prove no gain",

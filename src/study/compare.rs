@@ -1,6 +1,6 @@
 //! Versions by models by suites. Each output is generated once and graded by every suite that has its case.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +13,7 @@ use crate::stats::{self, Estimate};
 use crate::store::{Kind, Summary};
 use crate::suite::Suite;
 use crate::text;
+use crate::workspace::past::{Past, Point};
 
 pub struct Design {
     /// The first is the one that the others are compared with.
@@ -70,27 +71,29 @@ fn remember(outputs: &mut Outputs, rollout: &Rollout) {
 }
 
 pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Comparison> {
-    let versions: Vec<Version> = design
-        .versions
-        .iter()
-        .map(|name| version_named(skill, name))
-        .collect::<Result<_>>()?;
-    let versions: Vec<&Version> = versions.iter().collect();
+    let names: HashSet<&String> = design.versions.iter().collect();
     ensure!(
-        versions
-            .iter()
-            .enumerate()
-            .all(|(at, a)| versions[..at].iter().all(|b| a.label != b.label)),
+        names.len() == design.versions.len(),
         "a version is named twice in --versions"
     );
     let benches = benches(lab, skill, design)?;
+    // A chat model and an agent are given different parts of a folder, so each bench has its own.
+    let mut versions_by_bench = Vec::new();
+    for bench in &benches {
+        let versions = design
+            .versions
+            .iter()
+            .map(|name| version_named(bench, name));
+        versions_by_bench.push(versions.collect::<Result<Vec<Version>>>()?);
+    }
     let mut outputs = if design.uses_stored_outputs {
         stored_outputs(lab, skill)?
     } else {
         Outputs::new()
     };
     let (account, mut cells, mut count) = (lab.start_job(Kind::Compare, skill)?, Vec::new(), 0);
-    for bench in &benches {
+    for (bench, versions) in benches.iter().zip(&versions_by_bench) {
+        let versions: Vec<&Version> = versions.iter().collect();
         let cases = bench.sample(usize::MAX);
         let what = Measurement {
             stage: "compare",
@@ -163,10 +166,10 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
             ..Summary::default()
         },
     )?;
-    let tables: Vec<&[Cell]> = cells.chunks(versions.len()).collect();
+    let tables: Vec<&[Cell]> = cells.chunks(design.versions.len()).collect();
     let findings = agreements(&tables)
         .into_iter()
-        .chain((1..versions.len()).flat_map(|version| carry_over(&tables, version)))
+        .chain((1..design.versions.len()).flat_map(|version| carry_over(&tables, version)))
         .collect();
     Ok(Comparison {
         name: skill.name.clone(),
@@ -176,21 +179,24 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
     })
 }
 
-fn version_named(skill: &Skill, name: &str) -> Result<Version> {
-    let file = Some(Path::new(name).to_owned()).filter(|path| path.is_file());
-    Ok(match (name, file, find::skill_file(Path::new(name))) {
-        ("none", ..) => Version::none(),
-        ("current", ..) => Version::of(name, skill, &skill.text),
-        (_, Some(file), _) => Version::of(name, skill, &Skill::load(&file)?.text),
-        (_, _, Some(file)) => {
-            Skill::load(&file).map(|other| Version::of(name, &other, &other.text))?
-        }
-        _ => Version::at_revision(skill, name)
-            .with_context(|| {
-                format!("`{name}` is not `none`, `current`, a file or a git revision")
-            })?
-            .with_context(|| format!("{} did not exist at `{name}`", skill.name))?,
-    })
+fn version_named(bench: &Bench, name: &str) -> Result<Version> {
+    let path = Path::new(name);
+    if name == "none" {
+        return Ok(Version::none());
+    }
+    if name == "current" {
+        return Ok(Version::of_snapshot(name, &bench.subject.snapshot));
+    }
+    if path.is_file() {
+        return Ok(bench.version(name, &Skill::load(path)?.text));
+    }
+    if let Some(file) = find::skill_file(path) {
+        return bench.version_on_disk(name, &Skill::load(&file)?);
+    }
+    let version = bench.version_in(&Past::new(name, Point::TheRevision));
+    version
+        .with_context(|| format!("`{name}` is not `none`, `current`, a file or a git revision"))?
+        .with_context(|| format!("{} did not exist at `{name}`", bench.skill.name))
 }
 
 fn benches(lab: &Lab, skill: &Skill, design: &Design) -> Result<Vec<Bench>> {
@@ -202,25 +208,27 @@ fn benches(lab: &Lab, skill: &Skill, design: &Design) -> Result<Vec<Bench>> {
     };
     // One judge for all models, or their scores could not be compared.
     let judge = settings.judge_name().unwrap_or(&models[0]);
-    let suites = || match design.suites.as_slice() {
-        [] => vec![Suite::of(skill)],
-        paths => paths
-            .iter()
-            .map(|path| Suite::read(path, &skill.dir))
-            .collect(),
-    };
-    let bench = |model: &String, suite: Result<Suite>| {
-        Bench::new(
-            lab,
-            skill.clone(),
-            suite?,
-            settings.with_models(model, judge),
-        )
-    };
-    models
-        .iter()
-        .flat_map(|model| suites().into_iter().map(move |suite| bench(model, suite)))
-        .collect()
+    let mut answers = BTreeSet::new();
+    for suite in suites(skill, design)? {
+        answers.extend(suite.sources);
+    }
+    let mut benches = Vec::new();
+    for model in &models {
+        for suite in suites(skill, design)? {
+            let settings = settings.with_models(model, judge);
+            let bench = Bench::among_suites(lab, skill.clone(), suite, settings, &answers);
+            benches.push(bench?);
+        }
+    }
+    Ok(benches)
+}
+
+fn suites(skill: &Skill, design: &Design) -> Result<Vec<Suite>> {
+    if design.suites.is_empty() {
+        return Ok(vec![Suite::of(skill)?]);
+    }
+    let paths = design.suites.iter();
+    paths.map(|path| Suite::read(path, &skill.dir)).collect()
 }
 
 fn stored_outputs(lab: &Lab, skill: &Skill) -> Result<Outputs> {

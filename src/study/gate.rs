@@ -94,7 +94,12 @@ impl Contender {
         let earlier = gate
             .against
             .as_ref()
-            .map(|revision| Version::at_revision(&bench.skill, revision))
+            .map(|revision| {
+                bench.version_in(&crate::workspace::past::Past::new(
+                    revision,
+                    crate::workspace::past::Point::TheRevision,
+                ))
+            })
             .transpose()?
             .flatten();
         Ok(Self { bench, earlier })
@@ -102,15 +107,12 @@ impl Contender {
 
     pub async fn measure(&self, lab: &Lab, gate: &Gate, shard: Option<Shard>) -> Result<Results> {
         let (bench, account) = (&self.bench, lab.start_job(Kind::Eval, &self.bench.skill)?);
-        let (now, none) = (
-            Version::of("working copy", &bench.skill, &bench.skill.text),
-            Version::none(),
-        );
+        let (now, none) = (bench.working_copy(), Version::none());
         // A model that is given the same skill cannot have regressed, so that is neither paid for nor left to chance.
         let rival = self
             .earlier
             .as_ref()
-            .filter(|earlier| bench.hash_of(earlier) != bench.hash_of(&now));
+            .filter(|earlier| bench.can_tell_apart(earlier, &now));
         let versions: Vec<&Version> = [Some(&now), rival, gate.without_skill.then_some(&none)]
             .into_iter()
             .flatten()
@@ -148,7 +150,7 @@ impl Contender {
         let is_in_doubt = first_look
             .is_some_and(|result| shard.is_some() || regression::first_look(&result).is_none());
         let mut retest = Vec::new();
-        if is_in_doubt && measured.halt.is_none() && bench.settings.repeats_differ() {
+        if is_in_doubt && measured.halt.is_none() && bench.repeats_differ() {
             let repeats = gate.repeats..gate.repeats * (1 + regression::RETEST_FACTOR);
             let again = bench
                 .measure(

@@ -89,11 +89,7 @@ impl TriggerTest {
         let siblings = siblings
             .into_iter()
             .take(MOST_SIBLINGS)
-            .map(|sibling| Installed {
-                name: sibling.name,
-                text: sibling.text.into(),
-                dir: sibling.dir,
-            })
+            .map(|sibling| Installed::text_only(&sibling.name, &sibling.text))
             .collect();
         let settings = lab.settings(&skill)?;
         Ok(Self {
@@ -115,11 +111,7 @@ impl TriggerTest {
         queries: &[usize],
     ) -> Result<Vec<Loaded>, Halt> {
         let mut skills = self.siblings.clone();
-        skills.push(Installed {
-            name: self.skill.name.clone(),
-            text: text.into(),
-            dir: self.skill.dir.clone(),
-        });
+        skills.push(Installed::text_only(&self.skill.name, text));
         skills.sort_by(|a, b| a.name.cmp(&b.name));
         let listing: String = skills
             .iter()

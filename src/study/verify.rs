@@ -85,7 +85,7 @@ pub async fn verify(lab: &Lab, skill: Skill, real: Option<&Path>) -> Result<Veri
         .transpose()?;
     let (account, skill) = (lab.start_job(Kind::Verify, &bench.skill)?, &bench.skill);
     let (now, none, cases) = (
-        Version::of("working copy", skill, &skill.text),
+        bench.working_copy(),
         Version::none(),
         bench.sample(MOST_CASES),
     );
@@ -120,7 +120,7 @@ pub async fn verify(lab: &Lab, skill: Skill, real: Option<&Path>) -> Result<Veri
         .collect();
     let compared = |grid: &Grid| stats::paired(&past, grid);
     if compared(&grid).is_some_and(|result| regression::first_look(&result).is_none())
-        && bench.settings.repeats_differ()
+        && bench.repeats_differ()
     {
         let what = Measurement {
             stage: "retest",
@@ -269,11 +269,7 @@ fn real_outputs(lab: &Lab, bench: &Bench, path: &Path) -> Result<Bench> {
         );
     }
     records.shuffle(&mut SmallRng::seed_from_u64(lab.seed));
-    let mut suite = Suite {
-        path: path.to_owned(),
-        checks: Suite::of(&bench.skill)?.checks,
-        ..Suite::default()
-    };
+    let mut suite = Suite::of_checks(path, Suite::of(&bench.skill)?.checks);
     for (origin, record) in records.into_iter().take(MOST_REAL_OUTPUTS) {
         let record = if record.is_null() {
             serde_json::json!({"output": text::read(Path::new(&origin), 16)?})

@@ -1,17 +1,16 @@
 //! One input for the skill, with whatever its checks need to know about it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::check::Check;
+use super::fixtures::{Fixture, Fixtures};
 use crate::skill::links;
 use crate::text::{self, json::plain};
-
-const MOST_FILE_MB: u64 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,13 +37,12 @@ pub struct Case {
 pub struct CaseFile {
     /// As the case names it, and where an agent finds it.
     pub name: String,
-    pub path: PathBuf,
-    digest: String,
+    fixture: Fixture,
 }
 
 impl CaseFile {
     pub fn bytes(&self) -> Result<Vec<u8>> {
-        text::read_bytes(&self.path, MOST_FILE_MB)
+        self.fixture.bytes()
     }
 }
 
@@ -101,8 +99,7 @@ impl Case {
         if !name.trim().is_empty() {
             self.files.push(CaseFile {
                 name: name.trim().to_owned(),
-                path: PathBuf::new(),
-                digest: String::new(),
+                fixture: Fixture::default(),
             });
         }
     }
@@ -116,7 +113,7 @@ impl Case {
     }
 
     /// A suite from elsewhere must not be able to send any file on this machine to a model.
-    pub(super) fn find_files(&mut self, folders: &[&Path]) -> Result<()> {
+    pub(super) fn find_files(&mut self, folders: &[&Path], fixtures: &mut Fixtures) -> Result<()> {
         for file in &mut self.files {
             let is_plain = Path::new(&file.name).is_relative()
                 && !file.name.split('/').any(|part| part == "..");
@@ -124,7 +121,7 @@ impl Case {
                 .iter()
                 .find_map(|folder| links::inside(folder, &file.name))
                 .filter(|_| is_plain);
-            file.path = found.with_context(|| {
+            let path = found.with_context(|| {
                 format!(
                     "{}: there is no file `{}` inside {}; put it there or correct the name",
                     self.origin,
@@ -132,7 +129,7 @@ impl Case {
                     folders[0].display()
                 )
             })?;
-            file.digest = text::hash([file.bytes().with_context(|| self.origin.clone())?]);
+            file.fixture = fixtures.add(&path).with_context(|| self.origin.clone())?;
         }
         Ok(())
     }
@@ -156,7 +153,7 @@ impl Case {
             [&self.input].into_iter().chain(
                 self.files
                     .iter()
-                    .flat_map(|file| [&file.name, &file.digest]),
+                    .flat_map(|file| [&file.name, &file.fixture.digest]),
             ),
         )
     }

@@ -2,6 +2,7 @@
 
 mod case;
 mod check;
+mod fixtures;
 mod native;
 mod plugin_eval;
 mod promptfoo;
@@ -11,7 +12,7 @@ pub mod table;
 pub mod triggers;
 pub mod variables;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,8 +22,17 @@ pub use check::{Check, CheckSpec, Method, Test};
 
 use crate::skill::Skill;
 use crate::text;
+use fixtures::Fixtures;
 
 pub const SUITE_FILE: &str = "evals/suite.toml";
+/// Where each format keeps a skill's suite, in the order in which they are looked for.
+pub const SUITE_FILES: [&str; 4] = [
+    SUITE_FILE,
+    "evals/evals.json",
+    "evals/promptfooconfig.yaml",
+    "promptfooconfig.yaml",
+];
+pub const IDEAS_FILE: &str = "evals/ideas.toml";
 const MOST_MB: u64 = 256;
 const CHECK_KEYS: [&str; 6] = [
     "contains",
@@ -43,18 +53,19 @@ pub struct Suite {
     pub cases: Vec<Case>,
     /// What another tool's format holds that has no match here, each with the reason.
     pub left_out: Vec<String>,
+    /// How many of those are assertions, without which a gate would pass untested.
+    pub lost_assertions: usize,
+    /// Every file and folder that cases or checks were read from, by its real path.
+    pub sources: BTreeSet<PathBuf>,
+    /// The files whose text stands in a case's input.
+    quoted_files: BTreeSet<PathBuf>,
+    fixtures: Fixtures,
 }
 
 impl Suite {
     /// Where the skill's suite is, in whichever format it has one.
     pub fn locate(skill: &Skill) -> Option<PathBuf> {
-        let files = [
-            SUITE_FILE,
-            "evals/evals.json",
-            "evals/promptfooconfig.yaml",
-            "promptfooconfig.yaml",
-        ];
-        let file = files
+        let file = SUITE_FILES
             .iter()
             .map(|file| skill.dir.join(file))
             .find(|file| file.exists());
@@ -95,6 +106,7 @@ impl Suite {
             path: path.to_owned(),
             ..Self::default()
         };
+        suite.note_source(path);
         match path
             .extension()
             .map(|extension| extension.to_string_lossy().to_lowercase())
@@ -112,6 +124,7 @@ impl Suite {
 
     /// Adds the cases in a file of any format but our own TOML.
     fn import(&mut self, path: &Path) -> Result<()> {
+        self.note_source(path);
         match path
             .extension()
             .unwrap_or_default()
@@ -131,6 +144,40 @@ impl Suite {
         }
     }
 
+    fn note_source(&mut self, path: &Path) {
+        self.sources.extend(path.canonicalize());
+    }
+
+    fn lose_assertion(&mut self, what: String) {
+        self.left_out.push(what);
+        self.lost_assertions += 1;
+    }
+
+    /// What the model under test must not read: this suite, and any other that the skill has.
+    pub fn answer_files(&self, skill: &Skill) -> BTreeSet<PathBuf> {
+        let usual = SUITE_FILES.iter().chain([&IDEAS_FILE]);
+        let usual = usual.map(|name| skill.dir.join(name));
+        self.sources.iter().cloned().chain(usual).collect()
+    }
+
+    /// The files that cases give the model, by their real paths.
+    pub fn files_for_the_model(&self) -> impl Iterator<Item = &PathBuf> {
+        self.fixtures.originals().chain(&self.quoted_files)
+    }
+
+    /// A suite of these checks, for cases that come from elsewhere.
+    pub fn of_checks(path: &Path, checks: Vec<Check>) -> Self {
+        Self {
+            path: path.to_owned(),
+            checks,
+            ..Self::default()
+        }
+    }
+
+    pub fn runs_programs(&self) -> bool {
+        self.all_checks().any(Check::runs_programs)
+    }
+
     fn validate(&mut self, folders: &[&Path]) -> Result<()> {
         ensure!(
             self.cases.len() <= MOST_CASES,
@@ -148,7 +195,7 @@ impl Suite {
                 case.origin,
                 case.id
             );
-            case.find_files(folders)?;
+            case.find_files(folders, &mut self.fixtures)?;
         }
         for case in &self.cases {
             let mut names = HashSet::new();

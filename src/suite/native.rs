@@ -41,6 +41,7 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
             spec.name = format!("check-{number}");
         }
         if let Some(Value::String(schema)) = &spec.json_schema {
+            suite.note_source(&folder.join(schema));
             spec.json_schema = Some(schema_from(schema, &folder).with_context(|| origin.clone())?);
         }
         suite.checks.push(Check::new(spec, origin)?);

@@ -94,9 +94,15 @@ pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
                     literal: true,
                     ..spec
                 })?,
-                Err(reason) => suite
-                    .left_out
-                    .push(format!("{}: the grader `{name}`: {reason}", case.origin)),
+                Err(reason) => {
+                    let what = format!("{}: the grader `{name}`: {reason}", case.origin);
+                    // That the skill was loaded holds here by construction.
+                    if grader["tool"] == "Skill" && grader["max"] != 0 {
+                        suite.left_out.push(what);
+                    } else {
+                        suite.lose_assertion(what);
+                    }
+                }
             }
             if grader["weight"]
                 .as_f64()

@@ -62,7 +62,7 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
                     .find_map(|name| item[name].as_str())
             }) {
                 Some(claim) => claims.push(claim.to_owned()),
-                None => suite.left_out.push(format!(
+                None => suite.lose_assertion(format!(
                     "{}: the assertion {item} has no `text` to judge",
                     case.origin
                 )),

@@ -2,8 +2,12 @@
 
 mod branch;
 mod checkout;
+mod disk;
 pub mod history;
 pub mod merge;
+pub mod past;
+mod renames;
+mod revision;
 
 use std::path::{Path, PathBuf};
 
@@ -12,6 +16,8 @@ use git2::{ErrorCode, Repository, RepositoryOpenFlags, Signature};
 
 pub use branch::Workspace;
 pub use checkout::Checkout;
+pub use disk::Disk;
+pub use revision::Revision;
 
 /// The repository whose work tree holds `dir`, and the root of that tree.
 fn discover(dir: &Path) -> Result<Option<(Repository, PathBuf)>> {

@@ -254,11 +254,7 @@ impl<'a> Merger<'a> {
                 stage: "merge test",
                 versions: &[&before, &after, &none],
                 cases: &cases,
-                repeats: 0..if bench.settings.repeats_differ() {
-                    REPEATS
-                } else {
-                    1
-                },
+                repeats: 0..if bench.repeats_differ() { REPEATS } else { 1 },
             };
             let sheets = bench
                 .measure(self.lab, &self.account, &what, |_| {})

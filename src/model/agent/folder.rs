@@ -9,10 +9,8 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use crate::model::{File, Installed, Request};
-use crate::skill::links;
 use crate::text::{self, MEGABYTE};
 
-const MOST_SKILL_MB: u64 = 200;
 const MOST_WRITTEN_BYTES: u64 = 20 * MEGABYTE;
 const MOST_WRITTEN_FILES: usize = 500;
 /// Files here would set an agent up, hooks and all, and a suite may come from anyone.
@@ -127,16 +125,8 @@ impl Folder {
 }
 
 fn install(skill: &Installed, target: PathBuf) -> Result<PathBuf> {
-    let mut size = 0;
-    for name in links::bundled_files(&skill.dir) {
-        size += skill.dir.join(&name).metadata()?.len();
-        ensure!(
-            size <= MOST_SKILL_MB * MEGABYTE,
-            "{} holds more than {MOST_SKILL_MB} MB",
-            skill.dir.display()
-        );
-        fs::create_dir_all(target.join(&name).with_file_name(""))?;
-        fs::copy(skill.dir.join(&name), target.join(&name))?;
+    for (name, blob) in &skill.snapshot.files {
+        blob.write_to(&target.join(name))?;
     }
     text::write_file(&target.join("SKILL.md"), &*skill.text)?;
     Ok(target)

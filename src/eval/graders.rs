@@ -1,0 +1,260 @@
+//! The folder that a check's command sees as `$SKILL_DIR`: a version's own files, and a copy of
+//! `evals/` that was made when the command began.
+//!
+//! A command may run model-written code, which can read whatever the command can. So a check gets
+//! the suite's answers, and private files, only if it names them itself.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use anyhow::{Result, ensure};
+use regex::Regex;
+use tempfile::TempDir;
+
+use crate::skill::listing::{self, Entry, Withheld};
+use crate::skill::references::Index;
+use crate::skill::snapshot::{Blob, Files, MAX_FOLDER_MB};
+use crate::skill::tree::{Node, Tree};
+use crate::skill::{Skill, Snapshot, is_own_output};
+use crate::suite::{Check, Suite};
+use crate::text::{self, MEGABYTE};
+use crate::workspace::Disk;
+
+/// The rest of each word that starts with the variable, up to anything that the shell would expand.
+static IN_SKILL_DIR: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r#"SKILL_DIR\}?["']*/?([\w./@+-]*)"#));
+
+#[derive(Default)]
+pub struct Graders {
+    /// By their names from the skill's folder.
+    files: Files,
+    /// Those of them that hold cases or answers.
+    answers: BTreeSet<PathBuf>,
+    /// Those that are hidden, or that git ignores.
+    private: BTreeSet<PathBuf>,
+    /// Installed packages are too large to copy, so the copy links to them.
+    packages: BTreeMap<PathBuf, PathBuf>,
+    /// Links out of the skill stay links: `readable` decides whether they can be followed.
+    outward_links: BTreeMap<PathBuf, PathBuf>,
+    folders: RefCell<HashMap<FolderKey, TempDir>>,
+    uses: RefCell<HashMap<UsesKey, Rc<Uses>>>,
+}
+
+/// A snapshot's address, which stays its own for as long as [`Uses`] holds it.
+type SnapshotId = *const Snapshot;
+
+#[derive(PartialEq, Eq, Hash)]
+struct FolderKey {
+    snapshot: SnapshotId,
+    gets_evals: bool,
+    named: BTreeSet<PathBuf>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct UsesKey {
+    snapshot: SnapshotId,
+    paths: Vec<String>,
+}
+
+/// What one command reads in `$SKILL_DIR`, as far as its text and its scripts show.
+struct Uses {
+    files: BTreeSet<PathBuf>,
+    /// The answers and private files that it asks for by name.
+    named: BTreeSet<PathBuf>,
+    _snapshot: Rc<Snapshot>,
+}
+
+impl Graders {
+    pub fn take(skill: &Skill, suite: &Suite, answers: &BTreeSet<PathBuf>) -> Result<Self> {
+        let mut graders = Self::default();
+        if !suite.runs_programs() {
+            return Ok(graders);
+        }
+        let disk = Disk::around(&skill.file);
+        let mut entries = listing::list(&disk, &skill.dir)?;
+        entries.retain(|_, entry| entry.withheld.is_some());
+        if let Some(evals) = entries.remove(Path::new("evals"))
+            && evals.real.starts_with(&skill.dir)
+        {
+            // People keep a whole suite out of git, and that makes no grader more private.
+            let disk = Disk::around(&evals.real.join(suite.path.file_name().unwrap_or_default()));
+            for (name, entry) in listing::list(&disk, &evals.real)? {
+                entries.insert(Path::new("evals").join(name), entry);
+            }
+        }
+        let named: BTreeSet<String> = suite.all_checks().flat_map(paths_in).collect();
+        let mut room = MAX_FOLDER_MB * MEGABYTE;
+        for (name, entry) in entries {
+            if !graders.needs_copy(&name, &entry, &named, &skill.dir) {
+                continue;
+            }
+            let size = disk.size(&entry.real)?;
+            ensure!(
+                size <= room,
+                "the files for the checks of {} come to more than {MAX_FOLDER_MB} MB",
+                skill.dir.display()
+            );
+            room -= size;
+            let blob = Blob::read(&disk, &name, &entry)?;
+            if is_own_output(&blob.bytes) {
+                continue;
+            }
+            if answers.contains(&entry.real) {
+                graders.answers.insert(name.clone());
+            }
+            graders.files.insert(name, blob);
+        }
+        Ok(graders)
+    }
+
+    /// Notes what an entry is, and says whether its bytes are needed.
+    fn needs_copy(
+        &mut self,
+        name: &Path,
+        entry: &Entry,
+        named: &BTreeSet<String>,
+        skill_dir: &Path,
+    ) -> bool {
+        if !entry.real.starts_with(skill_dir) {
+            self.outward_links.insert(name.into(), entry.real.clone());
+            return false;
+        }
+        if entry.node == Node::Folder {
+            if name.ends_with("node_modules") || entry.real.join("pyvenv.cfg").is_file() {
+                self.packages.insert(name.into(), entry.real.clone());
+            }
+            return false;
+        }
+        match entry.withheld {
+            // A link from `evals/` to one of the skill's own files is outside `evals/` only.
+            None | Some(Withheld::Outside) => true,
+            Some(Withheld::Apparatus) => false,
+            Some(Withheld::Hidden | Withheld::Ignored) => {
+                let file_name = name.file_name().unwrap_or_default().to_string_lossy();
+                let is_wanted =
+                    named.contains(&*name.to_string_lossy()) && !file_name.starts_with(".env");
+                if is_wanted {
+                    self.private.insert(name.into());
+                }
+                is_wanted
+            }
+        }
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    pub fn packages(&self) -> impl Iterator<Item = &PathBuf> {
+        self.packages.values()
+    }
+
+    /// The files, of the skill and of the suite, that this check reads.
+    pub fn read_by(&self, check: &Check, snapshot: &Rc<Snapshot>) -> BTreeSet<PathBuf> {
+        self.uses(check, snapshot).files.clone()
+    }
+
+    /// Changes when a grader of this check does. Empty if it has none.
+    pub fn fingerprint_of(&self, check: &Check, snapshot: &Rc<Snapshot>) -> String {
+        let uses = self.uses(check, snapshot);
+        let graders = uses.files.difference(&self.answers);
+        let blobs = graders.filter_map(|name| self.files.get(name));
+        blobs.map(Blob::fingerprint).collect()
+    }
+
+    fn uses(&self, check: &Check, snapshot: &Rc<Snapshot>) -> Rc<Uses> {
+        let key = UsesKey {
+            snapshot: Rc::as_ptr(snapshot),
+            paths: paths_in(check),
+        };
+        let mut known = self.uses.borrow_mut();
+        let uses = known
+            .entry(key)
+            .or_insert_with_key(|key| Rc::new(self.follow(&key.paths, snapshot)));
+        uses.clone()
+    }
+
+    fn follow(&self, paths: &[String], snapshot: &Rc<Snapshot>) -> Uses {
+        let mut uses = Uses {
+            files: BTreeSet::new(),
+            named: BTreeSet::new(),
+            _snapshot: snapshot.clone(),
+        };
+        if paths.is_empty() {
+            return uses;
+        }
+        let index = Index::new(self.files.keys().chain(snapshot.files.keys()));
+        let command = paths.join(" ");
+        let mut unsearched = vec![(PathBuf::new(), command.as_str())];
+        while let Some((from, text)) = unsearched.pop() {
+            for name in index.references(text, &from).files {
+                let file_name = name.file_name().unwrap_or_default().to_string_lossy();
+                let is_answers = self.answers.contains(&name);
+                let is_private = self.private.contains(&name);
+                if is_answers && text.contains(&*file_name) || is_private && text == command {
+                    uses.named.insert(name.clone());
+                }
+                let blob = self.files.get(&name).or(snapshot.files.get(&name));
+                if uses.files.insert(name.clone())
+                    && !is_answers
+                    && let Some(text) = blob.and_then(Blob::searchable_text)
+                {
+                    unsearched.push((name, text));
+                }
+            }
+        }
+        uses
+    }
+
+    /// `$SKILL_DIR` for this check and this version of the skill.
+    pub fn folder_for(&self, check: &Check, snapshot: &Rc<Snapshot>) -> Result<PathBuf> {
+        let key = FolderKey {
+            snapshot: Rc::as_ptr(snapshot),
+            gets_evals: !paths_in(check).is_empty(),
+            named: self.uses(check, snapshot).named.clone(),
+        };
+        if let Some(folder) = self.folders.borrow().get(&key) {
+            return Ok(folder.path().to_owned());
+        }
+        let folder = TempDir::with_prefix("skillrace-")?;
+        for (name, blob) in &snapshot.files {
+            blob.write_to(&folder.path().join(name))?;
+        }
+        for (name, blob) in &self.files {
+            let is_reserved = self.answers.contains(name) || self.private.contains(name);
+            if key.named.contains(name) || key.gets_evals && !is_reserved {
+                blob.write_to(&folder.path().join(name))?;
+            }
+        }
+        for (name, real) in self.packages.iter().chain(&self.outward_links) {
+            let link = folder.path().join(name);
+            // An earlier version may have had real files there.
+            if !link.exists() {
+                std::fs::create_dir_all(link.with_file_name(""))?;
+                std::os::unix::fs::symlink(real, link)?;
+            }
+        }
+        let path = folder.path().to_owned();
+        self.folders.borrow_mut().insert(key, folder);
+        Ok(path)
+    }
+}
+
+/// The paths under `$SKILL_DIR` in a check's commands. After a bare `cd "$SKILL_DIR"`, any word of
+/// the command may be one.
+fn paths_in(check: &Check) -> Vec<String> {
+    let mut paths = Vec::new();
+    for script in check.spec.command.iter().chain(&check.spec.render) {
+        for found in IN_SKILL_DIR.captures_iter(script) {
+            if found[1].is_empty() {
+                paths.extend(script.split_whitespace().map(str::to_owned));
+            } else {
+                paths.push(found[1].to_owned());
+            }
+        }
+    }
+    paths
+}

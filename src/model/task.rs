@@ -1,0 +1,33 @@
+//! A request as a program takes it: skills to install, and files to work on.
+
+use std::rc::Rc;
+
+use super::File;
+use crate::skill::Snapshot;
+
+pub struct Task {
+    pub skills: Vec<Installed>,
+    /// Whether the program is told to use the first skill, or left to choose.
+    pub is_forced: bool,
+    pub input: String,
+    pub files: Vec<File>,
+}
+
+#[derive(Clone)]
+pub struct Installed {
+    pub name: String,
+    /// Its `SKILL.md`, which may be an edit of the snapshot's.
+    pub text: Rc<str>,
+    pub snapshot: Rc<Snapshot>,
+}
+
+impl Installed {
+    /// A skill without its other files.
+    pub fn text_only(name: &str, text: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            text: text.into(),
+            snapshot: Rc::default(),
+        }
+    }
+}
