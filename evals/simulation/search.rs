@@ -46,6 +46,10 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
         kind.budget - 2.0 * plan.final_test.rollouts as f64,
     );
     for done in 0..iterations {
+        let doubtful = evidence.cases_to_recheck(!kind.steady);
+        if !doubtful.is_empty() && world.spent + doubtful.len() as f64 <= allowance {
+            evidence.observe(&roll(&mut world, &skill, doubtful.into_iter()));
+        }
         let shown = evidence.failures_to_show();
         let proposal = world.proposal_cost(shown.len());
         if world.spent + proposal + ROUND as f64 > allowance {

@@ -1,16 +1,18 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
+use anyhow::{Result, anyhow};
+use futures_util::{StreamExt, stream};
+use serde_json::json;
 
-use super::flags::{self, ModelFlags};
+use super::flags::{self, ModelFlags, Tolerance};
 use super::output::{Exit, Output};
-use crate::eval::Bench;
+use crate::error::NoResult;
+use crate::eval::{Bench, Lab};
 use crate::report::{self, junit};
-use crate::study::gate::{self, Contender, Gate, Results, Scored};
-use crate::study::shards::{Shard, ShardFile};
+use crate::study::gate::{self, Contender, Gate, Results, Scored, Unusable};
+use crate::study::shards::{Evaluation, Part, Shard, ShardFile};
 use crate::text;
+use crate::workspace::past::{Past, Point};
 
 /// Enough to keep a provider busy with small suites, and few enough that a budget which runs out leaves whole results.
 const SKILLS_AT_ONCE: usize = 8;
@@ -26,9 +28,11 @@ pub struct Args {
     /// Fail under this score
     #[arg(long, value_name = "PCT", value_parser = flags::percent)]
     min_score: Option<f64>,
-    /// Fail on a regression from this revision that the data supports
+    /// Fail if the cases are proven to do worse than at this revision
     #[arg(long, value_name = "GIT_REF")]
     against: Option<String>,
+    #[command(flatten)]
+    tolerance: Tolerance,
     /// Also run the cases with no skill
     #[arg(long)]
     without_skill: bool,
@@ -65,97 +69,182 @@ struct Files {
 
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
-        let mut skills = flags::skills_with_suites(&self.skills, output)?;
-        if let Some(revision) = &self.changed_since {
-            skills = gate::changed(skills, &self.skills, revision)?;
+        self.files.mark_unfinished()?;
+        let evaluation = self.evaluate(output).await;
+        let evaluation = evaluation.inspect_err(|error| self.files.write_error(error))?;
+        let Some(shard) = self.shard else {
+            return self.files.conclude(evaluation, output);
+        };
+        let mut exit = Exit::Done;
+        for results in &evaluation.results {
+            if let Some(cause) = &results.halt {
+                exit = exit.max(output.complain(&error_of(results, cause)));
+            }
         }
+        let file = ShardFile::new(shard, evaluation);
+        output.stream(|out| Ok(serde_json::to_writer(out, &file)?))?;
+        Ok(exit)
+    }
+
+    async fn evaluate(&self, output: &Output) -> Result<Evaluation> {
         let gate = Gate {
             repeats: self.repeats,
             min_score: self.min_score,
-            against: self.against,
+            against: self.against.clone(),
+            tolerance: self.tolerance.points,
             without_skill: self.without_skill,
         };
-        let lab =
-            self.models
-                .lab_for_shard(&skills, self.shard.map(|shard| shard.count), output)?;
-        let contenders: Vec<_> = skills
-            .into_iter()
-            .map(|skill| Contender::new(Bench::of(&lab, skill)?, &gate))
-            .collect::<Result<_>>()?;
-        let results: Vec<Results> = stream::iter(&contenders)
-            .map(|contender| contender.measure(&lab, &gate, self.shard))
-            .buffered(SKILLS_AT_ONCE)
-            .try_collect()
-            .await?;
-        drop(contenders);
-        let Some(shard) = self.shard else {
-            return self
-                .files
-                .conclude(results, &gate, lab.budget.spent_usd(), output);
-        };
-        let halt = results.iter().find_map(|results| results.halt.clone());
-        output.stream(|out| {
-            Ok(serde_json::to_writer(
-                out,
-                &ShardFile::new(shard, gate, lab.budget.spent_usd(), results),
-            )?)
-        })?;
-        Ok(halt.map_or(Exit::Done, |halt| {
-            output.complain(&crate::error::NoResult(halt).into())
-        }))
+        let against = self.against.as_ref();
+        let against = against.map(|name| Past::new(name, Point::TheRevision));
+        let fork = self.changed_since.as_ref();
+        let fork = fork.map(|name| Past::new(name, Point::TheFork));
+        let selection = gate::select(&self.skills, fork.as_ref(), against.as_ref())?;
+        flags::note_passed_over(selection.without_suite.len(), "suite", output);
+
+        let shards = self.shard.map(|shard| shard.count);
+        let lab = self
+            .models
+            .lab_for_shard(&selection.skills, shards, output)?;
+        let mut contenders = Vec::new();
+        let mut unusable = selection.unusable;
+        for skill in selection.skills {
+            let name = skill.name.clone();
+            match Bench::of(&lab, skill).and_then(|bench| Contender::new(bench, against.as_ref())) {
+                Ok(contender) => contenders.push(contender),
+                Err(error) => unusable.push(Unusable { name, error }),
+            }
+        }
+        let mut results = self.measure(&lab, &gate, &contenders).await;
+        results.extend(
+            unusable
+                .iter()
+                .map(|skill| no_results(&skill.name, &skill.error)),
+        );
+        Ok(Evaluation {
+            gate,
+            spent_usd: lab.budget.spent_usd(),
+            results,
+            without_suite: selection.without_suite,
+        })
+    }
+
+    async fn measure(&self, lab: &Lab, gate: &Gate, contenders: &[Contender]) -> Vec<Results> {
+        let comparisons = contenders.iter().filter_map(Contender::rival);
+        let bar = gate.bar(comparisons.count());
+        let mut measurements = Vec::new();
+        let mut cases_before = 0;
+        for contender in contenders {
+            let part = self.shard.map(|shard| Part {
+                shard,
+                cases_before,
+            });
+            cases_before += contender.bench.suite.cases.len();
+            measurements.push(async move {
+                let results = Box::pin(contender.measure(lab, gate, bar, part)).await;
+                results.unwrap_or_else(|error| no_results(&contender.bench.skill.name, &error))
+            });
+        }
+        let results = stream::iter(measurements).buffered(SKILLS_AT_ONCE);
+        results.collect().await
     }
 }
 
 impl JoinArgs {
     pub fn execute(self, output: &Output) -> Result<Exit> {
-        let whole = ShardFile::join(&self.shards)?;
-        self.files
-            .conclude(whole.results, &whole.gate, whole.spent_usd, output)
+        let whole = ShardFile::join(&self.shards);
+        let whole = whole.inspect_err(|error| self.files.write_error(error))?;
+        self.files.conclude(whole, output)
     }
 }
 
-#[derive(Serialize)]
-struct Evaluation<'a> {
-    spent_usd: f64,
-    skills: &'a [Scored],
+fn no_results(name: &str, error: &anyhow::Error) -> Results {
+    Results {
+        name: name.to_owned(),
+        halt: Some(format!("{error:#}")),
+        is_bad_input: Exit::of(error) == Exit::BadInput,
+        ..Results::default()
+    }
+}
+
+fn error_of(results: &Results, cause: &str) -> anyhow::Error {
+    let message = format!("{}: {cause}", results.name);
+    if results.is_bad_input {
+        anyhow!(message)
+    } else {
+        NoResult(message).into()
+    }
 }
 
 impl Files {
-    fn conclude(
+    fn conclude(&self, evaluation: Evaluation, output: &Output) -> Result<Exit> {
+        let Evaluation {
+            gate,
+            spent_usd,
+            results,
+            without_suite,
+        } = evaluation;
+        let skills = gate::judge(results, &gate);
+        self.write(&skills, &without_suite, &gate, spent_usd)?;
+        let mut value = json!({
+            "spent_usd": spent_usd,
+            "skills": skills,
+            "without_suite": without_suite,
+        });
+        if !skills.is_empty() && skills.iter().all(|skill| skill.tally.runs() == 0) {
+            value["error"] = json!(skills[0].error);
+        }
+        output.page(&value, || {
+            report::gate::page(&skills, &without_suite, &gate, spent_usd)
+        })?;
+
+        let mut exit = Exit::unless(skills.iter().any(|skill| !skill.failures.is_empty()));
+        for skill in &skills {
+            if let Some(cause) = &skill.error {
+                exit = exit.max(output.complain(&error_of(&skill.results, cause)));
+            }
+        }
+        Ok(exit)
+    }
+
+    fn write(
         &self,
-        results: Vec<Results>,
+        skills: &[Scored],
+        without_suite: &[String],
         gate: &Gate,
         spent_usd: f64,
-        output: &Output,
-    ) -> Result<Exit> {
-        let skills: Vec<Scored> = results
-            .into_iter()
-            .map(|results| results.judged_by(gate))
-            .collect();
-        let page = || report::study::evals(&skills, gate, spent_usd);
-        output.page(
-            &Evaluation {
-                spent_usd,
-                skills: &skills,
-            },
-            page,
-        )?;
-        self.junit
-            .iter()
-            .try_for_each(|file| text::write_file(file, junit::xml(&skills)?))?;
-        self.markdown
-            .iter()
-            .try_for_each(|file| text::write_file(file, page().markdown()))?;
-        let errors = skills.iter().filter_map(|skill| {
-            Some(
-                output.complain(
-                    &crate::error::NoResult(format!("{}: {}", skill.name, skill.error.as_ref()?))
-                        .into(),
-                ),
-            )
-        });
-        Ok(errors.max().unwrap_or(Exit::unless(
-            skills.iter().any(|skill| !skill.failures.is_empty()),
-        )))
+    ) -> Result<()> {
+        if let Some(file) = &self.junit {
+            text::write_file(file, junit::xml(skills, without_suite, gate)?)?;
+        }
+        if let Some(file) = &self.markdown {
+            let page = report::gate::page(skills, without_suite, gate, spent_usd);
+            text::write_file(file, page.markdown())?;
+        }
+        Ok(())
     }
+
+    /// If the command is killed, an earlier one's green report must not be left to stand for it.
+    fn mark_unfinished(&self) -> Result<()> {
+        let older = Self {
+            junit: self.junit.clone().filter(|file| is_plain_file(file)),
+            markdown: self.markdown.clone().filter(|file| is_plain_file(file)),
+        };
+        older.write_no_result(&anyhow!("the command did not finish"))
+    }
+
+    /// The error itself is about to be shown, and matters more than a failure to write it down.
+    fn write_error(&self, error: &anyhow::Error) {
+        self.write_no_result(error).ok();
+    }
+
+    fn write_no_result(&self, error: &anyhow::Error) -> Result<()> {
+        let gate = Gate::default();
+        let skills = gate::judge(vec![no_results("skillrace", error)], &gate);
+        self.write(&skills, &[], &gate, 0.0)
+    }
+}
+
+/// Not `/dev/stdout`, say, which cannot be written over.
+fn is_plain_file(path: &std::path::Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_file())
 }

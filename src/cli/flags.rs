@@ -7,9 +7,12 @@ use anyhow::Result;
 use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
 use super::output::Output;
-use crate::eval::{Allowance, Lab, Watcher};
-use crate::settings::{Amount, Overrides, Span};
+use crate::eval::{Allowance, Lab};
+use crate::optimize::{self, Limits};
+use crate::settings::{self, Amount, Overrides, Span};
 use crate::skill::{Skill, find};
+use crate::stats::regression::DEFAULT_TOLERANCE;
+use crate::store::Store;
 use crate::suite::Suite;
 
 #[derive(clap::Args)]
@@ -71,6 +74,39 @@ impl ModelFlags {
         }
     }
 
+    /// The limits that were given. Where none was, and `is_resumable`, a skill's unfinished run
+    /// has its own, and this command takes those on.
+    pub fn keep_limits(
+        &mut self,
+        skills: &[Skill],
+        is_resumable: bool,
+        output: &Output,
+    ) -> Result<Limits> {
+        let given = Limits {
+            usd: self.budget.map(|usd| usd.0),
+            calls: self.max_calls,
+        };
+        if !is_resumable {
+            return Ok(given);
+        }
+        let store = Store::open(&settings::home()?)?;
+        let earlier = optimize::limits_of_unfinished(&store, skills)?;
+        if let (None, Some(usd)) = (given.usd, earlier.usd) {
+            self.budget = Some(Amount(usd));
+            let usd = crate::text::usd(usd);
+            output
+                .bars
+                .say(&format!("keeping the budget of {usd}; --budget changes it"));
+        }
+        if let (None, Some(calls)) = (given.calls, earlier.calls) {
+            self.max_calls = Some(calls);
+            output.bars.say(&format!(
+                "keeping the limit of {calls} calls; --max-calls changes it"
+            ));
+        }
+        Ok(given)
+    }
+
     pub fn lab(&self, skills: &[Skill], output: &Output) -> Result<Lab> {
         self.lab_for_shard(skills, None, output)
     }
@@ -99,6 +135,14 @@ impl ModelFlags {
     }
 }
 
+/// What `eval` and `verify` share.
+#[derive(clap::Args)]
+pub struct Tolerance {
+    /// The loss that is allowed
+    #[arg(long = "tolerance", value_name = "POINTS", default_value_t = DEFAULT_TOLERANCE, value_parser = percent)]
+    pub points: f64,
+}
+
 pub fn repeats() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=1000)
 }
@@ -124,14 +168,8 @@ pub fn skills_having(
         let (with, without): (Vec<_>, Vec<_>) = found
             .into_iter()
             .partition(|file| Skill::read(file).map_or(true, |skill| has(&skill)));
-        if !with.is_empty() && !without.is_empty() {
-            output.bars.note(
-                &path.display().to_string(),
-                &format!(
-                    "passing over {} with no {what}",
-                    crate::text::plural(without.len(), "skill")
-                ),
-            );
+        if !with.is_empty() {
+            note_passed_over(without.len(), what, output);
         }
         files.extend(if with.is_empty() { without } else { with });
     }
@@ -139,5 +177,19 @@ pub fn skills_having(
 }
 
 pub fn skills_with_suites(paths: &[PathBuf], output: &Output) -> Result<Vec<Skill>> {
-    skills_having(paths, "suite", Suite::is_intended, output)
+    skills_having(
+        paths,
+        "suite",
+        |skill| Suite::is_intended_in(&skill.dir),
+        output,
+    )
+}
+
+pub fn note_passed_over(count: usize, what: &str, output: &Output) {
+    if count > 0 {
+        let skills = crate::text::plural(count, "skill");
+        output
+            .bars
+            .say(&format!("passing over {skills} with no {what}"));
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::flags;
 use super::output::{Exit, Output};
 use crate::optimize::Story;
-use crate::optimize::merge::{Merged, Status, merge};
+use crate::optimize::merge::{Merged, Options, merge};
 use crate::store::Store;
 use crate::{settings, text};
 
@@ -17,19 +17,27 @@ pub struct Args {
     /// Raise the skill's minor version and add a changelog line
     #[arg(long)]
     bump: bool,
+    /// Take the latest edits even if they measured worse, or no final test compared them
+    #[arg(long)]
+    force: bool,
 }
 
 impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
         let store = Store::open(&settings::home()?)?;
-        let (mut merged, mut exit) = (Vec::<Merged>::new(), Exit::Done);
+        let options = Options {
+            raises_version: self.bump,
+            force: self.force,
+        };
+        let mut merged: Vec<Merged> = Vec::new();
+        let mut exit = Exit::Done;
         for skill in flags::skills_having(
             &[self.skill],
             "run",
             |skill| Story::exists(&store, skill),
             output,
         )? {
-            match merge(&store, &skill, self.bump) {
+            match merge(&store, &skill, options) {
                 Ok(result) => merged.push(result),
                 Err(error) => exit = exit.max(output.complain(&error)),
             }
@@ -40,8 +48,7 @@ impl Args {
                 .map(|result| text::printable(&format!("{}: {}\n", result.name, result.message)))
                 .collect()
         })?;
-        Ok(exit.max(Exit::unless(merged.iter().any(|result| {
-            matches!(result.status, Status::Worse | Status::Conflict)
-        }))))
+        let is_refused = merged.iter().any(|result| result.status.is_refusal());
+        Ok(exit.max(Exit::unless(is_refused)))
     }
 }

@@ -60,7 +60,7 @@ pub struct RaceFlags {
     max_growth: Option<Amount>,
     /// Set unfinished work aside and start anew
     #[arg(long)]
-    fresh: bool,
+    pub fresh: bool,
 }
 
 impl RaceFlags {
@@ -75,10 +75,12 @@ impl RaceFlags {
 }
 
 impl Args {
-    pub async fn execute(self, output: &Output) -> Result<Exit> {
+    pub async fn execute(mut self, output: &Output) -> Result<Exit> {
         let skills = flags::skills_with_suites(&self.skills, output)?;
+        let limits = self.models.keep_limits(&skills, !self.race.fresh, output)?;
         let lab = self.models.lab(&skills, output)?;
         let options = Options {
+            limits,
             max_iterations: self.max_iterations.map(|most| most as usize),
             target: self.target,
             interval: self.interval.map(|interval| interval.0).unwrap_or_default(),

@@ -33,17 +33,17 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn execute(self, output: &Output) -> Result<Exit> {
+    pub async fn execute(mut self, output: &Output) -> Result<Exit> {
         let skill = Skill::load_one(&self.skill)?;
         let text = self
             .from
             .map(|file| Skill::load(&file))
             .transpose()?
             .map(|edited| edited.text);
-        let (lab, options) = (
-            self.models.lab(std::slice::from_ref(&skill), output)?,
-            self.race.options(),
-        );
+        let skills = std::slice::from_ref(&skill);
+        let mut options = self.race.options();
+        options.limits = self.models.keep_limits(skills, !options.fresh, output)?;
+        let lab = self.models.lab(skills, output)?;
         if self.finish {
             let story = manual::finish(&lab, skill, &options).await?;
             return output.page(

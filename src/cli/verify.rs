@@ -3,10 +3,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::flags::{self, ModelFlags};
+use super::flags::{self, ModelFlags, Tolerance};
 use super::output::{Exit, Output};
+use crate::eval::Bench;
 use crate::report;
-use crate::study::verify;
+use crate::study::{gate, verify};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -17,6 +18,8 @@ pub struct Args {
     /// Also grade a sample of one skill's real outputs, from a folder or a JSON Lines file
     #[arg(long, value_name = "PATH")]
     outputs: Option<PathBuf>,
+    #[command(flatten)]
+    tolerance: Tolerance,
     /// Write Markdown, for a job summary
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
@@ -26,41 +29,67 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
-        let mut skills = flags::skills_with_suites(&self.skills, output)?;
+        let selection = gate::select(&self.skills, None, None)?;
+        flags::note_passed_over(selection.without_suite.len(), "suite", output);
+        let mut skills = selection.skills;
         ensure!(
-            self.outputs.is_none() || skills.len() == 1,
+            self.outputs.is_none() || skills.len() <= 1,
             "--outputs are one skill's; name only that skill"
         );
         let lab = self.models.lab(&skills, output)?;
         skills.sort_by_cached_key(|skill| verify::last_verified(&lab.store, skill).unwrap_or(0));
-        let (mut verified, mut unverified, mut exit) = (Vec::new(), Vec::new(), Exit::Done);
-        for skill in skills {
+        let bar = verify::bar(self.tolerance.points, skills.len());
+        // Every skill is copied now, so that none changes while it waits for its turn.
+        let benches: Vec<_> = skills
+            .iter()
+            .map(|skill| Bench::of(&lab, skill.clone()))
+            .collect();
+
+        let mut verified = Vec::new();
+        let mut unverified = Vec::new();
+        let mut failed = selection.unusable;
+        for (skill, bench) in skills.iter().zip(benches) {
             let name = skill.name.clone();
             if lab.budget.has_refused() {
                 unverified.push(name);
                 continue;
             }
-            match verify::verify(&lab, skill.clone(), self.outputs.as_deref()).await {
+            let result = match bench {
+                Ok(bench) => verify::verify(&lab, &bench, bar, self.outputs.as_deref()).await,
+                Err(error) => Err(error),
+            };
+            match result {
                 Ok(result) => verified.push(result),
                 // Running out of budget is how a night's work on a large library ends.
                 Err(_) if lab.budget.has_refused() && !verified.is_empty() => unverified.push(name),
                 Err(error) => {
-                    verify::give_up(&lab, &skill, &format!("{error:#}"))?;
-                    exit = exit.max(output.complain(&error.context(name.clone())));
-                    unverified.push(name);
+                    verify::give_up(&lab, skill, &format!("{error:#}"))?;
+                    failed.push(gate::Unusable { name, error });
                 }
             }
         }
-        let value = json!({"spent_usd": lab.budget.spent_usd(), "skills": verified, "unverified": unverified});
-        let page = || report::study::verified(&verified, &unverified);
+
+        let mut exit = Exit::Done;
+        let mut errors = Vec::new();
+        let mut lines = unverified.clone();
+        for gate::Unusable { name, error } in failed {
+            errors.push(json!({"name": name, "error": format!("{error:#}")}));
+            lines.push(format!("{name}: {error:#}"));
+            unverified.push(name.clone());
+            exit = exit.max(output.complain(&error.context(name)));
+        }
+        let value = json!({
+            "spent_usd": lab.budget.spent_usd(),
+            "skills": verified,
+            "unverified": unverified,
+            "errors": errors,
+        });
+        let page = || report::study::verified(&verified, &lines);
         output.page(&value, page)?;
-        self.markdown
-            .iter()
-            .try_for_each(|file| text::write_file(file, page().markdown()))?;
-        Ok(if verified.iter().any(|skill| skill.drift) {
-            Exit::GateFailed
-        } else {
-            exit
-        })
+        if let Some(file) = &self.markdown {
+            text::write_file(file, page().markdown())?;
+        }
+        let has_drift = verified.iter().any(|skill| skill.drift);
+        Ok(if has_drift { Exit::GateFailed } else { exit })
     }
 }

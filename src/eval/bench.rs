@@ -167,6 +167,21 @@ impl Bench {
         first.system != second.system || scripts(first) != scripts(second)
     }
 
+    /// Says so if an edit gives the model a file that the skill on disk does not.
+    pub fn announce_new_links(&self, lab: &Lab, edited: &Version) {
+        if self.model.runs_tasks() || edited.linked.given.is_empty() {
+            return;
+        }
+        for name in edited
+            .linked
+            .given
+            .difference(&self.working_copy().linked.given)
+        {
+            let line = format!("an edit also sends {} to the model", name.display());
+            lab.note_once(&self.skill, &line);
+        }
+    }
+
     /// Whether asking the model again can give another answer.
     pub fn repeats_differ(&self) -> bool {
         self.settings.repeats_differ()

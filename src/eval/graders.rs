@@ -144,10 +144,6 @@ impl Graders {
         }
     }
 
-    pub fn files(&self) -> &Files {
-        &self.files
-    }
-
     pub fn packages(&self) -> impl Iterator<Item = &PathBuf> {
         self.packages.values()
     }

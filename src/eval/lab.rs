@@ -88,10 +88,11 @@ impl Lab {
         seed: u64,
         watcher: Rc<dyn Watcher>,
     ) -> Result<Self> {
-        let each: Vec<_> = skills
+        // Settings that cannot be used are their own skill's error, when its turn comes.
+        let each: Vec<Settings> = skills
             .iter()
-            .map(|skill| Settings::load(&[&skill.dir, &skill.named_dir], &overrides))
-            .collect::<Result<_>>()?;
+            .filter_map(|skill| Settings::load(&[&skill.dir, &skill.named_dir], &overrides).ok())
+            .collect();
         let limits = allowance.limits(
             &each
                 .iter()

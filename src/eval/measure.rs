@@ -1,96 +1,10 @@
 //! Scores versions on cases, keeping the counts in memory and the outputs in the store.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Batch, Bench, Lab, Order, Progress, Rollout, Version};
+use super::{Batch, Bench, Lab, Order, Progress, Rollout, Sheet, Version};
 use crate::error::NoResult;
 use crate::model::Halt;
 use crate::model::budget::Account;
-use crate::stats::{self, Grid, Tally};
-use crate::suite::Suite;
-use crate::text;
-
-/// One version's results.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sheet {
-    pub label: String,
-    /// For every case of the suite; a case that was not run has no checks.
-    pub grid: Grid,
-    /// The names of the checks with which every row starts.
-    pub shared_checks: Vec<String>,
-    pub outputs: usize,
-    pub usd: f64,
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub first_error: Option<String>,
-}
-
-impl Sheet {
-    pub fn new(label: &str, suite: &Suite) -> Self {
-        Self {
-            label: label.into(),
-            grid: vec![Vec::new(); suite.cases.len()],
-            shared_checks: suite
-                .checks
-                .iter()
-                .map(|check| check.name.clone())
-                .collect(),
-            ..Self::default()
-        }
-    }
-
-    pub fn add(&mut self, rollout: &Rollout) {
-        let row = &mut self.grid[rollout.case];
-        row.resize(rollout.grades.len(), Tally::default());
-        row.iter_mut()
-            .zip(&rollout.grades)
-            .for_each(|(tally, grade)| tally.add(grade.passed));
-        let usage = rollout
-            .output
-            .as_ref()
-            .and_then(|output| output.usage)
-            .unwrap_or_default();
-        self.outputs += 1;
-        self.usd += rollout.usd;
-        self.input_tokens += usage.input;
-        self.output_tokens += usage.output;
-        self.first_error = self.first_error.take().or(rollout
-            .first_error()
-            .map(|error| text::one_line(error, 400)));
-    }
-
-    pub fn by_shared_check(&self) -> impl Iterator<Item = (&String, Tally)> {
-        self.shared_checks.iter().enumerate().map(|(place, name)| {
-            (
-                name,
-                self.grid
-                    .iter()
-                    .filter_map(|case| case.get(place))
-                    .copied()
-                    .sum(),
-            )
-        })
-    }
-
-    /// Why the results cannot be trusted, if they cannot.
-    pub fn doubt(&self) -> Option<String> {
-        let (tally, broken) = (
-            stats::total(&self.grid),
-            self.by_shared_check()
-                .find(|(_, tally)| tally.errors > tally.total),
-        );
-        let what = match broken {
-            _ if tally.total + tally.errors == 0 => return Some("there are no cases with checks, so there is no score; add some, or draft them with `skillrace init SKILL --add 40`".into()),
-            _ if !tally.is_trustworthy() => format!("{} of {} checks gave an error", tally.errors, tally.errors + tally.total),
-            Some((name, tally)) => format!("the check `{name}` gave an error {} of {} times", tally.errors, tally.errors + tally.total),
-            None => return None,
-        };
-        Some(format!(
-            "{what}, which is too many for a score. The first: {}",
-            self.first_error.as_deref().unwrap_or_default()
-        ))
-    }
-}
+use crate::stats::{self, Estimate, Paired};
 
 /// What to run: each version on each case, once for each repeat.
 pub struct Measurement<'a> {
@@ -146,6 +60,16 @@ impl Bench {
         cases
     }
 
+    /// A sheet's score, with an interval for cases like the suite's.
+    pub fn score(&self, sheet: &Sheet) -> Option<Estimate> {
+        stats::score(&stats::grouped(&sheet.grid, self.suite.groups()))
+    }
+
+    /// The gain from one sheet to another, with an interval for cases like the suite's.
+    pub fn paired(&self, before: &Sheet, after: &Sheet) -> Option<Paired> {
+        stats::paired_in_groups(&before.grid, &after.grid, self.suite.groups())
+    }
+
     /// `look` sees each rollout before it is stored.
     pub async fn measure(
         &self,
@@ -180,7 +104,7 @@ impl Bench {
             sheets
                 .iter_mut()
                 .filter(|sheet| sheet.label == rollout.version)
-                .for_each(|sheet| sheet.add(&rollout));
+                .for_each(|sheet| sheet.add(&rollout, &self.suite));
             look(&rollout);
             done += 1;
             lab.watcher.progress(Progress {

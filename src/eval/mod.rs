@@ -8,13 +8,15 @@ mod judge;
 mod lab;
 mod measure;
 mod rollout;
+mod sheet;
 mod subject;
 mod verdict;
 mod version;
 
 pub use bench::{Batch, Bench, Order};
 pub use lab::{Allowance, Lab, Progress, Watcher};
-pub use measure::{Measurement, Sheet};
+pub use measure::Measurement;
 pub use rollout::{Grade, Rollout};
+pub use sheet::Sheet;
 pub use subject::{Subject, some_names};
 pub use version::{Linked, Version};

@@ -98,13 +98,21 @@ impl Version {
 }
 
 impl Linked {
+    /// What `body` links to, whether or not it is there.
+    pub fn names(body: &str, snapshot: &Snapshot) -> Vec<PathBuf> {
+        let way_back = Path::new("..").join(&snapshot.name);
+        let name = |link: links::Link| {
+            let path = normalize(Path::new(&link.path));
+            path.strip_prefix(&way_back).unwrap_or(&path).to_owned()
+        };
+        links::links(body).into_iter().map(name).collect()
+    }
+
     pub fn by(body: &str, snapshot: &Snapshot) -> Self {
         let mut linked = Self::default();
         let mut room = MAX_LINKED_BYTES;
-        let way_back = Path::new("..").join(&snapshot.name);
-        for link in links::links(body) {
-            let path = normalize(Path::new(&link.path));
-            let name = path.strip_prefix(&way_back).unwrap_or(&path);
+        for name in Self::names(body, snapshot) {
+            let name = name.as_path();
             let Some(blob) = snapshot.files.get(name) else {
                 if snapshot.referred.contains_key(name) {
                     linked.too_large.insert(name.to_owned());

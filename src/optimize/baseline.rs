@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::preflight::USUAL_RACE_ROLLOUTS;
 use super::record::{Iteration, Status, Stop};
 use super::rolling::{Stage, is_taught};
 use super::search::Search;
@@ -20,6 +21,11 @@ const MOST_CANDIDATE_CASES: usize = 1200;
 /// With no limit in sight, a run is planned as if it could afford this much.
 const AMPLE_ROLLOUTS: f64 = 400.0;
 const AMPLE_FOR_AN_ITERATION: f64 = 40.0;
+
+const MAX_PRUNING_POOL: usize = 200;
+/// The baseline and each deletion that is kept take a whole pass.
+const MAX_PRUNING_POOL_SHARE: f64 = 0.3;
+const USEFUL_RACES: f64 = 5.0;
 
 impl Search<'_> {
     pub async fn score_baseline(&mut self) -> Result<()> {
@@ -67,7 +73,9 @@ impl Search<'_> {
         // The pilot's replies are stored, so it is not paid for again.
         let rollouts = self.roll_baseline(&version, plan.baseline).await?;
         let mut sheet = Sheet::new("first", &self.bench.suite);
-        rollouts.iter().for_each(|rollout| sheet.add(rollout));
+        rollouts
+            .iter()
+            .for_each(|rollout| sheet.add(rollout, &self.bench.suite));
         sheet.doubt().map_or(Ok(()), |doubt| Err(NoResult(doubt)))?;
 
         self.run.plan = Some(plan);
@@ -120,13 +128,19 @@ impl Search<'_> {
             self.run.train.len(),
             self.rollout_usd(),
         );
+        let repeats = self.bench.repeats_differ();
+        let test = if self.run.sealed.is_empty() {
+            train
+        } else {
+            self.run.sealed.len()
+        };
         if limit == Stop::Budget && each > 0.0 && self.bounds.max_iterations > 0 {
             let fewest =
                 Plan::fewest_rollouts(train, self.bounds.round, self.proposal_usd() / each);
             let room = self.account.room()?;
-            let needed =
-                ((fewest * each + self.headroom_usd()) * room.shares as f64 * 100.0).ceil() / 100.0
-                    + 0.01;
+            let useful = useful_rollouts(train, test, self.proposal_usd() / each, repeats);
+            let needed = (useful * each + self.headroom_usd()) * room.shares as f64;
+            let needed = (100.0 * needed).ceil() / 100.0 + 0.01;
             let remedy = match room.ceiling {
                 Some(period) => format!(
                     "the {period} ceiling leaves less than the {} that this takes; raise `{period}_usd` under [limits]",
@@ -136,25 +150,27 @@ impl Search<'_> {
             };
             let lack = || {
                 format!(
-                    "a rollout costs about {}, so the money left buys {}. A baseline, five races and the final test need {fewest:.0}: {remedy}, or use a cheaper model",
+                    "a rollout costs about {}, so the money left buys {}. A baseline, about five races and the final test need {useful:.0}: {remedy}, or use a cheaper model",
                     usd(each),
                     text::plural(rollouts as usize, "rollout")
                 )
             };
-            ensure!(rollouts >= fewest, NoResult(lack()));
+            if rollouts < fewest {
+                // The same command with no --budget should get the default, and not this one again.
+                let mut refused = self.run.clone();
+                refused.limits.usd = None;
+                self.lab.store.save_state(self.account.job, &refused)?;
+                return Err(NoResult(lack()).into());
+            }
         }
         let ample = AMPLE_ROLLOUTS + AMPLE_FOR_AN_ITERATION * self.bounds.max_iterations as f64;
-        let test = if self.run.sealed.is_empty() {
-            train
-        } else {
-            self.run.sealed.len()
-        };
-        let plan = Plan::new(
-            rollouts.min(ample),
-            train,
-            test,
-            self.bench.repeats_differ(),
-        );
+        let mut plan = Plan::new(rollouts.min(ample), train, test, repeats);
+        if self.options.prune {
+            // Text that few cases need shows only on those cases.
+            let affordable = (rollouts * MAX_PRUNING_POOL_SHARE) as usize;
+            plan.pool = plan.pool.max(train.min(affordable).min(MAX_PRUNING_POOL));
+            plan.baseline = plan.baseline.max(plan.pool);
+        }
         Ok(if self.options.rule == Rule::Classic {
             Plan {
                 pool: train.min(self.bounds.round),
@@ -165,4 +181,16 @@ impl Search<'_> {
             plan
         })
     }
+}
+
+/// The rollouts that pay for a plan's baseline and final test, and a few races of the usual length.
+fn useful_rollouts(train: usize, test: usize, proposal: f64, repeats: bool) -> f64 {
+    let races = USEFUL_RACES * (USUAL_RACE_ROLLOUTS + proposal);
+    let mut rollouts = races;
+    // A plan takes under half of what there is, so this settles within a few steps.
+    for _ in 0..10 {
+        let plan = Plan::new(rollouts, train, test, repeats);
+        rollouts = races + (plan.baseline + 2 * plan.final_test.rollouts) as f64;
+    }
+    rollouts
 }

@@ -1,21 +1,14 @@
 //! `merge --bump`: the next minor version, and a line in the changelog.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result};
 
+use super::record::Rewrite;
 use crate::skill::{Document, Skill};
 use crate::text;
 
-pub struct Changelog {
-    pub file: PathBuf,
-    pub old: String,
-    pub new: String,
-}
-
 /// The line goes in the skill's `CHANGELOG.md` if it has one, and otherwise in a section of its text.
-pub fn bumped(skill: &Skill, text: &str, summary: &str) -> Result<(String, Option<Changelog>)> {
-    let (text, version) = next_version(text).with_context(|| {
+pub fn bump(skill: &Skill, text: &mut String, summary: &str) -> Result<Option<Rewrite>> {
+    let (raised, version) = next_version(text).with_context(|| {
         format!(
             "cannot raise the version in {}; write it like 1.2.0",
             skill.file.display()
@@ -28,27 +21,39 @@ pub fn bumped(skill: &Skill, text: &str, summary: &str) -> Result<(String, Optio
     );
     let file = skill.dir.join("CHANGELOG.md");
     if !file.exists() {
-        return Ok((with_entry(&text, &line), None));
+        *text = with_entry(&raised, &line);
+        return Ok(None);
     }
     let old = String::from_utf8(text::read_bytes(&file, 16)?)
         .with_context(|| format!("{} is not UTF-8 text", file.display()))?;
-    Ok((
-        text,
-        Some(Changelog {
-            file,
-            new: with_entry(&old, &line),
-            old,
-        }),
-    ))
+    *text = raised;
+    Ok(Some(Rewrite {
+        file,
+        new: with_entry(&old, &line),
+        old,
+    }))
 }
 
-/// The version may stand at the top of the frontmatter or under `metadata`.
+/// Where the version's value stands: at the top of the frontmatter or directly under `metadata`.
+/// One that is nested deeper is some other thing's.
+fn version_field(head: &str) -> Option<regex::Match<'_>> {
+    let value_after = |start: &str| {
+        let pattern = format!(r#"(?m){start}["']?version["']?:[ \t]*(.*)"#);
+        text::pattern(&pattern).captures(head)?.get(1)
+    };
+    if let Some(value) = value_after("^") {
+        return Some(value);
+    }
+    let block = r"^metadata:[ \t]*(?:#.*)?\r?\n";
+    let first_key = text::pattern(&format!(r"(?m){block}(?:\s*#.*\n|\s*\n)*( +)\S"));
+    match first_key.captures(head) {
+        Some(found) => value_after(&format!(r"{block}(?:[ #].*\n|\r?\n)*?{}", &found[1])),
+        None => value_after(r"^metadata:[ \t]*\{(?:[^{}]*,)? *"),
+    }
+}
+
 fn next_version(text: &str) -> Option<(String, String)> {
-    let document = Document::split(text);
-    let Some(field) = text::pattern(r"(?m)^[ \t]*version:[ \t]*(.*)")
-        .captures(document.head)
-        .and_then(|found| found.get(1))
-    else {
+    let Some(field) = version_field(Document::split(text).head) else {
         return Some((with_first_version(text), "0.1.0".into()));
     };
     let numbers = text::pattern(r#"^["']?v?((\d+)(?:\.(\d+))?(?:\.\d+)?[\w.+-]*)"#)
@@ -117,4 +122,34 @@ fn with_entry(text: &str, line: &str) -> String {
         "{before}{line}{end}{}{after}",
         if after.starts_with('-') { "" } else { end }
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_skills_own_version_is_raised() {
+        let raised = |fields: &str| {
+            let (text, _) = next_version(&format!("---\n{fields}---\n")).unwrap();
+            text.replace("---\n", "")
+        };
+        let python = "  python:\n    version: \"3.11\"\n";
+        assert_eq!(
+            raised(&format!("metadata:\n{python}  version: 1.2.3\n")),
+            format!("metadata:\n{python}  version: 1.3.0\n")
+        );
+        assert_eq!(
+            raised(&format!("metadata:\n{python}")),
+            format!("metadata:\n  version: \"0.1.0\"\n{python}")
+        );
+        assert_eq!(
+            raised("tool:\n  version: 9\nversion: v2\n"),
+            "tool:\n  version: 9\nversion: v2.1.0\n"
+        );
+        assert_eq!(
+            raised("metadata: {a: 1, version: 1.0}\n"),
+            "metadata: {a: 1, version: 1.1.0}\n"
+        );
+    }
 }

@@ -80,6 +80,7 @@ pub async fn advance(
     if let (Some(attempt), Some(edited), false) = (&attempt, &edited, is_resumed) {
         race_attempt(&mut search, attempt, edited).await?;
     }
+    let failures = search.current_failures().await?;
     Ok(Standing {
         name: search.bench.skill.name.clone(),
         branch: search.run.branch.clone(),
@@ -90,7 +91,7 @@ pub async fn advance(
             .into_iter()
             .zip(search.evidence.estimate_by_check())
             .collect(),
-        failures: search.failures(&search.evidence.failures_to_show())?,
+        failures: search.failures(&failures)?,
         file_matches: search.text == search.bench.skill.text,
         room_chars: search
             .most_chars()

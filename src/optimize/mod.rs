@@ -2,9 +2,12 @@
 
 mod baseline;
 mod bump;
+mod commit_message;
 mod copying;
+mod deletion;
 mod edit;
 mod final_test;
+mod guards;
 mod ideas;
 pub mod manual;
 mod memory;
@@ -15,7 +18,9 @@ mod preflight;
 mod proposer;
 mod racing;
 mod record;
+pub mod results;
 mod results_file;
+mod resume;
 mod rolling;
 mod search;
 mod sources;
@@ -27,7 +32,8 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::join_all;
 
-pub use record::Iteration;
+pub use record::{Iteration, Limits};
+pub use resume::limits_of_unfinished;
 pub use story::Story;
 
 use crate::eval::Lab;
@@ -51,6 +57,8 @@ pub struct Options {
     pub rewrite_first: bool,
     pub continue_from_tip: bool,
     pub fresh: bool,
+    /// What the command was given, to be remembered for a resume.
+    pub limits: Limits,
 }
 
 /// [`Options`] with nothing left open.

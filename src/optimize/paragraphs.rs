@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 
+use super::guards;
 use crate::text;
 
 static SAFETY: LazyLock<Regex> = LazyLock::new(|| {
@@ -90,8 +91,9 @@ impl Paragraph<'_> {
         SAFETY.is_match(self.text) || SAFETY.is_match(self.heading)
     }
 
-    /// Why an unchanged score would not show that it can go, given the `topics` of the cases.
-    pub fn protection(&self, case_topics: &HashSet<String>) -> Option<&'static str> {
+    /// Why an unchanged score would not show that it can go, given the `topics` of the cases and
+    /// the whole `skill`.
+    pub fn protection(&self, case_topics: &HashSet<String>, skill: &str) -> Option<&'static str> {
         let is_unmet = |condition: &str| {
             let wanted = topics(condition);
             2 * wanted.intersection(case_topics).count() <= wanted.len() && !wanted.is_empty()
@@ -100,7 +102,9 @@ impl Paragraph<'_> {
             || CONDITION
                 .captures_iter(self.text)
                 .any(|found| is_unmet(&found[1]));
-        if self.is_safety_rule() {
+        if guards::has_placeholder(self.text, skill) {
+            Some("text that an agent fills in")
+        } else if self.is_safety_rule() {
             Some("a safety rule")
         } else {
             is_rare.then_some("for a situation that no case seems to have")

@@ -12,7 +12,9 @@ use crate::text::{self, plural, usd};
 
 /// About two sentences.
 const LITTLE_ROOM: usize = 200;
-const USUAL_RACE_ROLLOUTS: f64 = 20.0;
+/// Above this score, even a large test has little to show.
+const SATURATED: f64 = 95.0;
+pub const USUAL_RACE_ROLLOUTS: f64 = 20.0;
 
 impl Search<'_> {
     pub fn preflight(&self, baseline: &Sheet) -> Result<Vec<String>> {
@@ -43,10 +45,21 @@ impl Search<'_> {
                 test.cases
             ));
         }
-        if !self.options.prune
-            && (score >= self.bounds.target || score > 100.0 - provable && score >= 80.0)
+        if !self.options.prune && score >= self.bounds.target.min(SATURATED) {
+            lines.push(format!(
+                "the suite is saturated: at {score:.0}% there is little left to gain; add harder \
+                 cases, or shorten the skill with --prune"
+            ));
+        } else if !self.options.prune
+            && test.cases < self.run.sealed.len()
+            && score + provable > 100.0
         {
-            lines.push(format!("the suite is saturated: at {score:.0}% there is little left to gain; add harder cases, or shorten the skill with --prune"));
+            lines.push(format!(
+                "the limits pay for only {} of the {} sealed cases, too few to prove a gain from \
+                 {score:.0}%; raise --budget or --max-calls",
+                test.cases,
+                self.run.sealed.len()
+            ));
         }
         let left = self.rollouts_left(false, Duration::ZERO)?.0 - self.kept_back();
         let iterations = (left / (USUAL_RACE_ROLLOUTS + self.pace()?.proposal))

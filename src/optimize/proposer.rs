@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::edit::{Change, Edit, Op};
+use super::guards;
 use super::record::{Iteration, Status};
 use super::search::Search;
 use super::sources::Candidate;
@@ -178,7 +179,8 @@ impl Search<'_> {
         let document = Document::split(&self.text);
         let gap = &document.body
             [..document.body.len() - document.body.trim_start_matches(['\r', '\n']).len()];
-        let body = format!("{}\n", Document::split(body).body.trim())
+        let body = Document::split(guards::without_outer_fence(body)).body;
+        let body = format!("{}\n", guards::without_outer_fence(body))
             .replace("\r\n", "\n")
             .replace('\n', document.line_end());
         Change::between(&self.text, &[document.head, gap, &body].concat())

@@ -1,5 +1,6 @@
 //! One edit's rounds, until the race decides.
 
+use super::deletion::Consent;
 use super::record::{Iteration, Status};
 use super::rolling::Stage;
 use super::search::Search;
@@ -21,6 +22,7 @@ impl Search<'_> {
             .as_ref()
             .map_or_else(String::new, |change| change.applied_to(&self.text));
         let (version, mut limit) = (self.bench.version("candidate", &edited), None);
+        self.bench.announce_new_links(self.lab, &version);
         let mut trial = self.trial_of(&iteration);
         let decision = loop {
             let (tally, outputs) = (trial.tally(), trial.samples().len());
@@ -59,6 +61,18 @@ impl Search<'_> {
             trial.observe(&self.evidence, &samples);
         };
         self.weigh(&mut iteration, &trial, decision);
+        if iteration.is_kept() && iteration.aim.is_deletion && self.options.rule == Rule::Race {
+            let objection = match self.consent_to_delete(&iteration, &version).await? {
+                Consent::Given => None,
+                Consent::NeededBy(case) => Some(format!("case {case} needs this text")),
+                Consent::Unknown => Some("no room was left to try it on every case".into()),
+            };
+            if let Some(reason) = objection {
+                iteration.status = Some(Status::Discard);
+                iteration.reason = reason;
+                iteration.moved.clear();
+            }
+        }
         self.conclude(&iteration, trial);
         if iteration.is_kept() {
             (self.text, self.commit) = (edited, iteration.commit.clone());
@@ -108,7 +122,7 @@ impl Search<'_> {
             Decision::Drop if self.options.rule == Rule::Classic => {
                 (Status::Discard, "not above the best score so far".into())
             }
-            Decision::Keep if iteration.aim.is_deletion => (
+            Decision::Keep if iteration.aim.is_deletion && outlook.gain_odds <= 0.9 => (
                 Status::Keep,
                 format!(
                     "{} tokens shorter, with {} chance of a loss",

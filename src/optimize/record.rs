@@ -1,5 +1,8 @@
 //! A run as the store holds it. These types are part of the store's format.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
@@ -33,16 +36,21 @@ pub struct Run {
     pub is_manual: bool,
     /// The user's file when the work began: the base of a merge.
     pub snapshot: String,
-    /// The hash of the skill on disk, with the files that it links to, when this run began.
+    /// The skill's files on disk when this run began.
+    pub files: Option<Manifest>,
+    /// What format 1 has in place of `files`: one hash of them all.
     pub disk_hash: String,
+    pub limits: Limits,
     /// The text of iteration 0: the snapshot, or the tip of the run that this one continues.
     pub first: String,
     /// The hypotheses of the edits that `first` has from the run that this one continues.
     pub inherited: Vec<String>,
+    /// No final test has spoken for those edits, so this run's starts from the snapshot.
+    pub tests_inherited: bool,
     pub first_commit: Option<String>,
     /// Empty until the user has agreed to start, and the branch, backup and TSV are this run's.
     pub branch: String,
-    pub private_repo: Option<std::path::PathBuf>,
+    pub private_repo: Option<PathBuf>,
     /// Cases by their place in the suite. Once there is a plan, `train` is only those that races use.
     pub train: Vec<usize>,
     pub sealed: Vec<usize>,
@@ -51,6 +59,36 @@ pub struct Run {
     pub final_test: Option<FinalTest>,
     pub outcome: Option<Outcome>,
     pub is_merged: bool,
+    /// What a merge that has begun is writing.
+    pub merging: Vec<Rewrite>,
+    pub merge_commit: Option<String>,
+}
+
+/// Each file's fingerprint, by its name.
+pub type Manifest = BTreeMap<String, String>;
+
+/// `--budget` and `--max-calls`, where they were given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub usd: Option<f64>,
+    pub calls: Option<u64>,
+}
+
+impl Limits {
+    /// These limits, with `other`'s where these have none.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            usd: self.usd.or(other.usd),
+            calls: self.calls.or(other.calls),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rewrite {
+    pub file: PathBuf,
+    pub old: String,
+    pub new: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +115,9 @@ pub enum Verdict {
 pub struct Outcome {
     pub verdict: Verdict,
     pub test: Paired,
+    /// How many of the test's cases are near-duplicates of another of them.
+    #[serde(default)]
+    pub near_duplicates: usize,
     /// How many final tests of this skill have used sealed cases, this one included.
     pub sealed_uses: usize,
     /// Text that the author should decide on, since the cases could not.
@@ -146,17 +187,16 @@ impl Stored {
         store: &'a Store,
         skill: &Skill,
     ) -> Result<impl Iterator<Item = Result<Self>> + use<'a>> {
-        let load = |job: Job| {
-            Ok(Self {
-                run: store.state(job.id)?.unwrap_or_default(),
-                iterations: store.iterations(job.id)?,
-                job,
-            })
-        };
-        Ok(store
-            .jobs_of(&skill.key(), Some(Kind::Run))?
-            .into_iter()
-            .map(load))
+        let jobs = store.jobs_of(&skill.key(), Some(Kind::Run))?;
+        Ok(jobs.into_iter().map(|job| Self::load(store, job)))
+    }
+
+    pub fn load(store: &Store, job: Job) -> Result<Self> {
+        Ok(Self {
+            run: store.state(job.id)?.unwrap_or_default(),
+            iterations: store.iterations(job.id)?,
+            job,
+        })
     }
 
     /// The newest run that has started.
@@ -184,6 +224,15 @@ impl Stored {
 impl Run {
     pub fn has_started(&self) -> bool {
         !self.branch.is_empty()
+    }
+
+    /// The text with which the final test compares the tip.
+    pub fn tested_against(&self) -> &String {
+        if self.tests_inherited {
+            &self.snapshot
+        } else {
+            &self.first
+        }
     }
 
     /// The hypotheses of all the edits between the snapshot and the tip.

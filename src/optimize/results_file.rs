@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::commit_message;
 use super::record::{Iteration, Stored};
 use super::search::Search;
 use crate::skill::{BACKUP_FILE, RESULTS_FILE};
@@ -27,8 +28,10 @@ impl Iteration {
             .tally
             .pct()
             .map(|pct| format!("{pct:.1}% on {}", text::plural(self.outputs, "output")));
+        let errors = (self.tally.errors > 0).then(|| text::plural(self.tally.errors, "error"));
         let details: Vec<_> = score
             .into_iter()
+            .chain(errors)
             .chain(Some(self.reason.clone()).filter(|reason| !reason.is_empty()))
             .collect();
         format!(
@@ -71,10 +74,7 @@ impl Search<'_> {
             return Ok(());
         }
         if self.run.first_commit.is_none() {
-            let message = format!(
-                "autoresearch({}): snapshot of the skill on disk",
-                text::one_line(&skill.name, 200)
-            );
+            let message = commit_message::subject(&skill.name, "snapshot of the skill on disk");
             self.run.first_commit = Some(self.workspace.commit(None, &self.run.first, &message)?);
         }
         let (skill, store) = (&self.bench.skill, &self.lab.store);

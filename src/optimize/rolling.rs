@@ -1,6 +1,6 @@
 //! A search's rollouts: run a round at a time, stored, and read back into the same evidence after a crash.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -23,13 +23,26 @@ const OWN_CHECKS: &str = "each case's own checks";
 pub enum Stage {
     Baseline,
     Race,
+    /// A deletion on the cases that its race did not settle, and the current skill beside it.
+    Sweep,
+    Control,
     Confirm,
+    /// The current skill on cases that only other versions were seen to fail.
+    Recheck,
     Final,
 }
 
 impl Stage {
     pub fn name(self) -> &'static str {
-        ["baseline", "race", "confirm", "final"][self as usize]
+        match self {
+            Self::Baseline => "baseline",
+            Self::Race => "race",
+            Self::Sweep => "sweep",
+            Self::Control => "control",
+            Self::Confirm => "confirm",
+            Self::Recheck => "recheck",
+            Self::Final => "final",
+        }
     }
 }
 
@@ -155,6 +168,64 @@ impl Search<'_> {
         Ok((self.store_rollouts(rollouts)?, limit))
     }
 
+    /// Runs the cases if that leaves the final test its room, and says whether all were run.
+    pub async fn roll_if_room(
+        &mut self,
+        stage: Stage,
+        iteration: usize,
+        version: &Version,
+        places: &[usize],
+    ) -> Result<bool, Halt> {
+        if places.is_empty() {
+            return Ok(true);
+        }
+        if self
+            .lack_for(places.len(), false, Duration::ZERO)?
+            .is_some()
+        {
+            return Ok(false);
+        }
+        let (_, limit) = self.roll_round(stage, iteration, version, places).await?;
+        Ok(limit.is_none())
+    }
+
+    /// The ids of outputs of the current skill that fail. Where only an older version or a dropped
+    /// edit was seen to fail, the current skill is asked first, once an iteration.
+    pub async fn current_failures(&mut self) -> Result<Vec<i64>, Halt> {
+        let number = self.iterations.len() - 1;
+        let cases = self.evidence.cases_to_recheck(self.bench.repeats_differ());
+        if !self.options.prune
+            && !cases.is_empty()
+            && self.samples(Stage::Recheck, number).is_empty()
+        {
+            let version = self.bench.version("current", &self.text);
+            self.roll_if_room(Stage::Recheck, number, &version, &cases)
+                .await?;
+            self.observe_stage(Stage::Recheck, number);
+        }
+        Ok(self.evidence.failures_to_show())
+    }
+
+    fn observe_stage(&mut self, stage: Stage, iteration: usize) {
+        let samples = self.samples(stage, iteration);
+        if !samples.is_empty() {
+            self.evidence.observe(&samples);
+        }
+    }
+
+    /// All that was seen of one case before `iteration`, under any version.
+    pub fn earlier_samples(&self, case: usize, iteration: usize) -> Vec<Sample> {
+        let earlier = self
+            .rolled
+            .iter()
+            .filter(|rolled| rolled.iteration < iteration);
+        let samples = earlier.map(|rolled| &rolled.sample);
+        samples
+            .filter(|sample| sample.case == case)
+            .cloned()
+            .collect()
+    }
+
     /// All or none, so that a resumed race sees whole rounds and asks for the same cases next.
     pub fn store_rollouts(&mut self, rollouts: Vec<Rollout>) -> Result<Vec<Sample>> {
         let store = |rollout: Rollout| {
@@ -210,7 +281,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn samples(&self, stage: Stage, iteration: usize) -> Vec<Sample> {
+    pub fn samples(&self, stage: Stage, iteration: usize) -> Vec<Sample> {
         let found = self
             .rolled
             .iter()
@@ -241,24 +312,21 @@ impl Search<'_> {
                 .chain(suite.cases[case].checks.iter().map(|_| shared))
                 .collect()
         });
-        self.evidence = Evidence::new(layout.collect());
+        self.evidence = Evidence::with_own_checks(layout.collect(), Some(shared));
         self.memory = Memory::load(self)?;
         self.evidence.observe(&self.samples(Stage::Baseline, 0));
         for iteration in self
             .iterations
             .clone()
             .iter()
-            .skip(1)
             .filter(|iteration| iteration.status.is_some())
         {
             if iteration.change.is_some() {
                 let trial = self.trial_of(iteration);
                 self.conclude(iteration, trial);
             }
-            let confirming = self.samples(Stage::Confirm, iteration.number);
-            if !confirming.is_empty() {
-                self.evidence.observe(&confirming);
-            }
+            self.observe_stage(Stage::Confirm, iteration.number);
+            self.observe_stage(Stage::Recheck, iteration.number);
         }
         Ok(())
     }
@@ -284,66 +352,79 @@ impl Search<'_> {
         }
     }
 
-    /// A race's own score was picked for being high, so a kept edit is believed only after a fresh pass.
+    /// A race's own score was picked for being high, and a baseline's may be luck. So the target
+    /// counts only after a fresh pass.
     pub async fn has_reached_target(&mut self) -> Result<bool, Halt> {
-        let (target, last) = (
-            self.bounds.target,
-            &self.iterations[self.iterations.len() - 1],
-        );
-        let (number, own) = (last.number, self.evidence.own_tally().pct().unwrap_or(0.0));
-        if number == 0 || self.options.rule == Rule::Classic {
+        let target = self.bounds.target;
+        let last = &self.iterations[self.iterations.len() - 1];
+        let number = last.number;
+        let own = self.evidence.own_tally().pct().unwrap_or(0.0);
+        if self.options.rule == Rule::Classic {
             return Ok(own >= target);
         }
-        let places: Vec<usize> = self.evidence.cases().collect();
-        let tally = |samples: &[Sample]| {
-            samples
-                .iter()
-                .flat_map(|sample| sample.results.clone())
-                .collect::<Tally>()
-        };
+        let is_near =
+            own >= target || number > 0 && self.evidence.estimate() >= target - NEAR_TARGET;
+        let is_worth_a_look = is_near && (number == 0 || last.is_kept());
+
         let mut samples = self.samples(Stage::Confirm, number);
-        let (counted, is_near) = (
-            samples.len(),
-            own >= target || self.evidence.estimate() >= target - NEAR_TARGET,
-        );
-        if counted == 0
-            && (!last.is_kept()
-                || !is_near
+        let has_begun = !samples.is_empty();
+        if !self.bench.repeats_differ() {
+            // The model would only say the same again.
+            let stage = if number == 0 {
+                Stage::Baseline
+            } else {
+                Stage::Race
+            };
+            samples.extend(self.samples(stage, number));
+        }
+        let counted = samples.len();
+        let mut unasked: Vec<usize> = self.evidence.cases().collect();
+        unasked.retain(|&case| samples.iter().all(|sample| sample.case != case));
+        if !has_begun
+            && (!is_worth_a_look
                 || self
-                    .lack_for(places.len(), false, Default::default())?
+                    .lack_for(unasked.len(), false, Duration::ZERO)?
                     .is_some())
         {
             return Ok(false);
         }
-        let checks: usize = places
-            .iter()
-            .map(|&place| {
-                self.bench
-                    .suite
-                    .checks_of(&self.bench.suite.cases[self.run.train[place]])
-                    .count()
-            })
-            .sum();
-        let can_still = |tally: Tally| {
-            100.0 * (checks - (tally.total - tally.passed).min(checks)) as f64 / checks as f64
-                >= target
-        };
+
         let version = self.bench.version("current", &self.text);
-        while samples.len() < places.len() && can_still(tally(&samples)) {
+        for round in unasked.chunks(2 * self.bounds.round) {
+            if self.best_possible(&samples) < target {
+                break;
+            }
             self.show_progress("checking the target");
-            let round =
-                &places[samples.len()..places.len().min(samples.len() + 2 * self.bounds.round)];
             let (round, limit) = self
                 .roll_round(Stage::Confirm, number, &version, round)
                 .await?;
             samples.extend(round);
-            limit.map_or(Ok(()), |limit| Err(Halt::Limit(limit)))?;
+            if let Some(limit) = limit {
+                return Err(Halt::Limit(limit));
+            }
         }
         if samples.len() > counted {
             self.evidence.observe(&samples[counted..]);
         }
-        Ok(samples.len() == places.len()
-            && tally(&samples).is_trustworthy()
-            && tally(&samples).pct() >= Some(target))
+        let tally = tally_of(&samples);
+        let is_complete = samples.len() >= counted + unasked.len();
+        Ok(is_complete && tally.is_trustworthy() && tally.pct() >= Some(target))
     }
+
+    /// The score of one pass that began with `samples`, if all its other checks passed.
+    fn best_possible(&self, samples: &[Sample]) -> f64 {
+        let suite = &self.bench.suite;
+        let cases = self
+            .evidence
+            .cases()
+            .map(|place| &suite.cases[self.run.train[place]]);
+        let checks: usize = cases.map(|case| suite.checks_of(case).count()).sum();
+        let tally = tally_of(samples);
+        100.0 * checks.saturating_sub(tally.total - tally.passed) as f64 / checks as f64
+    }
+}
+
+fn tally_of(samples: &[Sample]) -> Tally {
+    let results = samples.iter().flat_map(|sample| &sample.results);
+    results.copied().collect()
 }

@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::Story;
 use super::memory::Memory;
 use super::pacing::Costs;
 use super::record::{Iteration, Run, Status, Stop, Stored};
 use super::rolling::Rolled;
 use super::sources::Candidate;
 use super::start::Setup;
+use super::{Story, commit_message};
 use crate::eval::Progress;
 use crate::model::Halt;
 use crate::model::budget::Account;
@@ -111,7 +111,7 @@ impl<'a> Search<'a> {
                 }
                 tokio::time::sleep(pause).await;
                 last_start = Some(Instant::now());
-                let failures = self.evidence.failures_to_show();
+                let failures = self.current_failures().await?;
                 let Some(candidate) = self.next_candidate(failures).await? else {
                     self.note("there are no more edits to try");
                     return Ok(Stop::Stalled);
@@ -178,11 +178,8 @@ impl<'a> Search<'a> {
         match candidate.change {
             Ok(change) => {
                 let edited = change.applied_to(&self.text);
-                let message = format!(
-                    "autoresearch({}): iter {number} — {}",
-                    text::one_line(&self.bench.skill.name, 200),
-                    iteration.hypothesis
-                );
+                let what = format!("iter {number} — {}", iteration.hypothesis);
+                let message = commit_message::subject(&self.bench.skill.name, &what);
                 iteration.commit = Some(self.workspace.commit(
                     self.commit.as_deref(),
                     &edited,

@@ -2,9 +2,9 @@
 
 use super::copying::Original;
 use super::edit::{Change, Edit, Op};
-use super::paragraphs;
 use super::search::Search;
-use crate::eval::Rollout;
+use super::{guards, paragraphs};
+use crate::eval::{Linked, Rollout};
 use crate::model::Halt;
 use crate::race::Aim;
 use crate::settings::Source;
@@ -87,7 +87,9 @@ impl Search<'_> {
         let change = change.and_then(|change| {
             let edited = change.guarded(&self.text, self.most_chars())?;
             self.refuse_copying(&change, &examples)?;
-            let is_shorter = edited.len() < self.text.len();
+            self.refuse_wording(&change, &edited)?;
+            let linked_tokens = self.newly_linked_tokens(&change, &edited)?;
+            let is_shorter = edited.len() < self.text.len() && linked_tokens == 0;
             let protection = self.lost_protection(&edited);
             match (self.options.prune, protection) {
                 (true, _) if !is_shorter => {
@@ -102,7 +104,7 @@ impl Search<'_> {
             }
             // What the cases do not exercise can go only by a gain, as an addition would come in.
             aim.is_deletion = (self.options.prune || change.only_removes()) && protection.is_none();
-            aim.tokens = change.tokens();
+            aim.tokens = change.tokens() + linked_tokens;
             Ok(change)
         });
         Candidate {
@@ -114,6 +116,54 @@ impl Search<'_> {
             examples,
             proposal_usd: 0.0,
         }
+    }
+
+    fn refuse_wording(&self, change: &Change, edited: &str) -> Result<(), String> {
+        // Whole lines, so that an edit in the middle of a placeholder or a sentence counts too.
+        let lines = Change::between(&self.text, edited);
+        if let Some(placeholder) = guards::lost_placeholder(&lines.removed, &self.text, edited) {
+            return Err(format!(
+                "it removes {placeholder}, which an agent fills in and no score can speak for"
+            ));
+        }
+        if self.bench.judge.is_some()
+            && !change.only_removes()
+            && let Some(line) = guards::addressed_to_the_judge(&lines.added, &self.run.snapshot)
+        {
+            return Err(format!(
+                "\"{}\" speaks to whoever grades the answer; improve the answer itself",
+                text::one_line(line, 120)
+            ));
+        }
+        Ok(())
+    }
+
+    /// A new link puts a whole file in a chat model's prompt, which is growth like any other.
+    fn newly_linked_tokens(&self, change: &Change, edited: &str) -> Result<i64, String> {
+        if self.bench.subject.gets_folder || change.only_removes() {
+            return Ok(0);
+        }
+        let snapshot = &self.bench.subject.snapshot;
+        let linked = |text: &str| Linked::by(Document::split(text).body, snapshot).text;
+        let after = linked(edited);
+        if after.is_empty() {
+            return Ok(0);
+        }
+        let added = text::tokens(&after).saturating_sub(text::tokens(&linked(&self.text)));
+        if added == 0 {
+            return Ok(0);
+        }
+        let at_first = linked(&self.run.snapshot).chars().count();
+        let size = Document::split(edited).body.chars().count()
+            + after.chars().count().saturating_sub(at_first);
+        if size > self.most_chars() {
+            return Err(format!(
+                "with the files that it newly links, the body would have {size} characters, and \
+                 the growth limit is {}",
+                self.most_chars()
+            ));
+        }
+        Ok(added as i64)
     }
 
     fn refuse_copying(&self, change: &Change, examples: &[usize]) -> Result<(), String> {
@@ -146,7 +196,7 @@ impl Search<'_> {
         let lost = paragraphs::of(Document::split(&self.text).body)
             .into_iter()
             .filter(|paragraph| edited.len() < self.text.len() && !edited.contains(paragraph.text));
-        lost.filter_map(|paragraph| paragraph.protection(&self.memory.topics))
+        lost.filter_map(|paragraph| paragraph.protection(&self.memory.topics, &self.text))
             .next()
     }
 
@@ -247,7 +297,9 @@ impl Search<'_> {
         paragraphs.sort_by_key(|paragraph| std::cmp::Reverse(paragraph.text.len()));
         let open = paragraphs.into_iter().filter(|paragraph| {
             self.run.first.contains(paragraph.text)
-                && paragraph.protection(&self.memory.topics).is_none()
+                && paragraph
+                    .protection(&self.memory.topics, &self.text)
+                    .is_none()
         });
         let untried = open.filter_map(|paragraph| {
             let change = Edit {

@@ -6,10 +6,11 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ideas::{self, Idea};
-use super::record::{Conditions, Run, Stored, Verdict};
+use super::record::{Conditions, Manifest, Run, Stored, Verdict};
+use super::results::Offer;
 use super::search::Search;
-use super::{Bounds, Options};
-use crate::eval::{Bench, Lab};
+use super::{Bounds, Options, resume};
+use crate::eval::{Bench, Lab, some_names};
 use crate::model::{Model, Role};
 use crate::process;
 use crate::settings::Source;
@@ -17,7 +18,7 @@ use crate::skill::Skill;
 use crate::store::{Kind, Summary};
 use crate::suite::{Side, split};
 use crate::text;
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, head};
 
 /// All that a search needs, checked before any call or any change.
 pub struct Setup<'a> {
@@ -32,7 +33,6 @@ pub struct Setup<'a> {
     pub proposers: Vec<Rc<Model>>,
     /// For `try`: the text that a new series starts from.
     manual_base: Option<String>,
-    disk_hash: String,
     newest: Option<Stored>,
     _locks: [File; 2],
 }
@@ -128,17 +128,20 @@ impl<'a> Setup<'a> {
                 .map(|name| lab.model(name, Role::Proposer, settings))
                 .collect::<Result<_>>()?,
             manual_base,
-            disk_hash: bench.hash_of(&bench.working_copy()).clone(),
             newest: Stored::all(&lab.store, skill)?.next().transpose()?,
             bench,
         };
         if let Some(stored) = setup.unfinished().filter(|stored| stored.run.has_started()) {
-            setup.ensure_unchanged(&stored.run)?;
+            setup.ensure_unchanged(stored)?;
             setup.workspace.branch = stored.run.branch.clone();
         } else if options.continue_from_tip {
             setup.tip_to_continue()?;
         }
         setup.workspace.ensure_not_checked_out()?;
+        head::ensure_writable(
+            &setup.bench.skill.dir,
+            setup.workspace.private_repo.is_none(),
+        )?;
         Ok(setup)
     }
 
@@ -150,14 +153,15 @@ impl<'a> Setup<'a> {
 
     /// A run that has not started is taken up only if nothing has changed, and is otherwise replaced.
     fn resumable(&self) -> Option<&Run> {
-        let run = &self.unfinished()?.run;
+        let stored = self.unfinished()?;
+        let run = &stored.run;
         let is_alike = run.has_started()
             || self.options.continue_from_tip == run.first_commit.is_some()
                 && self
                     .manual_base
                     .as_ref()
                     .is_none_or(|base| *base == run.first);
-        Some(run).filter(|run| is_alike && self.ensure_unchanged(run).is_ok())
+        (is_alike && self.ensure_unchanged(stored).is_ok()).then_some(run)
     }
 
     /// The command that this one resumes.
@@ -179,8 +183,11 @@ impl<'a> Setup<'a> {
         }
     }
 
-    fn ensure_unchanged(&self, run: &Run) -> Result<()> {
-        let (then, now, skill) = (&run.conditions, self.conditions(), &self.bench.skill);
+    fn ensure_unchanged(&self, stored: &Stored) -> Result<()> {
+        let run = &stored.run;
+        let then = &run.conditions;
+        let now = self.conditions();
+        let skill = &self.bench.skill;
         match (run.is_manual, self.manual_base.is_some()) {
             (true, false) => bail!(
                 "{} has an open series of `skillrace try`; end it with `skillrace try {} --finish`, or set it aside with --fresh",
@@ -193,12 +200,17 @@ impl<'a> Setup<'a> {
             ),
             _ => {}
         }
+        let files = resume::changed_files(&self.bench, stored);
+        let the_skill = format!(
+            "the skill ({})",
+            some_names(files.iter().map(AsRef::as_ref))
+        );
+        // Format 1 left the graders out of the suite's hash.
+        let is_same_suite = then.suite == now.suite
+            || run.files.is_none() && then.suite == self.bench.suite.fingerprint();
         let changes = [
-            (
-                "the skill",
-                !run.is_manual && run.disk_hash != self.disk_hash,
-            ),
-            ("the suite", then.suite != now.suite),
+            (the_skill.as_str(), !files.is_empty()),
+            ("the suite", !is_same_suite),
             ("the model", then.model != now.model),
             ("the judge", then.judge != now.judge),
             (
@@ -248,14 +260,11 @@ impl<'a> Setup<'a> {
 
     pub fn open(mut self, command: u64) -> Result<Search<'a>> {
         let (store, is_resumed) = (&self.lab.store, self.resumable().is_some());
-        let is_done = |run: &Run| {
-            run.command == command && run.outcome.is_some() && self.ensure_unchanged(run).is_ok()
-        };
-        let is_done = self
-            .newest
-            .as_ref()
-            .is_some_and(|stored| is_done(&stored.run));
-        let stored = match self.newest.take() {
+        let is_done = self.newest.as_ref().is_some_and(|stored| {
+            let run = &stored.run;
+            run.command == command && run.outcome.is_some() && self.ensure_unchanged(stored).is_ok()
+        });
+        let mut stored = match self.newest.take() {
             Some(stored) if is_resumed || is_done => Stored {
                 run: Run {
                     command,
@@ -281,6 +290,11 @@ impl<'a> Setup<'a> {
             })?,
         };
         store.take_over_job(stored.job.id)?;
+        stored.run.limits = self.options.limits.or(stored.run.limits);
+        store.save_state(stored.job.id, &stored.run)?;
+        if is_resumed && let Some(files) = &stored.run.files {
+            self.keep_to(files);
+        }
         if is_resumed && stored.run.has_started() {
             self.lab.watcher.note(
                 &self.bench.skill.name,
@@ -298,6 +312,18 @@ impl<'a> Setup<'a> {
         }
         self.bench.seed = stored.run.seed;
         Search::restore(self, stored)
+    }
+
+    /// Leaves out of the run whatever has turned up in the skill's folder since it began.
+    fn keep_to(&mut self, files: &Manifest) {
+        let subject = &mut self.bench.subject;
+        let (snapshot, left_out) = resume::as_recorded(&subject.snapshot, files);
+        subject.snapshot = snapshot.into();
+        if subject.gets_folder && !left_out.is_empty() {
+            let names = some_names(left_out.iter().map(AsRef::as_ref));
+            let line = format!("new since the run began, and so left out of it: {names}");
+            self.lab.watcher.note(&self.bench.skill.name, &line);
+        }
     }
 
     fn proposer_name(&self) -> Option<String> {
@@ -327,14 +353,16 @@ impl<'a> Setup<'a> {
             is_manual: self.manual_base.is_some(),
             first: snapshot.clone(),
             snapshot,
-            disk_hash: self.disk_hash.clone(),
+            files: Some(resume::manifest(&self.bench.subject.snapshot)),
             private_repo: self.workspace.private_repo.clone(),
             train,
             sealed,
             ..Run::default()
         };
         if self.options.continue_from_tip {
-            let earlier = self.tip_to_continue()?;
+            let offer = Offer::of(store, self.tip_to_continue()?)?;
+            run.tests_inherited = offer.objection().is_some();
+            let earlier = offer.stored;
             (run.first, run.first_commit) = earlier.run.tip(&earlier.iterations);
             run.inherited = earlier.run.hypotheses(&earlier.iterations);
             run.snapshot = earlier.run.snapshot;

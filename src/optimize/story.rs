@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::record::{Iteration, Status, Stop, Stored, Verdict};
+use super::record::{Iteration, Run, Status, Stop, Stored, Verdict};
+use super::results::{self, Objection, Offer};
 use crate::skill::{Document, Skill};
 use crate::store::{JobId, Spend, Store};
 use crate::text::{self, plural, shell_path};
 
 /// From this many uses on, choosing between runs by their sealed scores starts to fit those cases too.
-const WORN_SEAL: usize = 5;
+pub const WORN_SEAL: usize = 5;
 
 const FAR_APART: f64 = 30.0;
 
@@ -38,6 +39,9 @@ pub struct Story {
     pub model: String,
     pub seed: u64,
     pub test_cases: usize,
+    /// The checks that gave an error in the final test, under the first and the last version.
+    pub errors_before: usize,
+    pub errors_after: usize,
     pub is_sealed: bool,
     pub sealed_uses: usize,
     pub tokens_before: usize,
@@ -50,6 +54,9 @@ pub struct Story {
     pub lessons: Vec<String>,
     pub notes: Vec<String>,
     pub edits: Vec<Iteration>,
+    /// Whether `merge` would take its edits.
+    #[serde(skip)]
+    pub is_waiting: bool,
     #[serde(skip)]
     pub job: JobId,
 }
@@ -65,12 +72,16 @@ impl Story {
 
     /// The skill's latest run.
     pub fn of(store: &Store, skill: &Skill) -> Result<Self> {
+        let offer = Offer::of(store, Stored::required(store, skill)?)?;
+        let is_waiting = offer.is_waiting();
+        let merge_notes = merge_notes(&offer, &results::waiting(store, &skill.key())?);
+        let tip = offer.tip;
         let Stored {
             job,
             run,
             iterations,
-        } = Stored::required(store, skill)?;
-        let (tip, spend) = (run.tip(&iterations).0, store.spend_by_role(job.id)?);
+        } = offer.stored;
+        let spend = store.spend_by_role(job.id)?;
         let (outcome, tokens) = (run.outcome.as_ref(), |text: &str| {
             text::tokens(Document::split(text).body)
         });
@@ -78,9 +89,6 @@ impl Story {
             outcome.map(|outcome| outcome.test),
             outcome.map(|outcome| outcome.verdict),
         );
-        let can_merge = tip != run.snapshot
-            && !run.is_merged
-            && verdict.is_some_and(|verdict| verdict != Verdict::Worse);
         let mut story = Self {
             name: skill.name.clone(),
             stop: run.stop,
@@ -104,15 +112,19 @@ impl Story {
             model: run.conditions.model.clone(),
             seed: run.seed,
             test_cases: test.map_or(0, |test| test.cases),
+            errors_before: test.map_or(0, |test| test.errors_before),
+            errors_after: test.map_or(0, |test| test.errors_after),
             is_sealed: !run.sealed.is_empty(),
             sealed_uses: outcome.map_or(0, |outcome| outcome.sealed_uses),
-            tokens_before: tokens(&run.first),
+            tokens_before: tokens(run.tested_against()),
             tokens_after: tokens(&tip),
             spent_usd: spend.values().map(|spend| spend.usd).sum(),
             spend,
             diff: text::diff(&run.snapshot, &tip),
-            merge_command: can_merge.then(|| format!("skillrace merge {}", shell_path(&skill.dir))),
-            lessons: iterations.iter().filter_map(lesson).collect(),
+            is_waiting,
+            merge_command: is_waiting
+                .then(|| format!("skillrace merge {}", shell_path(&skill.dir))),
+            lessons: Vec::new(),
             notes: Vec::new(),
             edits: iterations,
             job: job.id,
@@ -120,7 +132,10 @@ impl Story {
             private_repo: run.private_repo.clone(),
         };
         story.summary = story.sentence(job.is_live(), run.conditions.prune);
-        story.notes = story.caveats(run.first != run.snapshot);
+        story.lessons = story.lessons();
+        story.notes = merge_notes;
+        story.notes.extend(story.test_caveats(&run));
+        story.notes.extend(story.caveats(&run));
         story.notes.extend(
             outcome
                 .into_iter()
@@ -188,7 +203,52 @@ impl Story {
         }
     }
 
-    fn caveats(&self, is_continued: bool) -> Vec<String> {
+    /// What the final test says of the first version, and the baseline, where they disagree.
+    fn far_apart_scores(&self) -> Option<(f64, f64)> {
+        let sealed = self.baseline?;
+        let trained = self.edits[0].tally.pct()?;
+        ((sealed - trained).abs() > FAR_APART).then_some((sealed, trained))
+    }
+
+    /// Races compare an edit with earlier results, so a provider that changes in the night makes
+    /// idle edits look good or bad. The final test runs both versions at once, and has the last word.
+    fn lessons(&self) -> Vec<String> {
+        let is_borne_out = self.gain.is_none_or(|gain| gain > 0.0);
+        let is_steady = self.far_apart_scores().is_none();
+        let shown = self.edits.iter().filter(|tried| match tried.is_kept() {
+            true if tried.aim.is_deletion && !has_gained(tried) => {
+                self.gain.is_none_or(|gain| gain >= 0.0)
+            }
+            true => is_borne_out && (is_steady || self.verdict == Some(Verdict::Improved)),
+            false => is_steady,
+        });
+        shown.filter_map(lesson).collect()
+    }
+
+    fn test_caveats(&self, run: &Run) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.errors_before + self.errors_after > 0 {
+            notes.push(format!(
+                "In the final test the first version had {} and the last had {}. Errors that only \
+                 one version has count as its failures, and those that both have are left out.",
+                plural(self.errors_before, "error"),
+                self.errors_after
+            ));
+        }
+        let copies = run
+            .outcome
+            .as_ref()
+            .map_or(0, |outcome| outcome.near_duplicates);
+        if copies > 0 {
+            notes.push(format!(
+                "{copies} of the final test's cases nearly repeat another, and add nothing to the \
+                 evidence."
+            ));
+        }
+        notes
+    }
+
+    fn caveats(&self, run: &Run) -> Vec<String> {
         let mut notes = Vec::new();
         if !self.is_sealed {
             notes.push(format!("The suite is too small to seal any cases, so this does not show how the skill does on new ones. Add cases: {}", command_to_add_cases(&self.path)));
@@ -203,12 +263,11 @@ impl Story {
                 plural(self.sealed_uses, "final test")
             ));
         }
-        if let Some((sealed, trained)) = self
-            .baseline
-            .zip(self.edits[0].tally.pct())
-            .filter(|(sealed, trained)| (sealed - trained).abs() > FAR_APART)
-        {
-            notes.push(format!("The first version scored {sealed:.0}% in the final test but {trained:.0}% on the training cases, so the two sets may not be alike."));
+        if let Some((sealed, trained)) = self.far_apart_scores() {
+            notes.push(format!(
+                "The first version scored {sealed:.0}% in the final test but {trained:.0}% on the \
+                 training cases, so the two sets may not be alike, or the provider has changed."
+            ));
         }
         if self.stop == Some(Stop::Stalled) {
             let has_crashed = self
@@ -230,10 +289,14 @@ impl Story {
                 shell_path(&self.path)
             ));
         }
-        notes.extend(is_continued.then(|| {
-            "The gain is over the tip of the run that this one continued. The diff covers both."
-                .into()
-        }));
+        if *run.tested_against() != run.snapshot {
+            notes.push(
+                "The gain is over the tip of the run that this one continued. The diff covers both."
+                    .into(),
+            );
+        } else if run.first != run.snapshot {
+            notes.push("The gain and the diff also cover the run that this one continued.".into());
+        }
         notes.extend(self.private_repo.as_ref().map(|repo| {
             format!(
                 "The skill is outside git, or ignored by it, so its branch is in {}.",
@@ -244,6 +307,46 @@ impl Story {
     }
 }
 
+/// What `merge` will not take, and what else it has to choose from.
+fn merge_notes(latest: &Offer, waiting: &[Offer]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let run = &latest.stored.run;
+    if latest.has_edits() && run.outcome.is_some() && !run.is_merged {
+        notes.extend(latest.objection().map(|objection| match objection {
+            Objection::Loss(points) => {
+                format!("It measured {points:.1} points lower, so `merge` refuses it without --force.")
+            }
+            Objection::Untested => {
+                "No final test compared some of its edits, so `merge` refuses it without --force.".into()
+            }
+        }));
+    }
+    for (place, offer) in waiting.iter().enumerate() {
+        let stored = &offer.stored;
+        if stored.job.id == latest.stored.job.id || offer.tip == run.first {
+            continue;
+        }
+        let is_taken = place == 0 && (!latest.is_waiting() || offer.is_proven && !latest.is_proven);
+        if is_taken || offer.is_proven {
+            notes.push(format!(
+                "An earlier run's result ({}) is not merged, and is on {}.{}",
+                stored.job.summary.outcome,
+                stored.run.branch,
+                if is_taken {
+                    " `merge` takes that one."
+                } else {
+                    ""
+                }
+            ));
+        }
+    }
+    notes
+}
+
+fn has_gained(tried: &Iteration) -> bool {
+    tried.outlook.gain_odds > 0.9
+}
+
 /// What an edit was shown to do, on the training cases.
 fn lesson(tried: &Iteration) -> Option<String> {
     let moved: Vec<String> = tried
@@ -252,6 +355,7 @@ fn lesson(tried: &Iteration) -> Option<String> {
         .map(|(check, points)| format!("{check} {points:+.0}"))
         .collect();
     let kind = match (tried.is_kept(), tried.aim.is_deletion) {
+        (true, true) if has_gained(tried) => "Likely helped",
         (true, true) => "Not needed",
         (true, false) => "Likely helped",
         (false, true) if tried.is_harmful && tried.outlook.loss_odds > 0.9 => "Needed after all",

@@ -15,6 +15,8 @@ const MOST_SHOWN: usize = 4;
 struct Failure {
     id: i64,
     case: usize,
+    /// Whether the current skill gave this output. If not, it is only a reason to look.
+    is_current: bool,
     /// The edit that gave this output, if it was dropped.
     dropped_edit: Option<usize>,
 }
@@ -32,6 +34,9 @@ pub struct Evidence {
     pub(super) cell_points: f64,
     samples: Vec<Sample>,
     failures: Vec<Vec<Option<Failure>>>,
+    has_failed: Vec<bool>,
+    /// For each case: whether the current skill has been run on it.
+    is_seen: Vec<bool>,
     times_shown: Vec<Vec<i32>>,
     /// For each kept edit: its place among all edits, and the price of its tokens.
     kept: Vec<(usize, f64)>,
@@ -41,6 +46,11 @@ pub struct Evidence {
 impl Evidence {
     /// `layout[case][n]` numbers the case's nth check. Checks with one number are taken to move together.
     pub fn new(layout: Vec<Vec<usize>>) -> Self {
+        Self::with_own_checks(layout, None)
+    }
+
+    /// As [`Self::new`], where the number `own` stands for checks that differ from case to case.
+    pub fn with_own_checks(layout: Vec<Vec<usize>>, own: Option<usize>) -> Self {
         let mut sizes = vec![0; layout.iter().flatten().max().map_or(0, |last| last + 1)];
         let mut place = |check: usize| {
             sizes[check] += 1;
@@ -51,9 +61,10 @@ impl Evidence {
             .map(|checks| checks.into_iter().map(&mut place).collect())
             .collect();
         let is_pooled = |check: usize| {
-            cells
-                .iter()
-                .any(|case| case.iter().filter(|cell| cell.0 == check).count() > 1)
+            own == Some(check)
+                || cells
+                    .iter()
+                    .any(|case| case.iter().filter(|cell| cell.0 == check).count() > 1)
         };
         let mut evidence = Self {
             lineages: sizes
@@ -65,6 +76,8 @@ impl Evidence {
             record: TrackRecord::of(std::iter::empty()),
             visits: vec![0; cells.len()],
             retired: vec![false; cells.len()],
+            has_failed: vec![false; sizes.len()],
+            is_seen: vec![false; cells.len()],
             cell_points: 100.0 / sizes.iter().sum::<usize>().max(1) as f64,
             cells,
             samples: Vec::new(),
@@ -111,6 +124,10 @@ impl Evidence {
         if is_kept {
             self.kept.push((edit, trial.price));
             self.own_tally = trial.tally();
+            self.is_seen.fill(false);
+            for failure in self.failures.iter_mut().flatten().flatten() {
+                failure.is_current = false;
+            }
         }
         trial
             .samples
@@ -150,17 +167,14 @@ impl Evidence {
                 * (1.0
                     - cells.iter().map(|cell| dot(cell, &RATES)).sum::<f64>() / cells.len() as f64)
         };
-        let has_failed = |failures: &Vec<Option<Failure>>| failures.iter().any(Option::is_some);
         self.beliefs
             .iter()
-            .zip(&self.failures)
-            .map(|(cells, failures)| {
-                if has_failed(failures) {
-                    passing(cells)
-                } else {
-                    100.0
-                }
-            })
+            .zip(&self.has_failed)
+            .map(
+                |(cells, &has_failed)| {
+                    if has_failed { passing(cells) } else { 100.0 }
+                },
+            )
             .collect()
     }
 
@@ -169,43 +183,67 @@ impl Evidence {
         self.own_tally
     }
 
-    /// The ids of a few outputs that fail the check with the most to gain, the likeliest to fail again first.
+    /// The ids of a few outputs of the current skill that fail the check with the most to gain, the
+    /// likeliest to fail again first.
     pub fn failures_to_show(&self) -> Vec<i64> {
-        let of_check = |check: usize| {
-            let worth = |(cell, failure): (usize, &Option<Failure>)| {
-                let failure = failure
-                    .as_ref()
-                    .filter(|failure| !self.retired[failure.case])?;
-                let blameless = failure.dropped_edit.map_or(1.0, |edit| {
-                    1.0 - harm_odds(&self.lineages[check].links[edit].odds)
-                });
-                Some((
-                    self.rate(check, cell) * blameless * FADE.powi(self.times_shown[check][cell]),
-                    failure.id,
-                ))
-            };
-            let mut failures: Vec<(f64, i64)> = self.failures[check]
-                .iter()
-                .enumerate()
-                .filter_map(worth)
-                .collect();
-            failures.sort_by(|a, b| b.0.total_cmp(&a.0));
-            (
-                failures.iter().map(|failure| failure.0).sum::<f64>(),
-                failures,
-            )
-        };
-        let worst = (0..self.lineages.len())
-            .map(of_check)
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .unwrap_or_default();
         let mut ids = Vec::new();
-        for (_, id) in worst.1 {
-            if !ids.contains(&id) && ids.len() < MOST_SHOWN {
-                ids.push(id);
+        for failure in self.ranked_failures(|failure| failure.is_current) {
+            if !ids.contains(&failure.id) && ids.len() < MOST_SHOWN {
+                ids.push(failure.id);
             }
         }
         ids
+    }
+
+    /// The cases that would be worth showing, had the current skill been seen to fail them. So far
+    /// only an older version or a dropped edit has. Without `repeats`, none that it has been run on.
+    pub fn cases_to_recheck(&self, repeats: bool) -> Vec<usize> {
+        let is_open = |failure: &Failure| {
+            let is_new_to_it = !self.is_seen[failure.case];
+            failure.is_current || is_new_to_it || repeats && failure.dropped_edit.is_some()
+        };
+        let ranked = self.ranked_failures(is_open);
+        let current = ranked.iter().filter(|failure| failure.is_current).count();
+        let mut cases = Vec::new();
+        for failure in ranked.iter().take(MOST_SHOWN) {
+            let is_needed = current + cases.len() < MOST_SHOWN;
+            if is_needed && !failure.is_current && !cases.contains(&failure.case) {
+                cases.push(failure.case);
+            }
+        }
+        cases
+    }
+
+    /// The wanted failures of the check with the most to gain, the likeliest to fail again first.
+    fn ranked_failures(&self, is_wanted: impl Fn(&Failure) -> bool) -> Vec<&Failure> {
+        let mut worst = Vec::new();
+        let mut most_worth = 0.0;
+        for (check, failures) in self.failures.iter().enumerate() {
+            let mut ranked = Vec::new();
+            for (cell, failure) in failures.iter().enumerate() {
+                if let Some(failure) = failure
+                    && is_wanted(failure)
+                    && !self.retired[failure.case]
+                {
+                    ranked.push((self.worth_of(failure, check, cell), failure));
+                }
+            }
+            let worth: f64 = ranked.iter().map(|(worth, _)| worth).sum();
+            if worth >= most_worth {
+                most_worth = worth;
+                worst = ranked;
+            }
+        }
+        worst.sort_by(|a, b| b.0.total_cmp(&a.0));
+        worst.into_iter().map(|(_, failure)| failure).collect()
+    }
+
+    fn worth_of(&self, failure: &Failure, check: usize, cell: usize) -> f64 {
+        let blameless = match failure.dropped_edit {
+            Some(edit) => 1.0 - harm_odds(&self.lineages[check].links[edit].odds),
+            None => 1.0,
+        };
+        self.rate(check, cell) * blameless * FADE.powi(self.times_shown[check][cell])
     }
 
     /// How many of the kept edits, from the first, make the best skill, now that all results are in.
@@ -261,21 +299,24 @@ impl Evidence {
 
     fn remember(&mut self, sample: &Sample, dropped_edit: Option<usize>) {
         self.visits[sample.case] += 1;
-        for (&(check, cell), _) in self.cells[sample.case]
-            .iter()
-            .zip(&sample.results)
-            .filter(|(_, result)| **result == Some(false))
-        {
-            // A failure that a dropped edit may have caused does not displace one of the skill's own.
+        let is_current = dropped_edit.is_none();
+        self.is_seen[sample.case] |= is_current;
+        for (&(check, cell), result) in self.cells[sample.case].iter().zip(&sample.results) {
             let known = &mut self.failures[check][cell];
-            if dropped_edit.is_none_or(|edit| {
-                known.is_none() || harm_odds(&self.lineages[check].links[edit].odds) < 0.2
-            }) {
-                *known = Some(Failure {
-                    id: sample.id,
-                    case: sample.case,
-                    dropped_edit,
-                });
+            let is_known_now = known.as_ref().is_some_and(|failure| failure.is_current);
+            match result {
+                // A dropped edit's failure does not displace one of the skill's own.
+                Some(false) if is_current || known.is_none() => {
+                    self.has_failed[check] = true;
+                    *known = Some(Failure {
+                        id: sample.id,
+                        case: sample.case,
+                        is_current,
+                        dropped_edit,
+                    });
+                }
+                Some(true) if is_current && !is_known_now => *known = None,
+                _ => {}
             }
         }
         self.samples.push(sample.clone());
@@ -292,5 +333,51 @@ impl Evidence {
             .iter()
             .map(|lineage| lineage.beliefs(self.kept.len()).collect())
             .collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::race::{Aim, Rule};
+
+    fn sample(id: i64, case: usize, passed: bool) -> Sample {
+        Sample {
+            id,
+            case,
+            results: vec![Some(passed)],
+        }
+    }
+
+    fn race(evidence: &mut Evidence, samples: &[Sample], is_kept: bool) {
+        let mut trial = Trial::new(evidence, Rule::Race, Aim::default());
+        trial.observe(evidence, samples);
+        evidence.conclude(trial, is_kept);
+    }
+
+    #[test]
+    fn only_the_current_skills_failures_are_shown() {
+        let mut evidence = Evidence::new(vec![vec![0]; 3]);
+        evidence.observe(&[sample(0, 0, false), sample(1, 1, false), sample(2, 2, true)]);
+        race(
+            &mut evidence,
+            &[sample(3, 0, false), sample(4, 2, false)],
+            false,
+        );
+        let mut shown = evidence.failures_to_show();
+        shown.sort_unstable();
+        assert_eq!(shown, [0, 1]);
+
+        race(
+            &mut evidence,
+            &[sample(5, 0, true), sample(6, 2, true)],
+            true,
+        );
+        assert!(evidence.failures_to_show().is_empty());
+        assert_eq!(evidence.cases_to_recheck(true), [1]);
+
+        evidence.observe(&[sample(7, 1, false)]);
+        assert_eq!(evidence.failures_to_show(), [7]);
+        assert!(evidence.cases_to_recheck(true).is_empty());
     }
 }

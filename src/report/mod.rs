@@ -1,5 +1,6 @@
 //! Results as people and programs read them. Text from models and users stays text in every view.
 
+pub mod gate;
 pub mod html;
 pub mod junit;
 pub mod library;
@@ -9,7 +10,7 @@ pub mod study;
 
 pub use page::Page;
 
-use crate::stats::Estimate;
+use crate::stats::{Estimate, Paired};
 
 fn score(estimate: Estimate) -> String {
     format!(
@@ -27,4 +28,13 @@ fn gain(estimate: Estimate) -> String {
 
 fn pct(value: Option<f64>) -> String {
     value.map_or("-".into(), |value| format!("{value:.1}%"))
+}
+
+fn change(result: &Paired) -> String {
+    format!(
+        "{} points, from {:.1}% to {:.1}%",
+        gain(result.gain),
+        result.before,
+        result.after
+    )
 }

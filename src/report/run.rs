@@ -21,7 +21,14 @@ pub fn story(story: &Story, with_every_diff: bool) -> Page {
     };
     page.table(
         "Edits, on training cases",
-        ["#", "status", "score", "before", "hypothesis", "why"],
+        [
+            "#",
+            "status",
+            "score",
+            "before (estimated)",
+            "hypothesis",
+            "why",
+        ],
         story.edits.iter().map(row),
     );
     page.list("Lessons", &story.lessons)

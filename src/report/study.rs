@@ -1,119 +1,15 @@
-//! Reports of `eval`, `compare`, `audit`, `triggers`, `verify` and `status`.
+//! Reports of `compare`, `audit`, `triggers`, `verify` and `status`.
 
 use serde_json::json;
 
-use super::{Page, gain, pct, score};
-use crate::stats::{Estimate, Paired};
+use super::{Page, change, gain, pct, score};
+use crate::stats::Estimate;
 use crate::study::audit::Audit;
 use crate::study::compare::{Cell, Comparison};
-use crate::study::gate::{Gate, Scored};
 use crate::study::status::{SkillStatus, Status};
 use crate::study::triggers::{QueryResult, Triggered};
 use crate::study::verify::Verified;
 use crate::text::{self, json::plain, plural, usd};
-
-const FAILURES_SHOWN: usize = 5;
-
-fn change(result: &Paired) -> String {
-    format!(
-        "{} points, from {:.1}% to {:.1}%",
-        gain(result.gain),
-        result.before,
-        result.after
-    )
-}
-
-pub fn evals(skills: &[Scored], gate: &Gate, spent_usd: f64) -> Page {
-    let mut page = Page::default();
-    for skill in skills {
-        let estimate = || {
-            Some(Estimate {
-                value: skill.pct?,
-                low: skill.low?,
-                high: skill.high?,
-            })
-        };
-        page.title(format!(
-            "{}: {}",
-            skill.name,
-            estimate()
-                .filter(|_| skill.error.is_none())
-                .map_or("no result".into(), score)
-        ));
-        page.text(format!(
-            "{} of {} checks passed, with {}.",
-            skill.tally.passed,
-            skill.tally.total,
-            plural(skill.tally.errors, "error")
-        ));
-        if let Some(revision) = gate.against.as_ref().filter(|_| skill.error.is_none()) {
-            page.text(
-                skill
-                    .against
-                    .as_ref()
-                    .map_or(format!("The skill is new since {revision}."), |result| {
-                        format!("Against {revision}: {}.", change(result))
-                    }),
-            );
-        }
-        let lines = skill
-            .without_skill
-            .iter()
-            .map(|result| format!("Against no skill: {}.", change(result)));
-        let lines = lines
-            .chain(
-                skill
-                    .failures
-                    .iter()
-                    .map(|failure| format!("FAILED: {failure}.")),
-            )
-            .chain(
-                skill
-                    .error
-                    .iter()
-                    .map(|error| format!("NO RESULT: {error}")),
-            );
-        for line in lines.chain(skill.has_passed_gates.then(|| "PASSED.".into())) {
-            page.text(line);
-        }
-        page.table(
-            "",
-            ["check", "passed", "of"],
-            skill.checks.iter().map(|check| {
-                [
-                    check.name.clone(),
-                    pct(check.tally.pct()),
-                    check.tally.total.to_string(),
-                ]
-            }),
-        );
-        let reasons = skill
-            .results
-            .reasons
-            .iter()
-            .take(FAILURES_SHOWN)
-            .map(|(&case, why)| {
-                format!(
-                    "{}: {}",
-                    skill.results.case_ids[case],
-                    text::one_line(&why.replace('\n', "; "), 240)
-                )
-            });
-        page.list(
-            &format!(
-                "{} fell short, among them",
-                plural(skill.results.reasons.len(), "case")
-            ),
-            reasons,
-        );
-    }
-    page.heading(format!(
-        "{}, {} spent",
-        plural(skills.len(), "skill"),
-        usd(spent_usd)
-    ));
-    page
-}
 
 pub fn comparison(comparison: &Comparison) -> Page {
     let mut page = Page::default();
@@ -263,8 +159,8 @@ pub fn verified(skills: &[Verified], unverified: &[String]) -> Page {
     let row = |skill: &Verified| {
         let history = skill.against_history.map_or("first time".into(), |result| {
             format!(
-                "{:+.1}{}",
-                result.gain.value,
+                "{}{}",
+                gain(result.gain),
                 if skill.drift { " DRIFT" } else { "" }
             )
         });
@@ -281,8 +177,32 @@ pub fn verified(skills: &[Verified], unverified: &[String]) -> Page {
         "",
         ["skill", "score", "change", "real outputs", "advice", "why"],
         skills.iter().map(row),
-    )
-    .list("Not verified this time", unverified);
+    );
+    let mut remarks = Vec::new();
+    for skill in skills {
+        let name = &skill.name;
+        if skill
+            .against_history
+            .is_some_and(|result| result.gain.value < 0.0)
+        {
+            let cases = text::one_line(&skill.worse_cases.join(", "), 300);
+            remarks.push(format!("{name}: these cases scored lower: {cases}"));
+        }
+        if skill.errors > 0 {
+            remarks.push(format!(
+                "{name}: {} gave an error",
+                plural(skill.errors, "check")
+            ));
+        }
+        if let Some(first) = skill.left_out.first() {
+            let count = plural(skill.left_out.len(), "thing");
+            remarks.push(format!(
+                "{name}: {count} left out of the suite. The first: {first}"
+            ));
+        }
+    }
+    page.list("Remarks", remarks);
+    page.list("Not verified this time", unverified);
     page
 }
 

@@ -19,6 +19,7 @@ static OPENINGS: LazyLock<RegexSet> = LazyLock::new(|| {
         // Pages, as the terminal shows them and as Markdown: `run`, `eval`, `try` and `audit`.
         r"\A.+: (improved|worse|unproven|unchanged|unfinished)\n+.+\n+Kept [0-9]+ of ",
         r"\A.+: .+\n+[0-9]+ of [0-9]+ checks passed, with ",
+        r"\A.+: no result\n+NO RESULT: ",
         r"\A.+: about [0-9.]+% on the training cases, ",
         r"\A.+: [0-9]+ findings? about its suite\n",
         // Progress, from stderr.

@@ -49,6 +49,7 @@ pub type Files = BTreeMap<PathBuf, Blob>;
 /// A file that the skill refers to, directly or through its other files.
 #[derive(Clone, PartialEq)]
 pub struct Referred {
+    pub real: PathBuf,
     pub withheld: Option<Withheld>,
     /// Changes when the file does. `None` if it is private, and was not read.
     pub fingerprint: Option<String>,
@@ -154,7 +155,8 @@ impl Snapshot {
         }
     }
 
-    /// The files that either snapshot refers to, and that differ between them.
+    /// The files that either snapshot refers to, and that differ between them. A withheld or large
+    /// file that only one refers to is among them, since the other has not read it.
     pub fn referred_changes(&self, other: &Self) -> BTreeSet<PathBuf> {
         let mut changed = BTreeSet::new();
         for name in self.referred.keys().chain(other.referred.keys()) {
@@ -268,6 +270,7 @@ impl Reader<'_> {
             return Ok(());
         }
         let mut referred = Referred {
+            real: entry.real.clone(),
             withheld: entry.withheld,
             fingerprint: None,
         };

@@ -1,9 +1,12 @@
 //! Scores, intervals and agreement. The case, not the check, is the unit: one output's checks fail together.
 
+mod paired;
 pub mod regression;
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+pub use paired::{Paired, paired, paired_in_groups};
 
 /// A value with its 95% interval, in points.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +39,11 @@ impl Tally {
         self.passed += usize::from(result == Some(true));
         self.total += usize::from(result.is_some());
         self.errors += usize::from(result.is_none());
+    }
+
+    /// How often the check was run, with a result or without.
+    pub fn runs(&self) -> usize {
+        self.total + self.errors
     }
 
     /// The score, if anything gave a result.
@@ -83,6 +91,15 @@ pub fn pooled(first: &Grid, second: &Grid) -> Grid {
             .collect()
     };
     first.iter().zip(second).map(add).collect()
+}
+
+/// One row for each group of near-duplicates, where `groups[case]` is the first case of its group.
+pub fn grouped(grid: &Grid, groups: &[usize]) -> Grid {
+    let mut rows = vec![Vec::new(); grid.len()];
+    for (row, &group) in grid.iter().zip(groups) {
+        rows[group].extend(row);
+    }
+    rows
 }
 
 /// The share of checks passed, with a Wilson interval on the effective sample size (Korn and Graubard, 1998).
@@ -133,80 +150,6 @@ fn wilson(rate: f64, size: f64, quantile: f64) -> Estimate {
     }
 }
 
-/// Two versions on the same cases.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Paired {
-    /// The first version's score.
-    pub before: f64,
-    /// The second version's score.
-    pub after: f64,
-    /// Their difference.
-    pub gain: Estimate,
-    /// How many cases have results for both.
-    pub cases: usize,
-    /// The one-sided p-value for "after is worse".
-    pub p_worse: f64,
-}
-
-/// A paired t interval over cases. A check with no result on either side counts on neither.
-pub fn paired(before: &Grid, after: &Grid) -> Option<Paired> {
-    let (mut firsts, mut gains, mut results) = (Vec::new(), Vec::new(), 0);
-    for (before, after) in before.iter().zip(after) {
-        let cells: Vec<(f64, f64)> = before
-            .iter()
-            .zip(after)
-            .filter_map(|(a, b)| a.pct().zip(b.pct()))
-            .collect();
-        results += before
-            .iter()
-            .zip(after)
-            .map(|(a, b)| a.total.min(b.total))
-            .sum::<usize>();
-        if !cells.is_empty() {
-            firsts.push((cells.iter().map(|cell| cell.0).sum(), cells.len() as f64));
-            gains.push((
-                cells.iter().map(|cell| cell.1 - cell.0).sum(),
-                cells.len() as f64,
-            ));
-        }
-    }
-    let ((before, _), (gain, variance), cases) = (ratio(&firsts)?, ratio(&gains)?, gains.len());
-    // Cases that all moved alike show no spread, yet the next might differ: allow for one that does, by one result.
-    let least_error = 100.0 / results as f64;
-    let error = if variance > 1e-12 {
-        variance.sqrt()
-    } else {
-        least_error
-    };
-    let reach = if cases < 2 {
-        200.0
-    } else {
-        t_quantile(0.975, cases) * error
-    };
-    let gain = Estimate {
-        value: gain,
-        low: (gain - reach).max(-100.0),
-        high: (gain + reach).min(100.0),
-    };
-    // One case has no spread to go by, so its results are compared as two proportions.
-    let rate = before + gain.value / 2.0;
-    let of_one_case = Normal::standard().cdf(
-        gain.value
-            / (2.0 * rate * (100.0 - rate) / results as f64)
-                .sqrt()
-                .max(1e-9),
-    );
-    let p_worse = StudentsT::new(0.0, 1.0, cases as f64 - 1.0)
-        .map_or(of_one_case, |student| student.cdf(gain.value / error));
-    Some(Paired {
-        before,
-        after: before + gain.value,
-        gain,
-        cases,
-        p_worse,
-    })
-}
-
 /// The gain, in points, that a paired test on `cases` cases would call real about half the time, if a version
 /// scores like `grid` and each case is run `repeats` times. Half of the spread is taken to be chance.
 pub fn detectable_gain(grid: &Grid, cases: usize, repeats: usize) -> f64 {
@@ -230,10 +173,13 @@ pub fn detectable_gain(grid: &Grid, cases: usize, repeats: usize) -> f64 {
         + spread / repeats.max(1) as f64)
         / cases as f64;
     if cases < 2 {
-        100.0
-    } else {
-        (t_quantile(0.975, cases) * variance.sqrt()).min(100.0)
+        return 100.0;
     }
+    // However alike the cases gain, the gain must outweigh a loss on those that were not seen.
+    let unseen = paired::unseen_share(cases as f64);
+    let past_the_unseen = 100.0 * unseen / (1.0 - unseen);
+    let past_the_noise = t_quantile(0.975, cases) * variance.sqrt();
+    past_the_noise.max(past_the_unseen).min(100.0)
 }
 
 /// Cohen's kappa of two raters. `None` if both always say the same one thing.

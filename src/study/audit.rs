@@ -71,7 +71,7 @@ pub async fn audit(
         .grid;
     rollouts.sort_by_key(|rollout| (rollout.repeat, rollout.case));
 
-    let score = stats::score(&grid).unwrap_or_default();
+    let score = stats::score(&stats::grouped(&grid, bench.suite.groups())).unwrap_or_default();
     let mut audit = Audit {
         name: bench.skill.name.clone(),
         cases: bench.suite.cases.len(),
@@ -246,7 +246,7 @@ impl Audit {
     }
 
     fn duplicates(&mut self, bench: &Bench) {
-        let groups = similar::groups(&split::near_duplicates(&bench.suite.cases));
+        let groups = similar::groups(bench.suite.groups());
         let named = |group: &Vec<usize>| {
             text::one_line(
                 &group
@@ -265,7 +265,7 @@ impl Audit {
             self.report(
                 "duplicates",
                 message,
-                "They make intervals look narrower than they are. Keep one of each, and add different cases.",
+                "They cost as much as several cases, and prove as much as one. Keep one of each, and add different cases.",
             );
         }
     }

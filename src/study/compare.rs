@@ -149,8 +149,9 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
                 version: version.label.clone(),
                 model: bench.model.name.clone(),
                 suite: text::shell_path(&bench.suite.path),
-                score: stats::score(&sheet.grid).unwrap_or_default(),
-                gain: stats::paired(&sheets[0].grid, &sheet.grid)
+                score: bench.score(sheet).unwrap_or_default(),
+                gain: bench
+                    .paired(&sheets[0], sheet)
                     .map(|paired| paired.gain)
                     .filter(|_| version.label != versions[0].label),
                 usd_per_output: paid / sheet.outputs as f64,

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::gate::{Gate, Results};
-use crate::eval::Sheet;
-use crate::{stats, text};
+use crate::text;
 
-const FORMAT: u32 = 1;
+/// Format 1 lacks some fields, and deals the cases out differently.
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
@@ -18,9 +18,18 @@ pub struct Shard {
     pub count: usize,
 }
 
-impl Shard {
+/// One shard's cases of one skill.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub shard: Shard,
+    /// How many cases the skills before this one have. Dealing on from there keeps the shards even
+    /// where every suite is small.
+    pub cases_before: usize,
+}
+
+impl Part {
     pub fn holds(self, case: usize) -> bool {
-        case % self.count + 1 == self.number
+        (self.cases_before + case) % self.shard.count + 1 == self.shard.number
     }
 }
 
@@ -28,118 +37,122 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let shard = text.split_once('/').and_then(|(number, count)| {
-            Some(Self {
-                number: number.parse().ok()?,
-                count: count.parse().ok()?,
-            })
-        });
-        shard
-            .filter(|shard| (1..=shard.count).contains(&shard.number))
-            .ok_or("write it as K/N, with K from 1 to N")
+        const USAGE: &str = "write it as K/N, with K from 1 to N";
+        let (number, count) = text.split_once('/').ok_or(USAGE)?;
+        let shard = Self {
+            number: number.parse().or(Err(USAGE))?,
+            count: count.parse().or(Err(USAGE))?,
+        };
+        if (1..=shard.count).contains(&shard.number) {
+            Ok(shard)
+        } else {
+            Err(USAGE)
+        }
     }
+}
+
+/// What an eval measured, before any gate is applied.
+pub struct Evaluation {
+    pub gate: Gate,
+    pub spent_usd: f64,
+    pub results: Vec<Results>,
+    pub without_suite: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ShardFile {
     format: u32,
     shard: Shard,
-    pub gate: Gate,
-    pub spent_usd: f64,
-    pub results: Vec<Results>,
+    gate: Gate,
+    spent_usd: f64,
+    results: Vec<Results>,
+    #[serde(default)]
+    without_suite: Vec<String>,
 }
 
 impl ShardFile {
-    pub fn new(shard: Shard, gate: Gate, spent_usd: f64, results: Vec<Results>) -> Self {
+    pub fn new(shard: Shard, evaluation: Evaluation) -> Self {
         Self {
             format: FORMAT,
             shard,
-            gate,
-            spent_usd,
-            results,
+            gate: evaluation.gate,
+            spent_usd: evaluation.spent_usd,
+            results: evaluation.results,
+            without_suite: evaluation.without_suite,
         }
     }
 
     /// All the shards as one. Each must be there once, and all must have measured the same thing.
-    pub fn join(paths: &[PathBuf]) -> Result<Self> {
-        let read = |path: &PathBuf| {
-            text::json::read(path, 2048)
-                .context("a shard's result is what `skillrace eval --shard K/N --json` prints")
-        };
-        let mut files: Vec<Self> = paths.iter().map(read).collect::<Result<_>>()?;
-        let identity = |file: &Self| {
-            (
-                file.format,
-                file.shard.count,
-                file.gate.clone(),
-                file.results
-                    .iter()
-                    .map(|results| (results.name.clone(), results.conditions.clone()))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        for (file, path) in files.iter().zip(paths) {
+    pub fn join(paths: &[PathBuf]) -> Result<Evaluation> {
+        let mut files: Vec<Self> = Vec::new();
+        for path in paths {
+            let file: Self = text::json::read(path, 2048)
+                .context("a shard's result is what `skillrace eval --shard K/N --json` prints")?;
             ensure!(
-                file.format == FORMAT,
+                file.format <= FORMAT,
                 "{} has format {}; join it with the skillrace that made it",
                 path.display(),
                 file.format
             );
             ensure!(
-                identity(file) == identity(&files[0]),
-                "{} and {} come from different skills, suites, models or flags; run all shards from one commit with one command",
+                files.first().is_none_or(|first| first.is_like(&file)),
+                "{} and {} come from different skills, suites, models or flags; run all shards \
+                 from one commit with one command",
                 paths[0].display(),
                 path.display()
             );
+            files.push(file);
         }
-        for number in 1..=files[0].shard.count {
-            let copies = files
-                .iter()
-                .filter(|file| file.shard.number == number)
-                .count();
-            ensure!(
-                copies == 1,
-                "shard {number}/{} is {}; give each shard's result once",
-                files[0].shard.count,
-                if copies == 0 {
-                    "missing"
-                } else {
-                    "there twice"
-                }
-            );
+        let count = files[0].shard.count;
+        for number in 1..=count {
+            let copies = files.iter().filter(|file| file.shard.number == number);
+            let fault = match copies.count() {
+                0 => "missing",
+                1 => continue,
+                _ => "there twice",
+            };
+            anyhow::bail!("shard {number}/{count} is {fault}; give each shard's result once");
         }
         files.sort_by_key(|file| file.shard.number);
         let mut whole = files.remove(0);
         for file in files {
             whole.spent_usd += file.spent_usd;
-            whole
-                .results
-                .iter_mut()
-                .zip(file.results)
-                .for_each(|(whole, part)| add(whole, part));
+            for (results, part) in whole.results.iter_mut().zip(file.results) {
+                add(results, part);
+            }
         }
-        Ok(whole)
+        Ok(Evaluation {
+            gate: whole.gate,
+            spent_usd: whole.spent_usd,
+            results: whole.results,
+            without_suite: whole.without_suite,
+        })
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        let skills = |file: &Self| -> Vec<String> {
+            let results = file.results.iter();
+            results
+                .map(|one| one.name.clone() + &one.conditions)
+                .collect()
+        };
+        self.format == other.format
+            && self.shard.count == other.shard.count
+            && self.gate == other.gate
+            && skills(self) == skills(other)
     }
 }
 
 fn add(whole: &mut Results, part: Results) {
-    let pairs = [
-        (Some(&mut whole.now), Some(part.now)),
-        (whole.earlier.as_mut(), part.earlier),
-        (whole.without.as_mut(), part.without),
-    ];
-    let pairs = pairs
-        .into_iter()
-        .filter_map(|(whole, part)| whole.zip(part));
-    pairs
-        .chain(whole.retest.iter_mut().zip(part.retest))
-        .for_each(|(whole, part)| add_sheet(whole, part));
+    whole.now.absorb(&part.now);
+    let earlier = whole.earlier.iter_mut().zip(&part.earlier);
+    let without = whole.without.iter_mut().zip(&part.without);
+    let retest = whole.retest.iter_mut().zip(&part.retest);
+    for (sheet, more) in earlier.chain(without).chain(retest) {
+        sheet.absorb(more);
+    }
     whole.reasons.extend(part.reasons);
-    whole.halt = whole.halt.take().or(part.halt);
-}
-
-fn add_sheet(whole: &mut Sheet, part: Sheet) {
-    whole.grid = stats::pooled(&whole.grid, &part.grid);
-    whole.outputs += part.outputs;
-    whole.first_error = whole.first_error.take().or(part.first_error);
+    if whole.halt.is_none() {
+        whole.halt = part.halt;
+    }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::eval::Allowance;
 use crate::model::budget::{ALERT_SHARE, today};
+use crate::optimize::results;
 use crate::settings::Ceilings;
 use crate::store::{Job, Kind, Store, to_usd};
 use crate::text::usd;
@@ -136,10 +137,9 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
                 .take_while(|job| job.is_finished)
                 .map(|job| job.summary.outcome.clone())
                 .find(|outcome| !outcome.is_empty()),
-            unmerged_branch: jobs
-                .iter()
-                .find(|job| job.kind == Kind::Run && job.summary.score.is_some())
-                .and_then(|run| run.summary.unmerged.clone()),
+            unmerged_branch: results::waiting(store, &path)?
+                .first()
+                .map(|offer| offer.stored.run.branch.clone()),
             score: trend
                 .last()
                 .copied()

@@ -82,7 +82,9 @@ pub async fn suggest(
     let (first, before_search) = (test.skill.document().description(), account.room()?);
     let (mut best, mut tried) = (first.clone(), vec![first.clone()]);
     for _ in 0..PROPOSALS {
-        let (shown, room) = (contest.evidence.failures_to_show(), account.room()?);
+        contest.recheck(&best).await?;
+        let shown = contest.evidence.failures_to_show();
+        let room = account.room()?;
         // The rest is for the final test.
         if shown.is_empty()
             || room.usd < before_search.usd / 2.0
@@ -114,11 +116,15 @@ pub async fn suggest(
         contest.grid(&first, queries).await?,
         contest.grid(&best, queries).await?,
     );
-    Ok(stats::paired(&before, &after).map(|test| Suggestion {
-        description: best,
-        test,
-        is_sealed: !sealed.is_empty(),
-    }))
+    Ok(
+        stats::paired_in_groups(&before, &after, &split::near_duplicates(&cases)).map(|test| {
+            Suggestion {
+                description: best,
+                test,
+                is_sealed: !sealed.is_empty(),
+            }
+        }),
+    )
 }
 
 impl Contest<'_> {
@@ -202,6 +208,29 @@ impl Contest<'_> {
             .filter(|new| (1..=MOST_CHARS).contains(&new.chars().count())))
     }
 
+    /// Asks the best description about the queries that only others were seen to get wrong.
+    async fn recheck(&mut self, best: &str) -> Result<(), Halt> {
+        let places = self.evidence.cases_to_recheck(self.test.repeats_differ());
+        if !places.is_empty() {
+            let samples = self.run(&self.text_with(best), &places).await?;
+            self.evidence.observe(&samples);
+        }
+        Ok(())
+    }
+
+    /// Runs training queries, given by their place among those.
+    async fn run(&self, text: &str, places: &[usize]) -> Result<Vec<Sample>, Halt> {
+        let queries: Vec<usize> = places.iter().map(|&place| self.train[place]).collect();
+        let results = self
+            .test
+            .probe(self.lab, self.account, text, &queries)
+            .await?;
+        let pairs = queries.iter().zip(&results);
+        Ok(pairs
+            .filter_map(|(&query, loaded)| self.sample(query, loaded))
+            .collect())
+    }
+
     async fn wins(&mut self, description: &str, shown: Vec<i64>) -> Result<bool, Halt> {
         let (mut trial, text) = (
             Trial::new(
@@ -216,23 +245,9 @@ impl Contest<'_> {
             self.text_with(description),
         );
         let decision = loop {
-            let round: Vec<usize> = trial
-                .next_round(&self.evidence, ROUND, self.test.settings.repeats_differ())
-                .into_iter()
-                .map(|place| self.train[place])
-                .collect();
-            let results = self
-                .test
-                .probe(self.lab, self.account, &text, &round)
-                .await?;
-            trial.observe(
-                &self.evidence,
-                &round
-                    .iter()
-                    .zip(&results)
-                    .filter_map(|(&query, loaded)| self.sample(query, loaded))
-                    .collect::<Vec<_>>(),
-            );
+            let round = trial.next_round(&self.evidence, ROUND, self.test.repeats_differ());
+            let samples = self.run(&text, &round).await?;
+            trial.observe(&self.evidence, &samples);
             if let Some(decision) = trial
                 .decide(&self.evidence, PACE)
                 .or_else(|| round.is_empty().then(|| trial.decide_now(&self.evidence)))

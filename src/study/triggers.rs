@@ -180,6 +180,10 @@ impl TriggerTest {
         results.into_iter().collect()
     }
 
+    pub fn repeats_differ(&self) -> bool {
+        self.settings.repeats_differ()
+    }
+
     pub fn fired(&self, loaded: &Loaded) -> Option<bool> {
         loaded.as_ref().ok().map(|names| {
             names
@@ -197,11 +201,7 @@ impl TriggerTest {
         queries: &[usize],
         repeats: usize,
     ) -> Result<Vec<(usize, Loaded)>> {
-        let turns: Vec<usize> = queries.repeat(if self.settings.repeats_differ() {
-            repeats
-        } else {
-            1
-        });
+        let turns: Vec<usize> = queries.repeat(if self.repeats_differ() { repeats } else { 1 });
         let results = self.probe(lab, account, text, &turns).await?;
         if !results
             .iter()

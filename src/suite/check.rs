@@ -133,6 +133,15 @@ impl CheckSpec {
         )
     }
 
+    /// As [`Self::stated`], without the name, which changes no result.
+    pub fn tests(&self) -> Value {
+        let unnamed = Self {
+            name: String::new(),
+            ..self.clone()
+        };
+        unnamed.stated()
+    }
+
     /// Only the keys that an author would write.
     pub fn stated(&self) -> Value {
         let fields = serde_json::json!(self)

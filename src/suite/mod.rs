@@ -12,6 +12,7 @@ pub mod table;
 pub mod triggers;
 pub mod variables;
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -21,12 +22,14 @@ pub use case::{Case, Side};
 pub use check::{Check, CheckSpec, Method, Test};
 
 use crate::skill::Skill;
+use crate::skill::tree::{Node, Tree, resolve};
 use crate::text;
+use crate::workspace::Disk;
 use fixtures::Fixtures;
 
 pub const SUITE_FILE: &str = "evals/suite.toml";
 /// Where each format keeps a skill's suite, in the order in which they are looked for.
-pub const SUITE_FILES: [&str; 4] = [
+const SUITE_FILES: [&str; 4] = [
     SUITE_FILE,
     "evals/evals.json",
     "evals/promptfooconfig.yaml",
@@ -60,32 +63,50 @@ pub struct Suite {
     /// The files whose text stands in a case's input.
     quoted_files: BTreeSet<PathBuf>,
     fixtures: Fixtures,
+    groups: OnceCell<Vec<usize>>,
 }
 
 impl Suite {
     /// Where the skill's suite is, in whichever format it has one.
     pub fn locate(skill: &Skill) -> Option<PathBuf> {
-        let file = SUITE_FILES
-            .iter()
-            .map(|file| skill.dir.join(file))
-            .find(|file| file.exists());
-        file.or_else(|| {
-            Some(skill.dir.join("evals"))
-                .filter(|evals| !plugin_eval::case_folders(evals).is_empty())
-        })
+        Self::locate_in(&Disk::around(&skill.file), &skill.dir).ok()?
     }
 
-    /// Whether the skill has a suite, or files that were surely meant for one.
-    pub fn is_intended(skill: &Skill) -> bool {
-        let names = std::fs::read_dir(skill.dir.join("evals"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name().to_string_lossy().to_lowercase());
-        Self::locate(skill).is_some()
-            || names.into_iter().any(|name| {
-                name.starts_with("cases.") || name.starts_with("suite") || name.ends_with(".toml")
-            })
+    /// As [`Self::locate`], for the skill in the folder `dir` of any tree.
+    pub fn locate_in(tree: &dyn Tree, dir: &Path) -> Result<Option<PathBuf>> {
+        for name in SUITE_FILES {
+            if resolve(tree, &dir.join(name))?.node.is_some() {
+                return Ok(Some(dir.join(name)));
+            }
+        }
+        let evals = resolve(tree, &dir.join("evals"))?;
+        if evals.node != Some(Node::Folder) {
+            return Ok(None);
+        }
+        for case in tree.names(&evals.real)? {
+            for name in plugin_eval::CASE_FILES {
+                if resolve(tree, &evals.real.join(&case).join(name))?
+                    .node
+                    .is_some()
+                {
+                    return Ok(Some(dir.join("evals")));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the skill in `dir` has a suite, or files that were surely meant for one.
+    pub fn is_intended_in(dir: &Path) -> bool {
+        let dir = std::path::absolute(dir).unwrap_or_default();
+        if !matches!(Self::locate_in(&Disk::around(&dir), &dir), Ok(None)) {
+            return true;
+        }
+        let entries = std::fs::read_dir(dir.join("evals")).into_iter().flatten();
+        entries.flatten().any(|entry| {
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            name.starts_with("cases.") || name.starts_with("suite") || name.ends_with(".toml")
+        })
     }
 
     pub fn of(skill: &Skill) -> Result<Self> {
@@ -172,6 +193,12 @@ impl Suite {
             checks,
             ..Self::default()
         }
+    }
+
+    /// For each case, the first of its near-duplicates. An interval counts each group once.
+    pub fn groups(&self) -> &[usize] {
+        self.groups
+            .get_or_init(|| split::near_duplicates(&self.cases))
     }
 
     pub fn runs_programs(&self) -> bool {

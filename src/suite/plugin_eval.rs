@@ -21,10 +21,13 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-pub fn case_folders(evals: &Path) -> Vec<PathBuf> {
+/// A folder with either of these is a case.
+pub const CASE_FILES: [&str; 2] = ["prompt.md", "case.yaml"];
+
+fn case_folders(evals: &Path) -> Vec<PathBuf> {
     entries(evals)
         .into_iter()
-        .filter(|folder| folder.join("prompt.md").is_file() || folder.join("case.yaml").is_file())
+        .filter(|folder| CASE_FILES.iter().any(|name| folder.join(name).is_file()))
         .collect()
 }
 

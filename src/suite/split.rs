@@ -9,6 +9,8 @@ use crate::text::{self, similar};
 const FEWEST_TO_SEAL: usize = 16;
 const SEALED_SHARE: f64 = 0.3;
 const NEAR_DUPLICATE: f64 = 0.7;
+/// Nobody rewords one case more often than this.
+const MAX_NEAR_COPIES: usize = 15;
 
 /// What a case was in an earlier run.
 pub enum Earlier {
@@ -17,16 +19,34 @@ pub enum Earlier {
     Sealed(String),
 }
 
-/// For each case, the first case that is nearly the same.
+/// For each case, the first case that is nearly the same. A large group is a template that cases
+/// fill in, so within it only what they fill in is compared.
 pub fn near_duplicates<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<usize> {
     let cases: Vec<&Case> = cases.into_iter().collect();
+    let mut leaders = alike_in_own_words(&cases);
+    for group in similar::groups(&leaders) {
+        let members: Vec<&Case> = group.iter().map(|&case| cases[case]).collect();
+        let distinct: HashSet<&str> = members.iter().map(|case| case.input.as_str()).collect();
+        if distinct.len() <= MAX_NEAR_COPIES {
+            continue;
+        }
+        for (&case, leader) in group.iter().zip(alike_in_own_words(&members)) {
+            leaders[case] = group[leader];
+        }
+    }
+    leaders
+}
+
+/// Clusters cases by the words that most of the others lack.
+fn alike_in_own_words(cases: &[&Case]) -> Vec<usize> {
     let mut sets: Vec<_> = cases
         .iter()
         .map(|case| similar::shingles(&case.input, 1))
         .collect();
     similar::drop_common(&mut sets, (cases.len() / 2).max(4));
     for (set, case) in sets.iter_mut().zip(cases) {
-        // With nothing of its own left, or with files that carry the task, a case matches only its exact twin.
+        // With nothing of its own left, or with files that carry the task, a case matches only its
+        // exact twin.
         if set.is_empty() || !case.files.is_empty() {
             *set = vec![text::number_hash([case.key()])];
         }
@@ -97,4 +117,33 @@ pub fn sides(cases: &[Case], earlier: &HashMap<String, Earlier>) -> Vec<Side> {
         }
     }
     sides
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `count` cases from each of `templates` long texts, which differ in their last word.
+    fn filled_in(templates: usize, count: usize) -> Vec<Case> {
+        let case = |number: usize| {
+            let words = (0..30).map(|word| format!("t{}w{word} ", number / count));
+            Case {
+                input: format!("{}slot{number}", words.collect::<String>()),
+                ..Case::default()
+            }
+        };
+        (0..templates * count).map(case).collect()
+    }
+
+    #[test]
+    fn cases_that_fill_in_a_template_are_sealed_one_by_one() {
+        let sides = sides(&filled_in(3, 40), &HashMap::new());
+        assert_eq!(sides.iter().filter(|&&side| side == Side::Test).count(), 36);
+    }
+
+    #[test]
+    fn a_few_rewordings_are_one_case() {
+        let leaders = near_duplicates(&filled_in(4, 5));
+        assert_eq!(leaders, [[0; 5], [5; 5], [10; 5], [15; 5]].concat());
+    }
 }

@@ -3,6 +3,7 @@
 mod branch;
 mod checkout;
 mod disk;
+pub mod head;
 pub mod history;
 pub mod merge;
 pub mod past;

@@ -12,6 +12,7 @@ fn after_a_hostile_run() -> (Server, Project) {
         ))
     });
     let project = Project::new(&server);
+    project.write("demo/evals/cases.csv", cases(40));
     project.append(
         "demo/evals/suite.toml",
         &format!(
@@ -64,7 +65,7 @@ fn a_models_text_stays_text_in_every_view() {
             "{view}"
         );
     }
-    assert_has(&project.read("junit.xml"), "tests=\"25\"");
+    assert_has(&project.read("junit.xml"), "tests=\"41\"");
 }
 
 #[test]

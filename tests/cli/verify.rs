@@ -56,7 +56,10 @@ fn the_longest_unverified_go_first_and_useless_skills_are_named() {
     let server = toy(&[]);
     let project = Project::priced(&server);
     project.add_skill("harmful", &format!("{SKILL}BAD\n"));
-    let night = || project.run("verify . --budget 0.06 --json").exits(0).json();
+    // With fewer, a gain of 5 points could hide in cases unlike these.
+    project.write("demo/evals/cases.csv", cases(60));
+    project.write("harmful/evals/cases.csv", cases(60));
+    let night = || project.run("verify . --budget 0.15 --json").exits(0).json();
     let summary = |result: Value| {
         json!([
             result["skills"][0]["name"],

@@ -126,6 +126,14 @@ impl Project {
         fs::write(path, contents).unwrap();
     }
 
+    /// Makes `path` a link to `target`, in place of any link that is there.
+    pub fn link(&self, target: &str, path: &str) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::remove_file(&path).ok();
+        std::os::unix::fs::symlink(target, path).unwrap();
+    }
+
     pub fn append(&self, path: &str, text: &str) {
         self.write(path, self.read(path) + text);
     }

@@ -18,7 +18,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// The number of the toy case that it asks about.
+    /// The number of the toy case that it asks about. A probe has a number that no case has.
     pub fn case(&self) -> usize {
         self.prompt
             .trim_start_matches('q')
@@ -26,7 +26,7 @@ impl Call {
             .next()
             .unwrap()
             .parse()
-            .unwrap()
+            .unwrap_or(usize::MAX)
     }
 }
 
