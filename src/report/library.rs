@@ -12,7 +12,7 @@ use crate::text::{json::plain, plural};
 
 const DEAREST_SHOWN: usize = 5;
 
-pub fn lint(skills: &[Linted]) -> Page {
+pub fn lint(skills: &[Linted], excluded: usize) -> Page {
     let (mut page, findings) = (Page::default(), || {
         skills
             .iter()
@@ -58,6 +58,9 @@ pub fn lint(skills: &[Linted]) -> Page {
         count(Severity::Warning, "warning"),
         count(Severity::Note, "note")
     ));
+    if excluded > 0 {
+        page.text(format!("{excluded} excluded"));
+    }
     page
 }
 

@@ -5,6 +5,7 @@ pub mod junit;
 pub mod library;
 mod page;
 pub mod run;
+pub mod sarif;
 pub mod study;
 
 pub use page::Page;

@@ -119,6 +119,10 @@ pub struct NotifySettings {
 pub struct LintSettings {
     pub off: Vec<String>,
     pub strict: bool,
+    /// Globs of the skills to leave out.
+    pub exclude: Vec<String>,
+    /// For each glob of skills, the rules that do not apply to them.
+    pub waive: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -4,6 +4,7 @@ mod branch;
 mod checkout;
 pub mod history;
 pub mod merge;
+pub mod tracking;
 
 use std::path::{Path, PathBuf};
 

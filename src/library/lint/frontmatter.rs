@@ -1,5 +1,8 @@
 //! The Agent Skills specification, and what each agent adds to it or lets pass.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Severity, Subject};
@@ -22,7 +25,8 @@ const KEYS: [(Agent, &str); 4] = [
     ),
     (
         Agent::ClaudeCode,
-        "when_to_use argument-hint arguments disable-model-invocation user-invocable disallowed-tools model effort context agent background hooks paths shell",
+        "when_to_use argument-hint arguments disable-model-invocation user-invocable \
+         disallowed-tools model effort context agent background hooks paths shell",
     ),
     (
         Agent::Hermes,
@@ -30,12 +34,19 @@ const KEYS: [(Agent, &str); 4] = [
     ),
     (
         Agent::Openclaw,
-        "homepage user-invocable disable-model-invocation command-dispatch command-tool command-arg-mode",
+        "homepage user-invocable disable-model-invocation command-dispatch command-tool \
+         command-arg-mode",
     ),
 ];
 const MOST_CHARS: [(&str, usize); 3] =
     [("name", 64), ("description", 1024), ("compatibility", 500)];
 const CLAUDE_LISTING_CHARS: usize = 1536;
+/// The fields that hold sentences, in which a `#` is likely meant as text.
+const PROSE_KEYS: [&str; 3] = ["description", "when_to_use", "compatibility"];
+/// What GitHub adds to a repository's name in a download.
+const DOWNLOAD_SUFFIXES: [&str; 2] = ["-main", "-master"];
+
+static TAG: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"</?\p{L}[^<>]*>"));
 
 impl Agent {
     /// Where this agent is stricter or more forgiving than the usual rule.
@@ -59,7 +70,9 @@ impl Agent {
 impl Subject<'_> {
     pub(super) fn check_frontmatter(&mut self) {
         if self.skill.text.starts_with('\u{feff}') {
-            self.report("bom", 1, "the file starts with a byte order mark, which hides the frontmatter from some agents; save it as UTF-8 without one");
+            let message = "the file starts with a byte order mark, which hides the frontmatter \
+                           from some agents; save it as UTF-8 without one";
+            self.report("bom", 1, message);
         }
         if self.document.yaml.is_none() {
             let fix = if self.document.is_unclosed() {
@@ -93,40 +106,52 @@ impl Subject<'_> {
                     "yaml-invalid",
                     line,
                     format!(
-                        "YAML rejects this ({cause}); put a value that holds `: ` or starts with a symbol in quotes"
+                        "YAML rejects this ({cause}); \
+                         put a value that holds `: ` or starts with a symbol in quotes"
                     ),
                 );
             }
         }
         self.check_name();
         self.check_fields();
+        self.check_brackets();
     }
 
-    /// In a plain value, ` #` starts a comment.
     fn check_cuts(&mut self) {
-        let mut is_plain_prose = false;
-        for (line, number) in self.document.head.lines().zip(1..) {
-            let entry = line
-                .split_once(':')
-                .filter(|_| !line.starts_with([' ', '\t', '#']));
-            if let Some((key, value)) = entry {
-                is_plain_prose = ["description", "when_to_use", "compatibility"].contains(&key)
-                    && !value.trim_start().starts_with(['"', '\'', '|', '>']);
+        for key in PROSE_KEYS {
+            // In a list or a map, a comment is a comment.
+            if !self.fields.get(key).is_some_and(Value::is_string) {
+                continue;
             }
-            if let Some((_, lost)) = line
-                .trim_start()
-                .split_once(" #")
-                .filter(|(kept, _)| is_plain_prose && !kept.starts_with('#'))
-            {
-                self.report(
-                    "yaml-cut",
-                    number,
-                    format!(
-                        "YAML drops `#{}` as a comment; put the value in quotes",
-                        text::clip(lost, 40)
-                    ),
+            let first_line = self.line_of_field(key);
+            let lines = self.document.head.lines().skip(first_line - 1);
+            if let Some(cut) = cut_in(key, lines) {
+                let message = format!(
+                    "YAML drops `#{}` as a comment; put the value in quotes",
+                    text::clip(cut.lost, 40)
                 );
+                self.report("yaml-cut", first_line + cut.lines_down, message);
             }
+        }
+    }
+
+    /// The specification allows them, but Anthropic's upload refuses a tag, and the validator of
+    /// its skill-creator any angle bracket.
+    fn check_brackets(&mut self) {
+        let description = self.field("description");
+        let line = self.line_of_field("description");
+        // Where YAML failed, a leading `>` is the mark of a folded block.
+        let is_block_mark = matches!(description.as_str(), ">" | ">-" | ">+");
+        if let Some(tag) = TAG.find(&description) {
+            let message = format!(
+                "Anthropic's upload refuses a description with a tag such as `{}`; \
+                 drop the angle brackets",
+                text::clip(tag.as_str(), 40)
+            );
+            self.report("description-brackets", line, message);
+        } else if description.contains(['<', '>']) && !is_block_mark {
+            let message = "skill-creator refuses a description with `<` or `>`; use words";
+            self.report_at_most(Severity::Note, "description-brackets", line, message);
         }
     }
 
@@ -152,15 +177,21 @@ impl Subject<'_> {
                 format!("`{name}` must be lower-case letters and digits, joined by single hyphens"),
             );
         }
-        if name != text::composed(&self.skill.name) && named_folder != name {
-            self.report(
-                "name-folder",
-                line,
-                format!(
-                    "the name `{name}` differs from the folder `{}`; rename one of them",
-                    self.skill.name
-                ),
-            );
+        let folder = text::composed(&self.skill.name);
+        if name == folder || named_folder == name {
+            return;
+        }
+        let is_download = folder
+            .strip_prefix(name)
+            .is_some_and(|suffix| DOWNLOAD_SUFFIXES.contains(&suffix));
+        // Whoever checks out a repository names its folder, so the skill is not at fault.
+        if is_download || self.skill.dir.join(".git").exists() {
+            let message = format!("this checkout is `{folder}`; install the skill as `{name}`");
+            self.report_at_most(Severity::Note, "name-folder", line, message);
+        } else {
+            let message =
+                format!("the name `{name}` differs from the folder `{folder}`; rename one of them");
+            self.report("name-folder", line, message);
         }
     }
 
@@ -230,6 +261,60 @@ impl Subject<'_> {
                     unknown.join("`, `")
                 ),
             );
+        }
+    }
+}
+
+/// The end of a sentence that YAML takes for a comment.
+struct Cut<'a> {
+    lost: &'a str,
+    /// From the line of the key.
+    lines_down: usize,
+}
+
+/// In an unquoted value, ` #` starts a comment. `lines` start with the line of `key`.
+fn cut_in<'a>(key: &str, mut lines: impl Iterator<Item = &'a str>) -> Option<Cut<'a>> {
+    let first = lines.next()?.strip_prefix(key)?.strip_prefix(':')?;
+    let rest = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
+    let mut has_begun = false;
+    for (lines_down, line) in [first].into_iter().chain(rest).enumerate() {
+        let line = line.trim_start();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        if !has_begun && line.starts_with(['"', '\'', '|', '>']) {
+            return None;
+        }
+        has_begun = true;
+        if let Some((kept, lost)) = line.split_once(" #") {
+            // As in `Use when asked.  # keep this short`.
+            let is_meant = kept.ends_with([' ', '.']) && lost.starts_with(' ');
+            return (!is_meant).then_some(Cut { lost, lines_down });
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lost(yaml: &str) -> Option<&str> {
+        cut_in("description", yaml.lines()).map(|cut| cut.lost)
+    }
+
+    #[test]
+    fn only_the_end_of_an_unquoted_sentence_is_a_cut() {
+        assert_eq!(lost("description: Use for bug #7"), Some("7"));
+        assert_eq!(lost("description:\n  Use for\n  bug # 7"), Some(" 7"));
+        for whole in [
+            "description:\n  'Use for bug #7'",
+            "description: >\n  Use for bug #7",
+            "description: # see below\n  Use when asked",
+            "description: Use when asked.  # keep this short",
+            "description: Use for C#\nlicense: MIT #1",
+        ] {
+            assert_eq!(lost(whole), None, "{whole}");
         }
     }
 }

@@ -1,62 +1,33 @@
 //! What is wrong with a skill, found without a model.
 
 mod advice;
+mod destructive;
+mod files;
 mod frontmatter;
+mod invisible;
+mod rules;
 mod safety;
+mod selection;
+mod sentence;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub use frontmatter::Agent;
+pub use rules::{RULES, Severity};
+pub use selection::Selection;
 
+use super::read_skill;
 use crate::skill::{Document, Skill};
 use crate::text;
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Note,
-    Warning,
-    Error,
-}
-
-pub const RULES: [(&str, Severity); 24] = [
-    ("unreadable", Severity::Error),
-    ("frontmatter-missing", Severity::Error),
-    ("yaml-invalid", Severity::Error),
-    ("yaml-cut", Severity::Error),
-    ("name-missing", Severity::Error),
-    ("name-format", Severity::Error),
-    ("name-folder", Severity::Error),
-    ("description-missing", Severity::Error),
-    ("field-length", Severity::Error),
-    ("field-type", Severity::Error),
-    ("dead-link", Severity::Error),
-    ("secret", Severity::Error),
-    ("bom", Severity::Warning),
-    ("unknown-key", Severity::Warning),
-    ("empty-body", Severity::Warning),
-    ("too-long", Severity::Warning),
-    ("destructive-command", Severity::Warning),
-    ("version-missing", Severity::Warning),
-    ("section-missing", Severity::Warning),
-    ("no-verification", Severity::Note),
-    ("vague-step", Severity::Note),
-    ("names-other-skill", Severity::Note),
-    ("description-no-trigger", Severity::Note),
-    ("manual-procedure", Severity::Note),
-];
-
-#[derive(Default)]
 pub struct Profile {
     pub agent: Option<Agent>,
     pub is_strict: bool,
-    pub off: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -86,19 +57,20 @@ struct Subject<'a> {
     findings: Vec<Finding>,
 }
 
-pub fn lint(files: &[PathBuf], profile: &Profile) -> Result<Vec<Linted>> {
-    for name in &profile.off {
-        ensure!(
-            RULES.iter().any(|rule| rule.0 == name),
-            "there is no rule `{name}`; the rules are: {}",
-            RULES.map(|rule| rule.0).join(", ")
-        );
-    }
-    let names: HashSet<String> = files.iter().map(|file| folder_name(file)).collect();
-    Ok(files
+/// One result for each of `files` that is not excluded.
+pub fn lint(files: &[PathBuf], profile: &Profile, selection: &Selection) -> Vec<Linted> {
+    let library: HashSet<String> = files.iter().map(|file| folder_name(file)).collect();
+    files
         .par_iter()
-        .map(|file| lint_one(file, profile, &names))
-        .collect())
+        .filter(|file| !selection.excludes(file))
+        .map(|file| {
+            let mut linted = lint_one(file, profile, &library);
+            let off = selection.rules_off_for(file);
+            linted.findings.retain(|it| !off.contains(&it.rule));
+            linted.findings.sort_by_key(|finding| finding.line);
+            linted
+        })
+        .collect()
 }
 
 fn folder_name(file: &Path) -> String {
@@ -117,64 +89,70 @@ fn lint_one(file: &Path, profile: &Profile, library: &HashSet<String>) -> Linted
         name: folder_name(file),
         ..Linted::default()
     };
-    match Skill::read(file) {
-        Err(error) => linted.findings.push(Finding {
-            rule: "unreadable",
-            severity: Severity::Error,
-            line: 1,
-            message: format!("{error:#}"),
-        }),
-        Ok(skill) => {
-            let document = skill.document();
-            let mut subject = Subject {
-                skill: &skill,
-                document,
-                fields: document.fields(),
-                profile,
-                findings: Vec::new(),
-            };
-            subject.check_frontmatter();
-            subject.check_safety();
-            subject.advise(library);
-            linted.description_tokens = if subject.is_manual() {
-                0
-            } else {
-                text::tokens(
-                    &[
-                        skill.name.clone(),
-                        subject.field("description"),
-                        subject.field("when_to_use"),
-                    ]
-                    .join(" "),
-                )
-            };
-            (linted.body_tokens, linted.findings) = (text::tokens(document.body), subject.findings);
+    let skill = match read_skill(file) {
+        Ok(skill) => skill,
+        Err(error) => {
+            linted.findings.push(Finding {
+                rule: "unreadable",
+                severity: Severity::Error,
+                line: 1,
+                message: format!("{error:#}"),
+            });
+            return linted;
         }
-    }
-    linted
-        .findings
-        .retain(|finding| !profile.off.iter().any(|off| off == finding.rule));
-    linted.findings.sort_by_key(|finding| finding.line);
+    };
+    let document = skill.document();
+    let mut subject = Subject {
+        skill: &skill,
+        document,
+        fields: document.fields(),
+        profile,
+        findings: Vec::new(),
+    };
+    subject.check_frontmatter();
+    subject.check_files(library);
+    subject.check_safety();
+    subject.advise(library);
+    linted.description_tokens = subject.description_tokens();
+    linted.body_tokens = text::tokens(document.body);
+    linted.findings = subject.findings;
     linted
 }
 
 impl Subject<'_> {
     fn report(&mut self, rule: &'static str, line: usize, message: impl Into<String>) {
-        let usual = RULES
-            .iter()
-            .find(|known| known.0 == rule)
-            .map_or(Severity::Error, |known| known.1);
-        let severity = self
-            .profile
-            .agent
-            .and_then(|agent| agent.severity_of(rule))
-            .unwrap_or(usual);
+        self.report_at_most(Severity::Error, rule, line, message);
+    }
+
+    /// For a case that is milder, or less certain, than the rule's usual one.
+    fn report_at_most(
+        &mut self,
+        ceiling: Severity,
+        rule: &'static str,
+        line: usize,
+        message: impl Into<String>,
+    ) {
+        let usual = rules::named(rule).map_or(Severity::Error, |rule| rule.severity);
+        let for_agent = self.profile.agent.and_then(|agent| agent.severity_of(rule));
         self.findings.push(Finding {
             rule,
-            severity,
+            severity: for_agent.unwrap_or(usual).min(ceiling),
             line,
             message: text::one_line(&message.into(), 400),
         });
+    }
+
+    /// A skill that only the user can start is not listed to the model.
+    fn description_tokens(&self) -> usize {
+        if self.is_manual() {
+            return 0;
+        }
+        let listing = [
+            self.skill.name.clone(),
+            self.field("description"),
+            self.field("when_to_use"),
+        ];
+        text::tokens(&listing.join(" "))
     }
 
     fn field(&self, name: &str) -> String {
