@@ -5,8 +5,7 @@ use anyhow::Result;
 use super::flags::ModelFlags;
 use super::output::{Exit, Output};
 use crate::library::curate::{self, Inventory, Plan, archive::Archive};
-use crate::report::Page;
-use crate::report::library::Curated;
+use crate::report::library::{self, Curated};
 use crate::settings::{CurateSettings, Settings};
 use crate::text;
 
@@ -41,75 +40,74 @@ pub struct RestoreArgs {
     /// The folder of skills
     dir: PathBuf,
     /// An archived skill, its folder in _archived, or the result of a merge
-    name: String,
+    #[arg(required_unless_present = "all")]
+    name: Option<String>,
+    /// Bring back every archived skill, and undo every merge
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
 }
 
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let archive = self.apply.then(|| Archive::open(&self.dir)).transpose()?;
-        let (settings, overrides) = (
-            Settings::unchecked(&[&self.dir.canonicalize().unwrap_or_default()])?,
-            self.models.overrides(),
-        );
+        let settings = Settings::unchecked(&[&self.dir.canonicalize().unwrap_or_default()])?;
         let days = CurateSettings {
             stale_days: self.stale_days.or(settings.curate.stale_days),
             archive_days: self.archive_days.or(settings.curate.archive_days),
         };
         let plan: Plan = match &self.plan {
             Some(file) => text::json::read(file, 256)?,
-            None => {
-                let inventory = Inventory::take(&self.dir, &days, &self.bundled)?;
-                let writer = [
-                    &overrides.proposer,
-                    &settings.proposer,
-                    &overrides.model,
-                    &settings.model,
-                ]
-                .into_iter()
-                .find_map(Option::as_deref);
-                let lab = writer
-                    .filter(|name| *name != "none")
-                    .map(|_| self.models.lab(&inventory.skills, output))
-                    .transpose()?;
-                curate::plan(inventory, &self.bundled, lab.as_ref()).await?
-            }
+            None => self.make_plan(&settings, &days, output).await?,
         };
-        self.save
-            .iter()
-            .try_for_each(|file| text::write_file(file, serde_json::to_string_pretty(&plan)?))?;
-        self.save.iter().for_each(|file| {
-            output
-                .bars
-                .say(&format!("the plan is in {}", file.display()))
-        });
+        if let Some(file) = &self.save {
+            text::write_file(file, serde_json::to_string_pretty(&plan)?)?;
+            let notice = format!("the plan is in {}", file.display());
+            output.bars.say(&notice);
+        }
         if let Some(archive) = archive {
             // A Ctrl-C during the planning must be seen before anything moves.
             tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-            curate::apply(
-                &plan,
-                &Inventory::take(&self.dir, &days, &self.bundled)?,
-                &archive,
-            )?;
+            let inventory = Inventory::take(&self.dir, &days, &self.bundled)?;
+            curate::apply(&plan, &inventory, &archive)?;
         }
         let curated = Curated::new(&plan, self.apply, output.bars.spent_usd());
         output.page(&curated, || curated.page())
+    }
+
+    async fn make_plan(
+        &self,
+        settings: &Settings,
+        days: &CurateSettings,
+        output: &Output,
+    ) -> Result<Plan> {
+        let inventory = Inventory::take(&self.dir, days, &self.bundled)?;
+        let overrides = self.models.overrides();
+        let choices = [
+            &overrides.proposer,
+            &settings.proposer,
+            &overrides.model,
+            &settings.model,
+        ];
+        let lab = match choices.into_iter().find_map(Option::as_deref) {
+            None | Some("none") => None,
+            Some(_) => Some(self.models.lab(&inventory.skills, output)?),
+        };
+        curate::plan(inventory, &self.bundled, lab.as_ref()).await
     }
 }
 
 impl RestoreArgs {
     pub fn execute(self, output: &Output) -> Result<Exit> {
-        let (result, mut page) = (
-            Archive::open(&self.dir)?.restore(&self.name)?,
-            Page::default(),
-        );
-        page.list(
-            "Restored",
-            result.restored.iter().map(|path| path.to_string_lossy()),
-        );
-        page.list(
-            "Archived, since its merge is undone",
-            result.archived.iter().map(|path| path.to_string_lossy()),
-        );
-        output.page(&result, || page)
+        let archive = Archive::open(&self.dir)?;
+        let result = match &self.name {
+            Some(name) => archive.restore(name)?,
+            None => archive.restore_all()?,
+        };
+        output.page(&result, || library::restored(&result))?;
+        if result.left.is_empty() {
+            Ok(Exit::Done)
+        } else {
+            Ok(Exit::BadInput)
+        }
     }
 }

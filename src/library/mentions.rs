@@ -6,7 +6,14 @@ use regex::Regex;
 
 use crate::text;
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"[\p{L}\d]+(?:[-_][\p{L}\d]+)*"));
+pub static NAME: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r"[\p{L}\d]+(?:[-_][\p{L}\d]+)*"));
+
+/// Whether [`mentions`] can find `name` whole.
+pub fn is_one_name(name: &str) -> bool {
+    NAME.find(name)
+        .is_some_and(|found| found.len() == name.len())
+}
 
 pub struct Mention {
     /// In lower case.

@@ -1,13 +1,11 @@
 //! What git knows of a skill's past.
 
-use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
-use git2::{Commit, Delta, DiffFindOptions, DiffOptions, FileMode, Repository, Sort, Tree};
-use jiff::Timestamp;
+use git2::{Commit, Delta, DiffFindOptions, DiffOptions, FileMode, Repository, Tree};
 use tempfile::TempDir;
 
 use super::discover;
@@ -200,57 +198,4 @@ fn limited_to(folder: &Path) -> Result<DiffOptions> {
         options.pathspec(folder)?.disable_pathspec_match(true);
     }
     Ok(options)
-}
-
-/// When each of `folders`, all under `library`, was last touched: its last commit, or now if it has uncommitted
-/// changes. A folder is missing if git cannot say.
-pub fn last_touched(library: &Path, folders: &[&Path]) -> Result<HashMap<PathBuf, Timestamp>> {
-    let mut touched = HashMap::new();
-    let Some((repo, root)) = discover(library)? else {
-        return Ok(touched);
-    };
-    let Ok(head) = repo.head().and_then(|head| head.peel_to_commit()) else {
-        return Ok(touched);
-    };
-    let tracked = head.tree()?;
-    let is_tracked = |folder: &&Path| {
-        folder
-            .strip_prefix(&root)
-            .is_ok_and(|path| tracked.get_path(path).is_ok())
-    };
-    let mut open: HashSet<PathBuf> = folders
-        .iter()
-        .copied()
-        .filter(is_tracked)
-        .map(Path::to_owned)
-        .collect();
-    let mut note = |file: &Path, time: Timestamp| {
-        touched.extend(
-            file.ancestors()
-                .filter(|folder| open.remove(*folder))
-                .map(|folder| (folder.to_owned(), time)),
-        );
-        open.is_empty()
-    };
-    for file in changed_in_work_tree(&repo, &root, library, &head)? {
-        note(&file, Timestamp::now());
-    }
-    let (mut commits, mut options) = (repo.revwalk()?, limited_to(library.strip_prefix(&root)?)?);
-    commits.set_sorting(Sort::TIME)?;
-    commits.push(head.id())?;
-    for commit in commits.map_while(|id| repo.find_commit(id.ok()?).ok()) {
-        // A merge counts: it is when the change reached this branch.
-        let before = commit.parent(0).and_then(|parent| parent.tree()).ok();
-        let changes =
-            repo.diff_tree_to_tree(before.as_ref(), Some(&commit.tree()?), Some(&mut options))?;
-        let time = Timestamp::from_second(commit.time().seconds())?;
-        if changes
-            .deltas()
-            .filter_map(|change| change.new_file().path())
-            .any(|file| note(&root.join(file), time))
-        {
-            break;
-        }
-    }
-    Ok(touched)
 }

@@ -1,11 +1,12 @@
 //! Carries out a plan, exactly or not at all.
 
+use std::collections::HashMap;
 use std::path::{Component, Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::archive::Archive;
-use super::{Inventory, PLAN_FORMAT, Plan};
+use super::{Action, Entry, Inventory, PLAN_FORMAT, Plan, Umbrella};
 
 /// `inventory` must have been taken while `archive` was held.
 pub fn apply(plan: &Plan, inventory: &Inventory, archive: &Archive) -> Result<()> {
@@ -19,89 +20,104 @@ pub fn apply(plan: &Plan, inventory: &Inventory, archive: &Archive) -> Result<()
         "the plan is for {}, not this folder",
         plan.library.display()
     );
-    let again = "nothing was changed; make a new plan";
+    let review = Review {
+        inventory,
+        archive,
+        places: places_by_path(&inventory.entries),
+        planned: &plan.skills,
+        planned_places: places_by_path(&plan.skills),
+    };
     for action in &plan.actions {
-        let place = |path: &Path| {
-            inventory
-                .entries
-                .iter()
-                .position(|entry| entry.path == path)
-                .with_context(|| {
-                    format!(
-                        "{} is gone since the plan was made; {again}",
-                        path.display()
-                    )
-                })
-        };
-        let places: Vec<usize> = action
-            .skills
-            .iter()
-            .map(|skill| place(&skill.0))
-            .collect::<Result<_>>()?;
-        for (&at, planned) in places.iter().zip(&action.skills) {
-            ensure!(
-                inventory.fingerprint(at)? == *planned,
-                "{} has changed since the plan was made; {again}",
-                planned.0.display()
-            );
-            inventory
-                .objection_apart_from(at, &places)
-                .map_or(Ok(()), |objection| {
-                    Err(anyhow::anyhow!("{objection}; {again}"))
-                })?;
+        review
+            .check(action)
+            .map_err(|error| anyhow!("{error:#}; nothing was changed; make a new plan"))?;
+    }
+    for action in &plan.actions {
+        carry_out(action, archive)?;
+    }
+    Ok(())
+}
+
+fn carry_out(action: &Action, archive: &Archive) -> Result<()> {
+    let skills: Vec<&Path> = action.skills.iter().map(|(path, _)| &**path).collect();
+    let Some(umbrella) = &action.into else {
+        for skill in skills {
+            archive.put_away(skill, &action.reason)?;
         }
-        for &at in &places {
-            let (now, then) = (
-                &inventory.entries[at],
-                plan.skills
-                    .iter()
-                    .find(|entry| entry.path == inventory.entries[at].path),
-            );
-            let is_still_idle =
-                then.is_some_and(|then| now.idle_days >= then.idle_days && now.idle_days.is_some());
+        return Ok(());
+    };
+    let outcome = archive.merge(&skills, umbrella, &action.reason);
+    if outcome.is_err() {
+        archive.settle()?;
+    }
+    outcome
+}
+
+fn places_by_path(entries: &[Entry]) -> HashMap<&Path, usize> {
+    let paths = entries.iter().map(|entry| entry.path.as_path());
+    paths.zip(0..).collect()
+}
+
+/// Compares the library as it was planned for with the library as it is.
+struct Review<'a> {
+    inventory: &'a Inventory,
+    archive: &'a Archive,
+    places: HashMap<&'a Path, usize>,
+    planned: &'a [Entry],
+    planned_places: HashMap<&'a Path, usize>,
+}
+
+impl Review<'_> {
+    fn check(&self, action: &Action) -> Result<()> {
+        let mut leaving = Vec::new();
+        for (path, _) in &action.skills {
+            let place = self.places.get(path.as_path());
+            let gone = || format!("{} is gone since the plan was made", path.display());
+            leaving.push(*place.with_context(gone)?);
+        }
+        for (&at, planned) in leaving.iter().zip(&action.skills) {
+            let entry = &self.inventory.entries[at];
             ensure!(
-                action.into.is_some() || is_still_idle,
-                "{} has been used since the plan was made; {again}",
-                now.name
+                self.inventory.fingerprint(at)? == *planned,
+                "{} has changed since the plan was made",
+                entry.path.display()
             );
-            archive.skill_files(&now.path).with_context(|| again)?;
+            if let Some(objection) = self.inventory.objection(at, &leaving) {
+                bail!(objection);
+            }
+            ensure!(
+                action.into.is_some() || self.is_still_idle(entry),
+                "{} has been used since the plan was made",
+                entry.name
+            );
+            self.archive.skill_files(&entry.path)?;
         }
         if let Some(umbrella) = &action.into {
-            let is_beside_a_parent = umbrella
-                .path
-                .components()
-                .all(|part| matches!(part, Component::Normal(_)))
-                && action
-                    .skills
-                    .iter()
-                    .any(|skill| skill.0.parent() == umbrella.path.parent());
-            let is_free = inventory
-                .library
-                .join(&umbrella.path)
-                .symlink_metadata()
-                .is_err()
-                || action.skills.iter().any(|skill| skill.0 == umbrella.path);
             ensure!(
-                is_beside_a_parent && is_free,
-                "a merged skill cannot go to {}; {again}",
+                self.has_room_for(umbrella, action),
+                "a merged skill cannot go to {}",
                 umbrella.path.display()
             );
         }
+        Ok(())
     }
-    for action in &plan.actions {
-        let skills: Vec<&Path> = action
-            .skills
-            .iter()
-            .map(|skill| skill.0.as_path())
-            .collect();
-        match &action.into {
-            Some(umbrella) => archive
-                .merge(&skills, umbrella, &action.reason)
-                .or_else(|error| archive.settle().and(Err(error)))?,
-            None => skills
-                .iter()
-                .try_for_each(|skill| archive.put_away(skill, &action.reason))?,
-        }
+
+    fn is_still_idle(&self, now: &Entry) -> bool {
+        let Some(&at) = self.planned_places.get(now.path.as_path()) else {
+            return false;
+        };
+        now.idle_days.is_some() && now.idle_days >= self.planned[at].idle_days
     }
-    Ok(())
+
+    /// It must go beside one of its parents, to a place that is free once they have left.
+    fn has_room_for(&self, umbrella: &Umbrella, action: &Action) -> bool {
+        let path = &umbrella.path;
+        let parents: Vec<&Path> = action.skills.iter().map(|(path, _)| &**path).collect();
+        let is_inside = path
+            .components()
+            .all(|it| matches!(it, Component::Normal(_)));
+        let is_beside_a_parent = parents.iter().any(|it| it.parent() == path.parent());
+        let is_taken = self.inventory.library.join(path).symlink_metadata().is_ok();
+        is_inside && is_beside_a_parent && (!is_taken || parents.contains(&path.as_path()))
+    }
 }

@@ -1,5 +1,6 @@
 //! A skill's whole folder, with links taken as links.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -8,10 +9,13 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::skill::is_apparatus;
+use crate::skill::{find, is_apparatus};
 use crate::text;
 
-const MOST_FILE_MB: u64 = 1024;
+const MAX_FILE_MB: u64 = 1024;
+const MAX_TEXT_MB: u64 = 1;
+/// How deep "near the top" of a folder goes.
+const MAX_SHALLOW_DEPTH: usize = 3;
 
 pub fn entries(dir: &Path) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<> {
     WalkDir::new(dir)
@@ -23,7 +27,7 @@ pub fn entries(dir: &Path) -> impl Iterator<Item = Result<DirEntry, walkdir::Err
 fn contents(path: &Path) -> Result<Vec<u8>> {
     Ok(match path.symlink_metadata()?.file_type() {
         kind if kind.is_symlink() => fs::read_link(path)?.into_os_string().into_encoded_bytes(),
-        kind if kind.is_file() => text::read_bytes(path, MOST_FILE_MB)?,
+        kind if kind.is_file() => text::read_bytes(path, MAX_FILE_MB)?,
         _ => Vec::new(),
     })
 }
@@ -47,60 +51,88 @@ pub fn digest(dir: &Path) -> Result<String> {
     ))
 }
 
-pub fn last_modified(dir: &Path) -> Option<Timestamp> {
-    entries(dir)
+/// What lies directly in `dir`, in order. Nothing if it cannot be read.
+pub fn children(dir: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn modified(path: &Path) -> Option<Timestamp> {
+    Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok()
+}
+
+/// When the newest file at or under `path` was written.
+pub fn last_modified(path: &Path) -> Option<Timestamp> {
+    newest_file(WalkDir::new(path))
+}
+
+/// As [`last_modified`], for a folder that may be huge.
+pub fn last_modified_near_top(dir: &Path) -> Option<Timestamp> {
+    newest_file(WalkDir::new(dir).max_depth(MAX_SHALLOW_DEPTH + 1))
+}
+
+fn newest_file(walk: WalkDir) -> Option<Timestamp> {
+    walk.into_iter()
         .flatten()
         .filter(|entry| entry.file_type().is_file())
-        .filter_map(|entry| Timestamp::try_from(entry.metadata().ok()?.modified().ok()?).ok())
+        .filter_map(|entry| modified(entry.path()))
         .max()
 }
 
-/// The text files near the top of the folder, and the real paths of its links.
-pub fn texts_and_links(dir: &Path) -> (Vec<String>, Vec<PathBuf>) {
-    let is_wanted = |entry: &DirEntry| {
-        entry.depth() == 0
-            || entry
-                .file_name()
-                .to_str()
-                .is_some_and(|name| !is_apparatus(name) && name != "node_modules")
-    };
-    let entries: Vec<DirEntry> = WalkDir::new(dir)
-        .max_depth(3)
-        .into_iter()
-        .filter_entry(is_wanted)
-        .flatten()
-        .collect();
-    let texts = entries
-        .iter()
-        .filter_map(|entry| text::read(entry.path(), 1).ok())
-        .collect();
-    (
-        texts,
-        entries
-            .iter()
-            .filter(|entry| entry.path_is_symlink())
-            .filter_map(|entry| entry.path().canonicalize().ok())
-            .collect(),
-    )
+/// The text files near the top of a skill.
+pub fn texts(dir: &Path) -> Vec<String> {
+    own_entries(dir)
+        .filter(|entry| entry.depth() <= MAX_SHALLOW_DEPTH)
+        .filter_map(|entry| text::read(entry.path(), MAX_TEXT_MB).ok())
+        .collect()
 }
 
-/// Copies a parent's files into a merged skill, its evals under `evals/from-<name>`. Two different files of one name are an error.
+/// The real paths that a skill's links lead to.
+pub fn link_targets(dir: &Path) -> Vec<PathBuf> {
+    own_entries(dir)
+        .filter(DirEntry::path_is_symlink)
+        .filter_map(|entry| entry.path().canonicalize().ok())
+        .collect()
+}
+
+/// What a skill's folder holds, apart from its evals and any skills nested in it.
+fn own_entries(dir: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    let walk = WalkDir::new(dir).min_depth(1).into_iter();
+    walk.filter_entry(is_own).flatten()
+}
+
+fn is_own(entry: &DirEntry) -> bool {
+    let path = entry.path();
+    let is_foreign_folder = entry.file_type().is_dir()
+        && (find::is_passed_over(path) || find::skill_file(path).is_some());
+    !is_foreign_folder && !is_apparatus(&entry.file_name().to_string_lossy())
+}
+
+/// Where the file `name` of a parent goes in a merged skill, if it goes there at all.
+pub fn carried_name(parent: &Path, name: &Path) -> Option<PathBuf> {
+    if let Ok(inside) = name.strip_prefix("evals") {
+        let mut folder = OsString::from("evals/from-");
+        folder.push(parent.file_name().unwrap_or_default());
+        return Some(Path::new(&folder).iter().chain(inside).collect());
+    }
+    let top = name.iter().next().unwrap_or_default().to_string_lossy();
+    if top.eq_ignore_ascii_case("skill.md") || is_apparatus(&top) {
+        return None;
+    }
+    Some(name.to_owned())
+}
+
+/// Copies a parent's files into a merged skill. Two different files of one name are an error.
 pub fn carry_over(parent: &Path, merged: &Path) -> Result<()> {
     for entry in entries(parent) {
         let entry = entry?;
         let name = entry.path().strip_prefix(parent)?;
-        let top = name.iter().next().unwrap_or_default().to_string_lossy();
-        let target = match name.strip_prefix("evals") {
-            Ok(inside) => merged
-                .join("evals")
-                .join(format!(
-                    "from-{}",
-                    parent.file_name().unwrap_or_default().display()
-                ))
-                .join(inside),
-            Err(_) if top.eq_ignore_ascii_case("skill.md") || is_apparatus(&top) => continue,
-            Err(_) => merged.join(name),
+        let Some(new_name) = carried_name(parent, name) else {
+            continue;
         };
+        let target = merged.join(new_name);
         if let Ok(present) = target.symlink_metadata() {
             ensure!(
                 present.file_type() == entry.path().symlink_metadata()?.file_type()

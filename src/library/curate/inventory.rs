@@ -2,36 +2,39 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rayon::prelude::*;
-use regex::Regex;
+use rustix::fs::{Access, access};
 use serde::{Deserialize, Serialize};
 
-use super::{folder, relative, usage};
-use crate::library::mentions::mentions;
+use super::evidence::{Evidence, Idle};
+use super::homes::Homes;
+use super::idleness::{self, Activity};
+use super::protection::{Protection, is_pinned};
+use super::referrers::Referrers;
+use super::surroundings::Surroundings;
+use super::usage::Usage;
+use super::{Proposal, archive, days_between, folder, names_of, relative};
+use crate::library::read_skill;
 use crate::settings::CurateSettings;
 use crate::skill::{Skill, find};
-use crate::text::{self, json::plain};
-use crate::workspace::history;
 
-/// Read from the text, so that a pin holds even in frontmatter that does not parse.
-static PIN: LazyLock<Regex> =
-    LazyLock::new(|| text::pattern(r#"(?i)\bpinned["']?\s*:\s*["']?(true|yes|on)\b"#));
+const DEFAULT_STALE_DAYS: u32 = 60;
+const DEFAULT_ARCHIVE_DAYS: u32 = 120;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Active,
     Stale,
-    /// Idle for long enough to be archived.
+    /// An agent's records show it idle for long enough to be archived.
     Unused,
-    /// Neither git nor an agent says anything of it.
+    /// It may be idle, but no records show it.
     Unknown,
     Pinned,
-    /// Outside the library, or a plugin's.
+    /// It belongs to something else, such as a plugin or a submodule.
     Protected,
 }
 
@@ -44,16 +47,21 @@ pub struct Entry {
     pub reason: String,
 }
 
+impl Entry {
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.state, State::Pinned | State::Protected)
+    }
+}
+
 pub struct Inventory {
     pub library: PathBuf,
     pub skills: Vec<Skill>,
     /// One for each of `skills`.
     pub entries: Vec<Entry>,
-    pub unreadable: Vec<(PathBuf, String)>,
-    /// For each skill, the skills that refer to it.
-    referrers: Vec<Vec<usize>>,
-    /// The links among the library's folders, by the real path that each leads to.
-    links: HashMap<PathBuf, PathBuf>,
+    pub unreadable: Vec<Proposal>,
+    referrers: Referrers,
+    /// When a person last restored each folder.
+    restored: HashMap<PathBuf, Timestamp>,
 }
 
 impl Inventory {
@@ -63,248 +71,168 @@ impl Inventory {
             "{} is no folder; name a folder of skills",
             library.display()
         );
-        let (stale, archive) = (
-            i64::from(settings.stale_days.unwrap_or(60)),
-            i64::from(settings.archive_days.unwrap_or(120)),
-        );
-        let (library, now) = (library.canonicalize()?, Timestamp::now());
-        let (mut skills, mut unreadable) = (Vec::new(), Vec::new());
-        for (file, read) in find::below(&library)?
-            .into_par_iter()
-            .map(|file| (file.clone(), Skill::read(&file)))
-            .collect::<Vec<_>>()
-        {
-            read.map_or_else(
-                |error| {
-                    unreadable.push((
-                        relative(&library, &file.with_file_name("")),
-                        format!("{error:#}"),
-                    ))
-                },
-                |skill| skills.push(skill),
-            );
-        }
-        let commits = history::last_touched(
-            &library,
-            &skills
-                .iter()
-                .map(|skill| skill.dir.as_path())
-                .collect::<Vec<_>>(),
-        )?;
-        let usage = usage::read(
-            &library,
-            now.checked_sub(SignedDuration::from_hours(24 * archive.max(stale)))
-                .unwrap_or(Timestamp::MIN),
-        );
-        let bundled: Vec<PathBuf> = bundled
-            .iter()
-            .filter_map(|folder| folder.canonicalize().ok())
-            .collect();
-        let entry = |skill: &Skill| {
-            let names = names_of(skill);
-            let used = names
-                .iter()
-                .filter_map(|name| usage.last_used.get(name))
-                .max()
-                .copied();
-            // Outside git, a file's date can show recent work, but an old date shows nothing.
-            let changed = commits
-                .get(&skill.dir)
-                .copied()
-                .or_else(|| used.and_then(|_| folder::last_modified(&skill.dir)));
-            let idle_days = used
-                .max(changed)
-                .map(|last| now.duration_since(last).as_hours() / 24);
-            let (state, reason) = match (protection(&library, skill, &bundled), idle_days) {
-                _ if is_pinned(skill) || names.iter().any(|name| usage.pinned.contains(name)) => {
-                    (State::Pinned, "pinned".into())
-                }
-                (Some(reason), _) => (State::Protected, reason.into()),
-                (None, None) => (
-                    State::Unknown,
-                    "git does not track it and no agent has a record of it; archive it yourself if you do not use it"
-                        .into(),
-                ),
-                (None, Some(days)) => (
-                    if days >= archive {
-                        State::Unused
-                    } else if days >= stale {
-                        State::Stale
-                    } else {
-                        State::Active
-                    },
-                    format!("no commit or recorded use for {days} days"),
-                ),
-            };
-            Entry {
-                name: skill.name.clone(),
-                path: relative(&library, &skill.named_dir),
-                state,
-                idle_days,
-                reason,
+        let library = library.canonicalize()?;
+        let files = find::below(&library)?;
+        let readings: Vec<Result<Skill>> = files.par_iter().map(|it| read_skill(it)).collect();
+        let mut skills = Vec::new();
+        let mut unreadable = Vec::new();
+        for (file, reading) in files.iter().zip(readings) {
+            match reading {
+                Ok(skill) => skills.push(skill),
+                Err(error) => unreadable.push(Proposal {
+                    skills: vec![relative(&library, &file.with_file_name(""))],
+                    reason: format!("{error:#}"),
+                }),
             }
+        }
+
+        let homes = Homes::locate();
+        let usage = Usage::read(&library, &homes);
+        let restored = archive::restores(&skills)?;
+        let activities = idleness::activities(&library, &skills, &usage, &restored)?;
+        let archive_days = settings.archive_days.unwrap_or(DEFAULT_ARCHIVE_DAYS).into();
+        let assessor = Assessor {
+            library: &library,
+            usage: &usage,
+            protection: Protection::new(&library, bundled)?,
+            evidence: Evidence::gather(&library, &homes, &usage, archive_days),
+            stale_days: settings.stale_days.unwrap_or(DEFAULT_STALE_DAYS).into(),
+            archive_days,
+            now: Timestamp::now(),
         };
-        let (entries, referrers) = (skills.par_iter().map(entry).collect(), referrers(&skills));
-        let is_outside_skills = |entry: &walkdir::DirEntry| {
-            entry.path_is_symlink()
-                || entry.depth() == 0
-                || entry.file_name() != ".git" && find::skill_file(entry.path()).is_none()
-        };
-        let links = walkdir::WalkDir::new(&library)
-            .into_iter()
-            .filter_entry(is_outside_skills)
-            .flatten()
-            .filter(|entry| entry.path_is_symlink());
-        let links = links
-            .filter_map(|link| {
-                Some((
-                    link.path().canonicalize().ok()?,
-                    relative(&library, link.path()),
-                ))
-            })
+        let entries = skills
+            .par_iter()
+            .zip(&activities)
+            .map(|(skill, activity)| assessor.entry(skill, activity))
             .collect();
+
+        let surroundings = Surroundings::search(&library, &homes, &usage.projects());
         Ok(Self {
+            referrers: Referrers::find(&library, &skills, &surroundings),
             library,
             skills,
             entries,
             unreadable,
-            referrers,
-            links,
+            restored,
         })
     }
 
-    /// Why this skill's folder must not be moved unasked, if there is a reason.
-    pub fn objection(&self, at: usize) -> Option<String> {
-        self.objection_apart_from(at, &[])
+    /// Why this skill's folder must not be moved unasked, if there is a reason. The skills
+    /// `leaving`, of which it is one, may refer to each other.
+    pub fn objection(&self, at: usize, leaving: &[usize]) -> Option<String> {
+        let skill = &self.skills[at];
+        let entry = &self.entries[at];
+        let name = &entry.name;
+        if entry.is_fixed() {
+            return Some(format!("{name} is {}", entry.reason));
+        }
+        if let Some(time) = self.restored.get(&skill.dir) {
+            return Some(format!("{name} was restored on {}", time.strftime("%F")));
+        }
+        if find::below(&skill.dir).is_ok_and(|inside| inside.len() > 1) {
+            return Some(format!("the folder of {name} holds other skills"));
+        }
+        if let Some(outer) = self.skill_around(&skill.dir) {
+            let outer_name = outer.file_name().unwrap_or_default();
+            return Some(format!("{name} is part of {}", outer_name.display()));
+        }
+        if entry.path.to_str().is_none() {
+            return Some(format!("the path of {name} is not UTF-8"));
+        }
+        let folders = [skill.dir.clone(), skill.dir.with_file_name("")];
+        if folders
+            .iter()
+            .any(|it| access(it, Access::WRITE_OK).is_err())
+        {
+            return Some(format!("{name} is read-only"));
+        }
+        self.referrers.first(skill, leaving)
     }
 
-    /// As [`Self::objection`], where the skills `leaving` with it may refer to it.
-    pub fn objection_apart_from(&self, at: usize, leaving: &[usize]) -> Option<String> {
-        let (entry, dir) = (&self.entries[at], &self.skills[at].dir);
-        if matches!(entry.state, State::Pinned | State::Protected) {
-            return Some(format!("{} is {}", entry.name, entry.reason));
-        }
-        if find::below(dir).is_ok_and(|inside| inside.len() > 1) {
-            return Some(format!("the folder of {} holds other skills", entry.name));
-        }
-        let outer = dir
-            .ancestors()
+    /// A `SKILL.md` at the library's top does not make the whole library one skill.
+    fn skill_around<'a>(&self, dir: &'a Path) -> Option<&'a Path> {
+        dir.ancestors()
             .skip(1)
-            .take_while(|above| above.starts_with(&self.library))
-            .find(|above| find::skill_file(above).is_some());
-        if let Some(outer) = outer {
-            return Some(format!(
-                "{} is part of {}",
-                entry.name,
-                outer.file_name().unwrap_or_default().display()
-            ));
-        }
-        if let Some(link) = self.links.get(dir) {
-            return Some(format!(
-                "the link {} leads to {}",
-                link.display(),
-                entry.name
-            ));
-        }
-        let referrer = self.referrers[at]
-            .iter()
-            .find(|other| !leaving.contains(other))?;
-        Some(format!(
-            "{} refers to {}",
-            self.entries[*referrer].name, entry.name
-        ))
+            .take_while(|above| *above != self.library)
+            .find(|above| find::skill_file(above).is_some())
+    }
+
+    pub fn paths(&self, places: &[usize]) -> Vec<PathBuf> {
+        let entries = places.iter().map(|&at| &self.entries[at]);
+        entries.map(|entry| entry.path.clone()).collect()
     }
 
     pub fn fingerprint(&self, at: usize) -> Result<(PathBuf, String)> {
-        Ok((
-            self.entries[at].path.clone(),
-            folder::digest(&self.skills[at].dir)?,
-        ))
+        let digest = folder::digest(&self.skills[at].dir)?;
+        Ok((self.entries[at].path.clone(), digest))
     }
 }
 
-pub fn is_pinned(skill: &Skill) -> bool {
-    let document = skill.document();
-    PIN.is_match(if document.yaml.is_some() {
-        document.head
-    } else {
-        document.body
-    })
+/// Gives each skill its state.
+struct Assessor<'a> {
+    library: &'a Path,
+    usage: &'a Usage,
+    protection: Protection,
+    evidence: Evidence,
+    stale_days: i64,
+    archive_days: i64,
+    now: Timestamp,
 }
 
-fn names_of(skill: &Skill) -> Vec<String> {
-    [skill.name.clone()]
-        .into_iter()
-        .chain(skill.document().fields().get("name").map(plain))
-        .collect()
-}
-
-fn protection(library: &Path, skill: &Skill, bundled: &[PathBuf]) -> Option<&'static str> {
-    let is_plugin = |folder: &Path| {
-        [".claude-plugin", ".codex-plugin"]
-            .iter()
-            .any(|name| folder.join(name).is_dir())
-            || folder.ends_with(".claude/plugins")
-    };
-    if skill.dir == library {
-        Some("the library's own folder")
-    } else if skill.dir != skill.named_dir {
-        Some("reached through a link, so it lies outside the library")
-    } else if bundled.iter().any(|folder| skill.dir.starts_with(folder)) {
-        Some("bundled")
-    } else {
-        skill
-            .dir
-            .ancestors()
-            .any(is_plugin)
-            .then_some("part of a plugin")
+impl Assessor<'_> {
+    fn entry(&self, skill: &Skill, activity: &Activity) -> Entry {
+        let (state, reason) = self.state(skill, activity);
+        Entry {
+            name: skill.name.clone(),
+            path: relative(self.library, &skill.named_dir),
+            state,
+            idle_days: activity.last.map(|last| days_between(last, self.now)),
+            reason,
+        }
     }
-}
 
-fn referrers(skills: &[Skill]) -> Vec<Vec<usize>> {
-    let mut named: HashMap<String, Vec<usize>> = HashMap::new();
-    skills.iter().enumerate().for_each(|(at, skill)| {
-        names_of(skill)
-            .into_iter()
-            .for_each(|name| named.entry(name.to_lowercase()).or_default().push(at))
-    });
-    let by_folder: HashMap<&Path, usize> = skills
-        .iter()
-        .enumerate()
-        .map(|(at, skill)| (skill.dir.as_path(), at))
-        .collect();
-    let referred = |skill: &Skill| {
-        let (own, (texts, link_targets)) = (names_of(skill), folder::texts_and_links(&skill.dir));
-        let mut targets: Vec<usize> = link_targets
-            .iter()
-            .filter_map(|target| target.ancestors().find_map(|folder| by_folder.get(folder)))
-            .copied()
-            .collect();
-        for text in &texts {
-            targets.extend(
-                mentions(text, |name| {
-                    named.contains_key(name)
-                        && !own.iter().any(|own| own.eq_ignore_ascii_case(name))
-                })
-                .flat_map(|mention| &named[&mention.name]),
+    /// With the reason for it.
+    fn state(&self, skill: &Skill, activity: &Activity) -> (State, String) {
+        let names = names_of(skill);
+        if is_pinned(skill) || names.iter().any(|name| self.usage.pinned.contains(name)) {
+            return (State::Pinned, "pinned".into());
+        }
+        if let Some(reason) = self.protection.of(skill) {
+            return (State::Protected, reason.into());
+        }
+        let Some(since) = activity.last else {
+            let reason = "git does not track it and no agent has a record of it; \
+                          archive it yourself if you do not use it";
+            return (State::Unknown, reason.into());
+        };
+        let days = days_between(since, self.now);
+        let idle = format!("no commit or recorded use for {days} days");
+        if days < self.archive_days {
+            let is_stale = days >= self.stale_days;
+            return (
+                if is_stale {
+                    State::Stale
+                } else {
+                    State::Active
+                },
+                idle,
             );
         }
-        targets.sort_unstable();
-        targets.dedup();
-        targets
-    };
-    let mut referrers = vec![Vec::new(); skills.len()];
-    for (from, targets) in skills
-        .par_iter()
-        .map(referred)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .enumerate()
-    {
-        targets
-            .into_iter()
-            .filter(|&to| to != from)
-            .for_each(|to| referrers[to].push(from));
+        // `verify` sweeps whole libraries, so it shows no use, but someone does watch this skill.
+        if let Some(&verified) = self.usage.last_verified.get(&skill.dir)
+            && days_between(verified, self.now) < self.archive_days
+        {
+            return (State::Unknown, format!("{idle}, but `verify` checks it"));
+        }
+        let disuse = self.evidence.of_disuse(&Idle {
+            dir: &skill.dir,
+            names: &names,
+            since,
+            is_tracked: activity.is_tracked,
+        });
+        match disuse {
+            Ok(agent) => (State::Unused, format!("{idle}, as {agent}'s records show")),
+            Err(doubt) => (State::Unknown, format!("{idle}, but {doubt}")),
+        }
     }
-    referrers
 }

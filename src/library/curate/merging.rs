@@ -113,7 +113,7 @@ impl<'a> Merger<'a> {
         let checked = async {
             cluster
                 .iter()
-                .find_map(|&at| self.inventory.objection_apart_from(at, cluster))
+                .find_map(|&at| self.inventory.objection(at, cluster))
                 .map_or(Ok(()), doubt)?;
             let umbrella = self.umbrella(&parents, &name, &answer)?;
             Ok::<_, anyhow::Error>((
@@ -353,7 +353,7 @@ fn check_links(parents: &[&Skill], merged: &Skill) -> Result<()> {
             link.file_name().display()
         ));
     }
-    let texts = folder::texts_and_links(&merged.dir).0;
+    let texts = folder::texts(&merged.dir);
     for parent in parents {
         if parent.name != merged.name
             && texts

@@ -2,23 +2,34 @@
 
 mod apply;
 pub mod archive;
+mod evidence;
 mod folder;
+mod homes;
+mod idleness;
 mod inventory;
 mod merging;
 mod overlap;
+mod protection;
+mod referrers;
+mod surroundings;
+mod transcripts;
 mod usage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use apply::apply;
 pub use inventory::{Entry, Inventory, State};
 
 use crate::eval::Lab;
-use merging::Finding;
+use crate::skill::Skill;
+use crate::text::json::plain;
+use merging::{Finding, Merger};
+use overlap::Likeness;
 
 const PLAN_FORMAT: u32 = 1;
 
@@ -53,87 +64,101 @@ pub struct Umbrella {
     pub suite: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Proposal {
     pub skills: Vec<PathBuf>,
     pub reason: String,
 }
 
-/// With a `lab`, a model is asked about each cluster of similar skills. Nothing in the library changes.
+/// With a `lab`, a model is asked about each cluster of similar skills. The library is only read.
 pub async fn plan(inventory: Inventory, bundled: &[PathBuf], lab: Option<&Lab>) -> Result<Plan> {
-    let (mut actions, mut proposals, mut distinct) = (Vec::new(), Vec::new(), Vec::new());
     let overlaps = overlap::find(&inventory, bundled)?;
-    for (at, entry) in inventory
-        .entries
-        .iter()
-        .enumerate()
-        .filter(|(_, entry)| matches!(entry.state, State::Unused | State::Unknown))
-    {
-        match inventory.objection(at) {
-            None if entry.state == State::Unused => actions.push(Action {
-                skills: vec![inventory.fingerprint(at)?],
-                reason: entry.reason.clone(),
-                into: None,
-            }),
-            objection => proposals.push(Proposal {
-                skills: vec![entry.path.clone()],
-                reason: [Some(entry.reason.clone()), objection]
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<_>>()
-                    .join(", but "),
-            }),
-        }
-    }
-    proposals.extend(inventory.unreadable.iter().map(|(path, cause)| Proposal {
-        skills: vec![path.clone()],
-        reason: cause.clone(),
-    }));
-    proposals.extend(overlaps.redundant);
-    let mut merger = lab
-        .map(|lab| merging::Merger::new(lab, &inventory))
-        .transpose()?;
-    for (cluster, likeness) in &overlaps.clusters {
-        let paths: Vec<PathBuf> = cluster
-            .iter()
-            .map(|&at| inventory.entries[at].path.clone())
-            .collect();
-        if paths.iter().any(|path| {
-            actions
-                .iter()
-                .any(|action| action.skills.iter().any(|skill| skill.0 == *path))
-        }) {
+    let mut plan = Plan {
+        format: PLAN_FORMAT,
+        library: inventory.library.clone(),
+        skills: Vec::new(),
+        by_prefix: overlaps.by_prefix,
+        by_content: overlaps.by_content,
+        actions: Vec::new(),
+        needs_a_person: Vec::new(),
+        distinct: Vec::new(),
+    };
+    let archived = plan.add_idle_skills(&inventory)?;
+    plan.needs_a_person.extend(inventory.unreadable.clone());
+    plan.needs_a_person.extend(overlaps.redundant);
+
+    let mut merger = lab.map(|lab| Merger::new(lab, &inventory)).transpose()?;
+    for cluster in &overlaps.clusters {
+        if cluster.skills.iter().any(|at| archived.contains(at)) {
             continue;
         }
-        let outcome = match &mut merger {
-            Some(merger) => merger.consider(cluster).await?,
+        let finding = match &mut merger {
+            Some(merger) => merger.consider(&cluster.skills).await?,
+            // Only a reader can tell whether a shared prefix means a shared job.
+            None if cluster.likeness == Likeness::Prefix => continue,
             None => Finding::Doubtful("no model was asked about them".into()),
         };
-        match outcome {
-            Finding::Merge(action) => actions.push(action),
-            Finding::Distinct(reason) => distinct.push(Proposal {
-                skills: paths,
-                reason,
-            }),
-            Finding::Doubtful(doubt) => proposals.push(Proposal {
-                skills: paths,
-                reason: format!("{likeness}; {doubt}"),
-            }),
+        let skills = inventory.paths(&cluster.skills);
+        match finding {
+            Finding::Merge(action) => plan.actions.push(action),
+            Finding::Distinct(reason) => plan.distinct.push(Proposal { skills, reason }),
+            Finding::Doubtful(doubt) => {
+                let reason = format!("{}; {doubt}", cluster.likeness.describe());
+                plan.needs_a_person.push(Proposal { skills, reason });
+            }
         }
     }
-    let (by_prefix, by_content) = (overlaps.by_prefix, overlaps.by_content);
-    Ok(Plan {
-        format: PLAN_FORMAT,
-        library: inventory.library,
-        skills: inventory.entries,
-        by_prefix,
-        by_content,
-        actions,
-        needs_a_person: proposals,
-        distinct,
-    })
+    plan.skills = inventory.entries;
+    Ok(plan)
+}
+
+impl Plan {
+    /// Returns the places, in the inventory, of those that are to be archived.
+    fn add_idle_skills(&mut self, inventory: &Inventory) -> Result<HashSet<usize>> {
+        let mut archived = HashSet::new();
+        for (at, entry) in inventory.entries.iter().enumerate() {
+            let mut reason = entry.reason.clone();
+            if !matches!(entry.state, State::Unused | State::Unknown) {
+                continue;
+            }
+            match inventory.objection(at, &[at]) {
+                None if entry.state == State::Unused => {
+                    archived.insert(at);
+                    self.actions.push(Action {
+                        skills: vec![inventory.fingerprint(at)?],
+                        reason,
+                        into: None,
+                    });
+                    continue;
+                }
+                None => {}
+                Some(objection) if entry.state == State::Unused => {
+                    reason = format!("{reason}, but {objection}");
+                }
+                Some(objection) => reason = format!("{reason}; also, {objection}"),
+            }
+            let skills = vec![entry.path.clone()];
+            self.needs_a_person.push(Proposal { skills, reason });
+        }
+        Ok(archived)
+    }
 }
 
 fn relative(library: &Path, path: &Path) -> PathBuf {
     path.strip_prefix(library).unwrap_or(path).to_owned()
+}
+
+/// Whole days.
+fn days_between(earlier: Timestamp, later: Timestamp) -> i64 {
+    later.duration_since(earlier).as_hours() / 24
+}
+
+/// In lower case. Some agents call a skill by its folder, and others by its frontmatter.
+fn names_of(skill: &Skill) -> Vec<String> {
+    let mut names = vec![skill.name.to_lowercase()];
+    if let Some(name) = skill.document().fields().get("name") {
+        names.push(plain(name).trim().to_lowercase());
+    }
+    names.retain(|name| !name.is_empty());
+    names
 }
