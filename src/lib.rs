@@ -14,6 +14,7 @@ mod optimize;
 mod process;
 pub mod race;
 mod report;
+mod secrets;
 mod settings;
 mod skill;
 pub mod stats;

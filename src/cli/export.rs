@@ -8,6 +8,7 @@ use crate::settings;
 use crate::skill::Skill;
 use crate::store::Store;
 use crate::study::export;
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +40,7 @@ impl Args {
         output.stream(|out| match self.csv {
             true => export::write_csv(&store, &skill, &jobs, out),
             false => export::each_row(&store, &skill, &jobs, |row| {
-                Ok(writeln!(out, "{}", serde_json::to_string(&row)?)?)
+                Ok(text::json::write_line(out, &row)?)
             }),
         })
     }

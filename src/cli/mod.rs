@@ -19,12 +19,15 @@ mod trust;
 mod try_edit;
 mod verify;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
 
+use crate::process::signals::Signals;
+use crate::process::{helper, open_files, watcher};
+use crate::workspace::git_writer;
 use output::{Exit, Output};
 
 /// Races edits to an agent skill, and keeps only what really helps.
@@ -86,7 +89,11 @@ enum Command {
 
 /// Runs the `skillrace` command with this process's arguments.
 pub fn main() -> ExitCode {
+    if let Some(exit) = serve_as_helper() {
+        return exit;
+    }
     let cli = Cli::parse();
+    open_files::raise_limit();
     let output = Output::new(cli.json);
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -98,6 +105,23 @@ pub fn main() -> ExitCode {
         exit
     });
     ExitCode::from(exit.unwrap_or_else(|error| output.fail(&error)) as u8)
+}
+
+/// Does a helper's work, if this process was started as one by another skillrace.
+fn serve_as_helper() -> Option<ExitCode> {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    match arguments.as_slice() {
+        [role, folder] if role == watcher::ARGUMENT => {
+            helper::ignore_requests_to_end();
+            watcher::watch(folder.as_ref());
+            Some(ExitCode::SUCCESS)
+        }
+        [role, change @ ..] if role == git_writer::ARGUMENT => {
+            helper::ignore_requests_to_end();
+            Some(git_writer::serve(change))
+        }
+        _ => None,
+    }
 }
 
 /// Dropping a command's future is its clean-up: children are killed, and a branch loses its undecided commit.
@@ -113,14 +137,11 @@ async fn until_interrupted(command: Command, output: &Output) -> Result<Exit> {
     ) {
         return execute(command, output).await;
     }
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut signals = Signals::listen()?;
+    let _scratch = watcher::Scratch::open();
     let exit = tokio::select! {
         exit = execute(command, output) => exit,
-        _ = interrupt.recv() => Ok(output.interrupted()),
-        _ = terminate.recv() => Ok(output.interrupted()),
+        () = signals.until_ended() => Ok(output.interrupted()),
     };
     if let Some(budget) = output.bars.budget() {
         budget.notifier.flush().await;

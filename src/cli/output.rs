@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::progress::Bars;
 use crate::error::NoResult;
+use crate::process::open_files;
 use crate::report::{Page, html};
-use crate::text;
+use crate::{secrets, text};
 
 /// In order of precedence, where several skills end differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,10 +70,8 @@ impl Output {
 
     pub fn text(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
         self.stream(|out| match self.is_json {
-            true => Ok(serde_json::to_writer(&mut *out, value)
-                .map_err(io::Error::from)
-                .and_then(|()| writeln!(out))?),
-            false => Ok(out.write_all(text().as_bytes())?),
+            true => Ok(text::json::write_line(out, value)?),
+            false => Ok(out.write_all(secrets::hide(&text()).as_bytes())?),
         })
     }
 
@@ -93,13 +92,13 @@ impl Output {
     /// Shows an error on stderr, and returns its exit code.
     pub fn complain(&self, error: &anyhow::Error) -> Exit {
         self.bars.clear();
-        self.bars.say(&format!("error: {error:#}"));
+        self.bars.say(&format!("error: {}", describe(error)));
         Exit::of(error)
     }
 
     pub fn fail(&self, error: &anyhow::Error) -> Exit {
         self.text(
-            &json!({"error": format!("{error:#}"), "spent_usd": self.bars.spent_usd(), "skills": []}),
+            &json!({"error": describe(error), "spent_usd": self.bars.spent_usd(), "skills": []}),
             String::new,
         )
         .ok();
@@ -111,5 +110,13 @@ impl Output {
             "interrupted; repeat the command to go on (`run` and `try` resume, and the others start over)"
         ));
         Exit::Interrupted
+    }
+}
+
+fn describe(error: &anyhow::Error) -> String {
+    let message = format!("{error:#}");
+    match open_files::remedy_for(&message) {
+        Some(remedy) => format!("{message}. {remedy}"),
+        None => message,
     }
 }

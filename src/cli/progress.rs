@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::io::Write;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::eval::{Progress, Watcher};
 use crate::model::budget::Budget;
-use crate::text;
+use crate::{process, text};
 
 const BETWEEN_PLAIN_LINES: Duration = Duration::from_secs(10);
 
@@ -42,10 +41,8 @@ impl Bars {
             .for_each(|(_, bar)| bar.finish_and_clear());
     }
 
-    /// A closed or full stderr must not end a run.
     pub fn say(&self, line: &str) {
-        self.all
-            .suspend(|| writeln!(std::io::stderr(), "{}", text::printable(line)).ok());
+        self.all.suspend(|| process::say(line));
     }
 }
 

@@ -69,11 +69,11 @@ pub fn request(
             .iter()
             .map(|file| attach("The answer, rendered", file)),
     );
-    let is_asked_about = |file: &&File| {
-        questions
-            .iter()
-            .any(|question| question.check.spec.file.as_deref() == Some(&file.name))
-    };
+    let files_in_question: Vec<Option<String>> = questions
+        .iter()
+        .map(|question| file_in_question(question.check, case))
+        .collect();
+    let is_asked_about = |file: &&File| files_in_question.contains(&Some(file.name.clone()));
     let (first, others): (Vec<_>, Vec<_>) = reply.files.iter().partition(is_asked_about);
     prompt.extend(
         first
@@ -104,19 +104,13 @@ pub fn request(
         prompt += &section("The assistant's tool calls", &calls.collect::<String>());
     }
     prompt += "## Questions\n";
-    for (question, number) in questions.iter().zip(1..) {
-        let about = question
-            .check
-            .spec
-            .file
-            .as_ref()
-            .filter(|_| question.check.spec.render.is_none())
-            .map(|file| format!("(About the file {file}.) "));
-        prompt += &format!(
-            "{number}. {}{}\n",
-            about.unwrap_or_default(),
-            text::one_line(&question.text, usize::MAX)
-        );
+    for (index, question) in questions.iter().enumerate() {
+        let about = match &files_in_question[index] {
+            Some(file) => format!("(About the file {}.) ", text::one_line(file, 200)),
+            None => String::new(),
+        };
+        let asked = text::one_line(&question.text, usize::MAX);
+        prompt += &format!("{}. {about}{asked}\n", index + 1);
     }
     let properties = json!({"question": {"type": "integer"}, "reason": {"type": "string"}, "answer": {"type": "string", "enum": ["yes", "no"]}});
     let schema = text::json::object_schema(
@@ -130,6 +124,15 @@ pub fn request(
         seed,
         ..Request::default()
     })
+}
+
+/// The written file that a check asks about. With `render`, it asks about the pictures instead.
+fn file_in_question(check: &Check, case: &Case) -> Option<String> {
+    if check.spec.render.is_some() {
+        return None;
+    }
+    let name = check.fill(check.spec.file.as_ref()?, case);
+    Some(name.trim_start_matches("./").to_owned())
 }
 
 /// Sets the grade of each question, and returns the cost. A verdict that stays unreadable is an error.

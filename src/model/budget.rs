@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::notify::Notifier;
 use super::{Halt, Role, Usage};
+use crate::process::clock;
 use crate::store::{Charge, JobId, Nanos, Store, nanos, to_usd};
 use crate::text::usd;
 
@@ -68,8 +69,16 @@ impl fmt::Display for Limit {
 
 #[derive(Clone, Copy, Default)]
 struct Used {
+    /// All that is charged, of which `held` is reserved by calls in flight.
     nanos: Nanos,
+    held: Nanos,
     calls: u64,
+}
+
+impl Used {
+    fn spent(self) -> Nanos {
+        self.nanos - self.held
+    }
 }
 
 /// One command's limits, shared by all its skills.
@@ -78,7 +87,8 @@ pub struct Budget {
     pub notifier: Notifier,
     limits: Cell<Limits>,
     used: Cell<Used>,
-    held: Cell<Nanos>,
+    /// The deadline, on the clock that stands still while the process is stopped.
+    end: Option<Duration>,
     has_refused: Cell<bool>,
     settled: Notify,
     open_accounts: RefCell<Vec<Rc<Cell<Used>>>>,
@@ -131,17 +141,26 @@ pub fn today() -> Date {
 impl Budget {
     pub fn new(store: Rc<Store>, limits: Limits, notifier: Notifier) -> Result<Rc<Self>> {
         store.forget_dead_holds()?;
-        let (used, held, has_refused, open_accounts) = Default::default();
+        let time_allowed = limits.deadline.map(|deadline| deadline - Instant::now());
         Ok(Rc::new(Self {
             store,
             notifier,
             limits: limits.into(),
-            used,
-            held,
-            has_refused,
+            used: Cell::default(),
+            end: time_allowed.map(|time| clock::now() + time),
+            has_refused: Cell::new(false),
             settled: Notify::new(),
-            open_accounts,
+            open_accounts: RefCell::default(),
         }))
+    }
+
+    /// `None` if the command has no time limit.
+    pub(super) fn time_left(&self) -> Option<Duration> {
+        self.end.map(|end| end.saturating_sub(clock::now()))
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.time_left() == Some(Duration::ZERO)
     }
 
     pub fn limits(&self) -> Limits {
@@ -157,15 +176,12 @@ impl Budget {
 
     /// Whether a call has run into a limit.
     pub fn has_refused(&self) -> bool {
-        self.has_refused.get()
-            || self
-                .limits()
-                .deadline
-                .is_some_and(|deadline| Instant::now() >= deadline)
+        self.has_refused.get() || self.is_out_of_time()
     }
 
+    /// Without what calls in flight have reserved.
     pub fn spent_usd(&self) -> f64 {
-        to_usd(self.used.get().nanos - self.held.get())
+        to_usd(self.used.get().spent())
     }
 
     /// What the job spent before, in an interrupted command, counts against this one.
@@ -175,21 +191,22 @@ impl Budget {
             budget: self.clone(),
             used: Rc::default(),
         };
-        self.store
-            .spend_by_role(job)?
-            .values()
-            .for_each(|spend| account.count(nanos(spend.usd), spend.calls as u64));
+        for spend in self.store.spend_by_role(job)?.values() {
+            account.count(Used {
+                nanos: nanos(spend.usd),
+                held: 0,
+                calls: spend.calls as u64,
+            });
+        }
         self.open_accounts.borrow_mut().push(account.used.clone());
         Ok(account)
     }
 
     /// The first limit that `amount` would break, and whether it may fit once running calls have settled.
     fn obstacle(&self, amount: Nanos, today: Date) -> Result<Option<(Limit, bool)>> {
-        let (limits, used) = (self.limits(), self.used.get());
-        if limits
-            .deadline
-            .is_some_and(|deadline| Instant::now() >= deadline)
-        {
+        let limits = self.limits();
+        let used = self.used.get();
+        if self.is_out_of_time() {
             return Ok(Some((Limit::Time, false)));
         }
         if let Some(most) = limits.calls.filter(|&most| used.calls >= most) {
@@ -202,7 +219,7 @@ impl Budget {
                     usd: limits.usd,
                     call_usd: to_usd(amount),
                 },
-                excess <= self.held.get(),
+                excess <= used.held,
             )));
         }
         for (period, since, usd) in limits.ceilings(today).filter(|_| amount > 0) {
@@ -237,8 +254,9 @@ impl Budget {
 }
 
 impl Account {
+    /// Without what calls in flight have reserved.
     pub fn spent_usd(&self) -> f64 {
-        to_usd(self.used.get().nanos)
+        to_usd(self.used.get().spent())
     }
 
     pub fn calls(&self) -> u64 {
@@ -256,7 +274,7 @@ impl Account {
     /// An equal share of what the open accounts have between them, less what this one has used.
     pub fn room(&self) -> Result<Room> {
         let (budget, limits) = (&self.budget, self.budget.limits());
-        let mut left = nanos(limits.usd) - budget.used.get().nanos + budget.held.get();
+        let mut left = nanos(limits.usd) - budget.used.get().spent();
         let mut ceiling = None;
         for (period, since, usd) in limits.ceilings(today()) {
             let under = nanos(usd) - budget.store.spent_since(since)?
@@ -275,21 +293,23 @@ impl Account {
         Ok(Room {
             shares: open.len().max(1),
             ceiling,
-            usd: share(to_usd(left), |used| to_usd(used.nanos)),
+            usd: share(to_usd(left), |used| to_usd(used.spent())),
             calls: share(
                 limits.calls.map_or(f64::INFINITY, |most| {
                     most as f64 - budget.used.get().calls as f64
                 }),
                 |used| used.calls as f64,
             ),
-            seconds: limits.deadline.map_or(f64::INFINITY, |deadline| {
-                (deadline - Instant::now()).as_secs_f64()
-            }),
+            seconds: budget
+                .time_left()
+                .map_or(f64::INFINITY, |left| left.as_secs_f64()),
         })
     }
 
     pub(super) async fn reserve(&self, role: Role, worst_usd: f64) -> Result<Hold<'_>, Halt> {
-        let (budget, amount, since) = (&self.budget, nanos(worst_usd), Instant::now());
+        let budget = &self.budget;
+        let amount = nanos(worst_usd);
+        let since = clock::now();
         loop {
             let day = today();
             let obstacle = budget.store.atomically(|| {
@@ -310,8 +330,11 @@ impl Account {
             })?;
             match obstacle {
                 None => {
-                    self.count(amount, 1);
-                    budget.held.update(|held| held + amount);
+                    self.count(Used {
+                        nanos: amount,
+                        held: amount,
+                        calls: 1,
+                    });
                     return Ok(Hold {
                         account: self,
                         role,
@@ -320,7 +343,8 @@ impl Account {
                     });
                 }
                 Some((_, true))
-                    if budget.held.get() > 0 || since.elapsed() < MOST_WAIT_FOR_OTHERS =>
+                    if budget.used.get().held > 0
+                        || clock::now() - since < MOST_WAIT_FOR_OTHERS =>
                 {
                     tokio::time::timeout(Duration::from_millis(100), budget.settled.notified())
                         .await
@@ -334,11 +358,13 @@ impl Account {
         }
     }
 
-    fn count(&self, nanos: Nanos, calls: u64) {
+    /// Adds a change to this account and to the budget.
+    fn count(&self, change: Used) {
         for used in [&*self.used, &self.budget.used] {
             used.update(|used| Used {
-                nanos: used.nanos.saturating_add(nanos),
-                calls: used.calls + calls,
+                nanos: used.nanos.saturating_add(change.nanos),
+                held: used.held + change.held,
+                calls: used.calls + change.calls,
             });
         }
     }
@@ -362,7 +388,10 @@ impl Hold<'_> {
             .budget
             .store
             .charge(account.job, self.role.name(), self.day, charge)?;
-        account.count(change, 0);
+        account.count(Used {
+            nanos: change,
+            ..Used::default()
+        });
         if usd > 0.0 {
             account.budget.alert_near_ceilings(self.day)
         } else {
@@ -373,7 +402,10 @@ impl Hold<'_> {
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        self.account.budget.held.update(|held| held - self.nanos);
+        self.account.count(Used {
+            held: -self.nanos,
+            ..Used::default()
+        });
         self.account.budget.settled.notify_waiters();
     }
 }
@@ -384,6 +416,26 @@ mod tests {
 
     use super::*;
     use crate::store::Kind;
+
+    #[tokio::test]
+    async fn a_reservation_is_spent_only_if_its_call_is_abandoned() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Rc::new(Store::open(home.path()).unwrap());
+        let job = store.start_job(Kind::Eval, "a").unwrap();
+        let limits = Limits {
+            usd: 5.0,
+            ..Limits::default()
+        };
+        let budget = Budget::new(store, limits, Notifier::default()).unwrap();
+        let account = budget.open(job).unwrap();
+        let answered = account.reserve(Role::Model, 1.0).await.unwrap();
+        let abandoned = account.reserve(Role::Model, 2.0).await.unwrap();
+        assert_eq!(account.spent_usd(), 0.0);
+        answered.settle(0.25, Usage::default()).unwrap();
+        assert_eq!(account.spent_usd(), 0.25);
+        drop(abandoned);
+        assert_eq!(account.spent_usd(), 2.25);
+    }
 
     #[tokio::test]
     async fn no_mix_of_calls_passes_the_budget_and_the_ledger_agrees() {

@@ -6,14 +6,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::Instant;
 
 use super::budget::{Account, Limit};
 use super::connect::Sampling;
-use super::secrets::Secrets;
-use super::throttle::Throttle;
+use super::secrets::hide_in_reply;
+use super::throttle::{Slot, Throttle};
 use super::{Answer, Backend, Failure, Fault, Halt, Reply, Request, Role};
-use crate::text;
+use crate::process::{self, clock};
+use crate::{secrets, text};
 
 /// A provider that has never answered is more likely set up wrong than down for a moment.
 const FIRST_CONTACT_WAIT: Duration = Duration::from_secs(12);
@@ -27,14 +27,18 @@ const REJECTIONS_BEFORE_PROBE: u32 = 3;
 const QUIET_WAIT: Duration = Duration::from_secs(5);
 /// About 1,024 tokens, below which no provider caches.
 const SHORTEST_CACHED_PREFIX: usize = 4096;
+/// A cost above both of these is taken for a fault in the reply. Once booked, it would use up the
+/// ceilings of all later commands.
+const MAX_BELIEVABLE_USD: f64 = 20.0;
+const MAX_BELIEVABLE_RESERVATIONS: f64 = 100.0;
 
 pub struct Model {
+    /// As it is stored and shown, which is without any key.
     pub name: String,
     pub sampling: Sampling,
     pub(super) role: Role,
     pub(super) backend: Rc<dyn Backend>,
     pub(super) throttle: Rc<Throttle>,
-    pub(super) secrets: Secrets,
     pub(super) outage_wait: Duration,
     pub(super) health: Health,
 }
@@ -43,16 +47,22 @@ pub struct Model {
 pub(super) struct Health {
     answers: Cell<u64>,
     rejections: Cell<u32>,
-    troubled_since: Cell<Option<Instant>>,
+    troubled_since: Cell<Option<Duration>>,
     cause_of_death: RefCell<Option<String>>,
     probing: Mutex<()>,
     warm_prefixes: RefCell<HashSet<u64>>,
     /// Held by a call that must go alone.
     alone: Mutex<()>,
-    /// How many attempts were charged for nothing since the last answer, and the last one's cause.
-    wasted: RefCell<(u32, String)>,
+    wasted: RefCell<Waste>,
     has_told_of_wait: Cell<bool>,
     dearest_reservation: Cell<f64>,
+}
+
+/// The attempts that were charged for nothing since the last answer.
+#[derive(Default)]
+struct Waste {
+    attempts: u32,
+    last_cause: String,
 }
 
 impl Model {
@@ -66,6 +76,17 @@ impl Model {
 
     pub fn lists_skills(&self) -> bool {
         self.backend.lists_skills()
+    }
+
+    /// The temperature that answers are really sampled at. `None` if it is left to the provider:
+    /// none was set, the model takes none, or its server has refused it.
+    pub fn applied_temperature(&self) -> Option<f64> {
+        self.backend.temperature()
+    }
+
+    /// Whether asking again gives the same answer. A server's first reply can make this false.
+    pub fn is_deterministic(&self) -> bool {
+        self.applied_temperature() == Some(0.0)
     }
 
     pub fn worst_usd(&self, request: &Request) -> f64 {
@@ -100,8 +121,8 @@ impl Model {
             return Ok(Ok(reply));
         }
         let asking = self.ask_with_retries(account, label, request);
-        match account.budget.limits().deadline {
-            Some(deadline) => tokio::time::timeout_at(deadline, asking)
+        match account.budget.time_left() {
+            Some(left) => clock::timeout(left, asking)
                 .await
                 .unwrap_or(Err(Halt::Limit(Limit::Time))),
             None => asking.await,
@@ -125,11 +146,13 @@ impl Model {
             match failure.fault {
                 Fault::Adjusted => continue,
                 Fault::Fatal => return Err(self.die(&failure.message)),
+                Fault::MaybeFatal if self.answers_others(account).await? => {
+                    return Ok(Err(failure.message));
+                }
+                Fault::MaybeFatal => return Err(self.die(&failure.message)),
                 Fault::Rejected => {
-                    return self
-                        .check_if_all_are_rejected(account)
-                        .await
-                        .map(|()| Err(failure.message));
+                    self.check_if_all_are_rejected(account).await?;
+                    return Ok(Err(failure.message));
                 }
                 Fault::RateLimited(asked) => pause = asked.unwrap_or_default(),
                 Fault::Unavailable(asked) => {
@@ -153,12 +176,10 @@ impl Model {
     }
 
     fn check_patience(&self, failure: &Failure, pause: Duration) -> Result<(), Halt> {
-        let since = self
-            .health
-            .troubled_since
-            .get()
-            .unwrap_or_else(Instant::now);
+        let now = clock::now();
+        let since = self.health.troubled_since.get().unwrap_or(now);
         self.health.troubled_since.set(Some(since));
+        let waited = now - since;
         let patience = match (failure.fault, self.health.answers.get()) {
             (Fault::RateLimited(Some(_)), _) => self.outage_wait.max(LONGEST_RETRY_AFTER),
             (Fault::Unavailable(Some(_)), _) | (Fault::RateLimited(_), _) | (_, 1..) => {
@@ -168,9 +189,10 @@ impl Model {
             (Fault::Unreachable, _) => FIRST_CONNECT_WAIT.min(self.outage_wait),
             _ => FIRST_CONTACT_WAIT.min(self.outage_wait),
         };
-        if since.elapsed() + pause < patience {
-            if since.elapsed() + pause > QUIET_WAIT && !self.health.has_told_of_wait.replace(true) {
-                eprintln!("waiting for {}: {}", self.name, failure.message);
+        if waited + pause < patience {
+            if waited + pause > QUIET_WAIT && !self.health.has_told_of_wait.get() {
+                self.health.has_told_of_wait.set(true);
+                process::say(&format!("waiting for {}: {}", self.name, failure.message));
             }
             return Ok(());
         }
@@ -182,7 +204,7 @@ impl Model {
         Err(self.die(&format!(
             "{} (tried for {} s{asked})",
             failure.message,
-            since.elapsed().as_secs()
+            waited.as_secs()
         )))
     }
 
@@ -207,11 +229,13 @@ impl Model {
         if self.health.rejections.get() < REJECTIONS_BEFORE_PROBE {
             return Ok(());
         }
-        let refusal = self
-            .probe(account)
-            .await?
-            .filter(|failure| matches!(failure.fault, Fault::Rejected | Fault::Fatal));
-        refusal.map_or(Ok(()), |failure| Err(self.die(&failure.message)))
+        let Some(failure) = self.probe(account).await? else {
+            return Ok(());
+        };
+        match failure.fault {
+            Fault::Rejected | Fault::Fatal | Fault::MaybeFatal => Err(self.die(&failure.message)),
+            _ => Ok(()),
+        }
     }
 
     async fn probe(&self, account: &Account) -> Result<Option<Failure>, Halt> {
@@ -220,10 +244,13 @@ impl Model {
             most_wait: Some(PROBE_WAIT),
             ..Request::default()
         };
-        Ok(self
-            .attempt_in_turn(account, None, &probe, &Cell::new(0.0))
-            .await?
-            .err())
+        loop {
+            let paid = Cell::new(0.0);
+            match self.attempt_in_turn(account, None, &probe, &paid).await? {
+                Err(failure) if failure.fault == Fault::Adjusted => {}
+                result => return Ok(result.err()),
+            }
+        }
     }
 
     /// A call goes alone where a crowd would multiply a loss: until a first answer has shown that the cap and the price
@@ -244,14 +271,14 @@ impl Model {
             let is_cold =
                 prefix.is_some_and(|prefix| !health.warm_prefixes.borrow().contains(&prefix));
             is_cold
-                || health.wasted.borrow().0 > 0
-                || health.answers.get() == 0 && self.backend.is_server()
+                || health.wasted.borrow().attempts > 0
+                || health.answers.get() == 0 && self.backend.may_cost_more()
         };
         let mut _turn = None;
         if must_go_alone() {
             _turn = Some(health.alone.lock().await).filter(|_| must_go_alone());
             self.check_alive()?;
-            let wasted = health.wasted.borrow().0;
+            let wasted = health.wasted.borrow().attempts;
             if wasted > 1 {
                 tokio::time::sleep(backoff(wasted)).await;
             }
@@ -276,9 +303,9 @@ impl Model {
             .map_err(|halt| {
                 match (halt, &*self.health.wasted.borrow()) {
                     // The money went on failures, so this is the provider's end and not the budget's.
-                    (Halt::Limit(limit), (1.., cause)) => Halt::Dead(format!(
-                        "{} keeps failing ({cause}), and {limit}",
-                        self.name
+                    (Halt::Limit(limit), waste) if waste.attempts > 0 => Halt::Dead(format!(
+                        "{} keeps failing ({}), and {limit}",
+                        self.name, waste.last_cause
                     )),
                     (halt, _) => halt,
                 }
@@ -287,58 +314,77 @@ impl Model {
             hold.settle(0.0, Default::default())?;
             return Err(dead);
         }
-        let (mut result, reserved) = (self.backend.send(request).await, hold.usd());
-        let (usage, usd) = match &result {
-            Ok(reply) => (
-                reply.usage,
-                reply.usage.and_then(|usage| self.backend.usd(&usage)),
-            ),
-            Err(failure) => (None, failure.usd),
+        let reserved = hold.usd();
+        let mut result = self.backend.send(request).await;
+        let usage = result.as_ref().ok().and_then(|reply| reply.usage);
+        let stated_usd = match &result {
+            Ok(_) => usage.and_then(|usage| self.backend.usd(&usage)),
+            Err(failure) => failure.usd,
         };
-        let usd = usd.unwrap_or(reserved);
+        let stated_usd = stated_usd.unwrap_or(reserved);
+        let is_absurd = stated_usd > MAX_BELIEVABLE_USD.max(MAX_BELIEVABLE_RESERVATIONS * reserved);
+        let usd = if is_absurd { reserved } else { stated_usd };
         paid.update(|paid| paid + usd);
         match &mut result {
             Ok(reply) => {
                 reply.usd = paid.get();
-                self.secrets.hide_in(reply);
-                self.health.answers.update(|answers| answers + 1);
-                self.health.troubled_since.set(None);
-                self.health.rejections.set(0);
-                self.health.has_told_of_wait.set(false);
-                self.health.wasted.take();
-                slot.answered();
+                hide_in_reply(reply);
+                self.note_answer(&slot);
             }
             Err(failure) => {
-                self.secrets.hide(&mut failure.message);
-                failure.message = text::one_line(&failure.message, 600);
-                if usd > 0.0 && failure.fault != Fault::Rejected {
-                    self.health
-                        .wasted
-                        .replace_with(|(count, _)| (*count + 1, failure.message.clone()));
-                }
-                if let Fault::RateLimited(pause) = failure.fault {
-                    slot.refused(pause.filter(|&pause| pause < LONGEST_RETRY_AFTER));
-                }
+                failure.message = text::one_line(&secrets::hide(&failure.message), 600);
+                self.note_failure(failure, usd, &slot);
             }
         }
         let store = &account.budget.store;
         store.atomically(|| {
             hold.settle(usd, usage.unwrap_or_default())?;
-            label
-                .zip(result.as_ref().ok())
-                .map_or(Ok(()), |(label, reply)| {
-                    store.save_reply(account.job, label, reply)
-                })
+            if let (Some(label), Ok(reply)) = (label, &result) {
+                store.save_reply(account.job, label, reply)?;
+            }
+            Ok(())
         })?;
-        // An agent's overshoot is part of its stated terms. A server's means that no reservation can be relied on.
+        if is_absurd {
+            return Err(self.die(&format!(
+                "a reply puts its own cost at {}, which is not believed, so its reservation of {} \
+                 was booked. Check your bill; if it is true, set the model's price or \
+                 `allowance_usd`",
+                text::usd(stated_usd),
+                text::usd(reserved)
+            )));
+        }
+        // An agent's overshoot is part of its stated terms. A server's means that no reservation
+        // can be relied on.
         if usd > reserved * 1.001 + 1e-9 && !self.runs_tasks() {
             return Err(self.die(&format!(
-                "a call cost {}, more than its worst case of {}, so the budget cannot be held. Set its price, and if the \
-                 server ignores the output cap, set the provider's `token_field`",
-                text::usd(usd), text::usd(reserved)
+                "a call cost {}, more than its worst case of {}, so the budget cannot be held. Set \
+                 its price, and if the server ignores the output cap, set the provider's \
+                 `token_field`",
+                text::usd(usd),
+                text::usd(reserved)
             )));
         }
         Ok(result)
+    }
+
+    fn note_answer(&self, slot: &Slot) {
+        self.health.answers.update(|answers| answers + 1);
+        self.health.troubled_since.set(None);
+        self.health.rejections.set(0);
+        self.health.has_told_of_wait.set(false);
+        self.health.wasted.take();
+        slot.answered();
+    }
+
+    fn note_failure(&self, failure: &Failure, usd: f64, slot: &Slot) {
+        if usd > 0.0 && failure.fault != Fault::Rejected {
+            let mut wasted = self.health.wasted.borrow_mut();
+            wasted.attempts += 1;
+            wasted.last_cause = failure.message.clone();
+        }
+        if let Fault::RateLimited(pause) = failure.fault {
+            slot.refused(pause.filter(|&pause| pause < LONGEST_RETRY_AFTER));
+        }
     }
 
     fn check_alive(&self) -> Result<(), Halt> {

@@ -1,6 +1,6 @@
 //! From a name such as `openai:gpt-5-mini` to a model that is ready to call.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -11,9 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::agent::{Agent, Program};
 use super::budget::Budget;
 use super::price::Price;
-use super::secrets::Secrets;
 use super::throttle::Throttle;
-use super::{Backend, Model, Role, http};
+use super::{Backend, Model, Role, http, secrets};
 use crate::settings::Settings;
 
 /// Leaves room for reasoning, which is billed as output and counts against the cap.
@@ -39,6 +38,7 @@ pub struct Sampling {
 pub struct Models {
     connected: RefCell<HashMap<String, Rc<Model>>>,
     throttles: RefCell<HashMap<String, Rc<Throttle>>>,
+    claude_is_free: Rc<Cell<bool>>,
     #[cfg(feature = "local")]
     engines: super::local::Engines,
 }
@@ -56,6 +56,8 @@ impl Models {
             return Ok(model.clone());
         }
         let (provider, model) = name.split_once(':').unwrap_or((name, ""));
+        secrets::learn_from(settings, provider);
+        let shown_name = crate::secrets::hide_in_model_name(name);
         let is_answering = role == Role::Model;
         let sampling = Sampling {
             max_tokens: settings
@@ -72,11 +74,17 @@ impl Models {
                 .map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
         };
         let stated_price = settings.prices.get(name).map(|&entry| Price::from(entry));
-        let (mut lane, mut key_variable) = (provider.to_owned(), None);
+        let mut lane = provider.to_owned();
         let backend: Rc<dyn Backend> = if let Some(program) =
             Program::named(provider, model, settings.dir_of(name))?
         {
-            Rc::new(Agent::new(program, stated_price, settings, sampling)?)
+            Rc::new(Agent::new(
+                program,
+                stated_price,
+                settings,
+                sampling,
+                &self.claude_is_free,
+            )?)
         } else if model.is_empty() {
             bail!(
                 "`{name}` is no model's name; write it as provider:model, such as `openai:gpt-5-mini`"
@@ -94,7 +102,7 @@ impl Models {
             let price = price
                 .or_else(|| Price::bundled(&provider.name, model))
                 .with_context(|| no_price(name))?;
-            (lane, key_variable) = (provider.base_url.to_string(), provider.api_key_env.clone());
+            lane = provider.base_url.to_string();
             Rc::new(http::Server::new(provider, model, price, sampling)?)
         };
         if backend.lists_skills() {
@@ -111,7 +119,7 @@ impl Models {
             "the concurrency can be at most {MOST_CONCURRENCY}"
         );
         let model = Rc::new(Model {
-            name: name.to_owned(),
+            name: shown_name,
             sampling,
             role,
             backend,
@@ -121,7 +129,6 @@ impl Models {
                 .entry(lane)
                 .or_insert_with(|| Throttle::new(concurrency).into())
                 .clone(),
-            secrets: Secrets::in_environment(key_variable.as_deref()),
             outage_wait: settings
                 .outage_wait
                 .map_or(DEFAULT_OUTAGE_WAIT, |wait| wait.0),

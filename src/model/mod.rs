@@ -9,6 +9,7 @@ mod http;
 mod local;
 pub mod notify;
 mod price;
+mod reasoning;
 mod secrets;
 mod task;
 mod throttle;
@@ -177,11 +178,15 @@ trait Backend {
     /// The most that the attempt can cost.
     fn worst_usd(&self, request: &Request) -> f64;
 
+    /// `None` if the usage does not tell.
     fn usd(&self, usage: &Usage) -> Option<f64>;
 
-    /// Whether someone else counts the tokens and applies the cap.
-    fn is_server(&self) -> bool {
-        false
+    /// The temperature that it really runs at, if that is known.
+    fn temperature(&self) -> Option<f64>;
+
+    /// Whether it takes a first answer to show that a call costs no more than it reserves.
+    fn may_cost_more(&self) -> bool {
+        true
     }
 
     /// Whether it takes [`Request::task`].
@@ -213,6 +218,8 @@ struct Failure {
 enum Fault {
     /// No request will work.
     Fatal,
+    /// It reads like `Fatal`, but what this request holds may have provoked it.
+    MaybeFatal,
     /// This request will not work.
     Rejected,
     /// A field was refused and will not be sent again.
@@ -239,21 +246,4 @@ impl Failure {
             usd: None,
         }
     }
-}
-
-/// The answer after any reasoning in `<think>` tags. Some models write only the closing tag.
-fn without_reasoning(text: &str) -> &str {
-    let text = text.trim();
-    for (open, close) in [("<think>", "</think>"), ("<thought>", "</thought>")] {
-        match text.split_once(close) {
-            Some((before, answer))
-                if text.starts_with(open) || !before.contains(open) && !before.ends_with('`') =>
-            {
-                return answer.trim();
-            }
-            None if text.starts_with(open) => return "",
-            _ => {}
-        }
-    }
-    text
 }

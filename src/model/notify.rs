@@ -8,8 +8,9 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::http;
+use crate::process::say;
 use crate::settings::NotifySettings;
-use crate::text;
+use crate::{secrets, text};
 
 #[derive(Default)]
 pub struct Notifier {
@@ -27,7 +28,7 @@ impl Notifier {
 
     /// Also shows the message on stderr.
     pub fn alert(&self, message: &str) {
-        eprintln!("alert: {}", text::printable(message));
+        say(&format!("alert: {message}"));
         self.send(message);
     }
 
@@ -39,9 +40,15 @@ impl Notifier {
             .ok()
             .and_then(|url| Url::parse(url.trim()).ok())
         else {
-            return eprintln!("warning: no notice was sent, because ${variable} holds no address");
+            say(&format!(
+                "warning: no notice was sent, because ${variable} holds no address"
+            ));
+            return;
         };
-        let message = format!("skillrace: {}", text::one_line(message, 1000));
+        let message = format!(
+            "skillrace: {}",
+            text::one_line(&secrets::hide(message), 1000)
+        );
         let body = match &self.settings.telegram_chat_id {
             Some(chat) => json!({"chat_id": chat, "text": message}),
             // Slack reads these three as markup, such as a mention of the whole channel.
@@ -60,10 +67,8 @@ impl Notifier {
         };
         self.sending.borrow_mut().push(tokio::spawn(async {
             if let Err(error) = post.await {
-                eprintln!(
-                    "warning: a notice was not delivered: {}",
-                    error.without_url()
-                );
+                let cause = error.without_url();
+                say(&format!("warning: a notice was not delivered: {cause}"));
             }
         }));
     }

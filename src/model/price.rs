@@ -25,19 +25,25 @@ struct Tier {
 
 /// The default costs nothing.
 #[derive(Clone, Default)]
-pub struct Price(Vec<Tier>);
+pub struct Price {
+    tiers: Vec<Tier>,
+    /// Whether it is from the user's settings.
+    is_stated: bool,
+}
 
 impl From<PriceEntry> for Price {
     fn from(entry: PriceEntry) -> Self {
-        let or_input = |price: Option<_>| price.unwrap_or(entry.input).0;
-        let (cached, cache_write) = (or_input(entry.cached_input), or_input(entry.cache_write));
-        Self(vec![Tier {
+        let tier = Tier {
             from: 0,
             input: entry.input.0,
             output: entry.output.0,
-            cached,
-            cache_write,
-        }])
+            cached: entry.cached_input.unwrap_or(entry.input).0,
+            cache_write: entry.cache_write.unwrap_or(entry.input).0,
+        };
+        Self {
+            tiers: vec![tier],
+            is_stated: true,
+        }
     }
 }
 
@@ -67,11 +73,14 @@ impl Price {
             .lines()
             .filter_map(tier)
             .collect();
-        (!tiers.is_empty()).then_some(Self(tiers))
+        (!tiers.is_empty()).then_some(Self {
+            tiers,
+            is_stated: false,
+        })
     }
 
     fn tier(&self, input_tokens: u64) -> Tier {
-        self.0
+        self.tiers
             .iter()
             .rfind(|tier| tier.from <= input_tokens)
             .copied()
@@ -79,7 +88,9 @@ impl Price {
     }
 
     pub fn is_free(&self) -> bool {
-        self.0.iter().all(|tier| tier.input + tier.output == 0.0)
+        self.tiers
+            .iter()
+            .all(|tier| tier.input + tier.output == 0.0)
     }
 
     pub fn has_cheap_cache(&self) -> bool {
@@ -90,25 +101,32 @@ impl Price {
         self.tier(0).cache_write > self.tier(0).input
     }
 
-    pub fn of(&self, usage: &Usage) -> f64 {
+    /// What a call is charged, or `None` if its usage does not tell.
+    ///
+    /// The provider's own figure knows more than a bundled price. But a proxy that knows no prices
+    /// reports zero, and no budget would bind if such a figure could undercut the user's price.
+    pub fn of(&self, usage: &Usage) -> Option<f64> {
+        let counted = self.of_tokens(usage);
+        let has_counts = usage.input > 0 || usage.output > 0;
+        match usage.reported_usd {
+            Some(reported) if reported > 0.0 && self.is_stated => Some(reported.max(counted)),
+            Some(reported) if reported > 0.0 => Some(reported),
+            _ if has_counts || self.is_free() => Some(counted),
+            _ => None,
+        }
+    }
+
+    fn of_tokens(&self, usage: &Usage) -> f64 {
         let tier = self.tier(usage.input);
-        let plain = usage
+        let uncached = usage
             .input
             .saturating_sub(usage.cached)
             .saturating_sub(usage.cache_written);
-        let parts = [
-            (plain, tier.input),
-            (usage.cached, tier.cached),
-            (usage.cache_written, tier.cache_write),
-            (usage.output, tier.output),
-        ];
-        usage.reported_usd.unwrap_or(
-            parts
-                .iter()
-                .map(|&(tokens, price)| tokens as f64 * price)
-                .sum::<f64>()
-                / 1e6,
-        )
+        let millionths = uncached as f64 * tier.input
+            + usage.cached as f64 * tier.cached
+            + usage.cache_written as f64 * tier.cache_write
+            + usage.output as f64 * tier.output;
+        millionths / 1e6
     }
 
     /// No tokenizer makes more than one token of a byte.
@@ -142,7 +160,10 @@ mod tests {
             cached: input / 10.0,
             cache_write: input * 1.25,
         };
-        let price = Price(vec![tier(0, 2.0), tier(2000, 4.0)]);
+        let price = Price {
+            tiers: vec![tier(0, 2.0), tier(2000, 4.0)],
+            is_stated: false,
+        };
         let usage = Usage {
             input: 1000,
             cached: 500,
@@ -150,9 +171,9 @@ mod tests {
             output: 100,
             reported_usd: None,
         };
-        assert!((price.of(&usage) - (200.0 + 100.0 + 1000.0 + 1000.0) / 1e6).abs() < 1e-12);
+        assert!((price.of_tokens(&usage) - (200.0 + 100.0 + 1000.0 + 1000.0) / 1e6).abs() < 1e-12);
         assert!(
-            (price.of(&Usage {
+            (price.of_tokens(&Usage {
                 input: 3000,
                 ..Usage::default()
             }) - 0.012)
@@ -164,7 +185,7 @@ mod tests {
                 reported_usd: Some(0.5),
                 ..usage
             }),
-            0.5
+            Some(0.5)
         );
     }
 

@@ -1,57 +1,77 @@
-//! Keeps keys out of everything that is printed or stored, even when a provider or an agent echoes one.
+//! Which keys the settings point at, and their removal from a model's reply.
 
-use std::sync::LazyLock;
+use std::borrow::Cow;
 
-use regex::Regex;
+use serde_json::Value;
 
 use super::Reply;
-use crate::text;
+use crate::secrets;
+use crate::settings::Settings;
 
-const MASK: &str = "[redacted]";
-
-pub struct Secrets(Vec<String>);
-
-impl Secrets {
-    /// The value of the `named` variable, and any other that looks like a key by both its name and its value.
-    pub fn in_environment(named: Option<&str>) -> Self {
-        static SECRET_NAME: LazyLock<Regex> =
-            LazyLock::new(|| text::pattern(r"(API_?KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)$"));
-        // A stand-in such as `password` may well be part of an honest answer, whose grade a mask would change.
-        let is_secret = |name: &str, value: &str| match Some(name) == named {
-            true => value.len() > 12 || value.len() >= 8 && !value.chars().all(char::is_alphabetic),
-            false => SECRET_NAME.is_match(name) && value.len() >= 16 && !value.starts_with('/'),
-        };
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.to_str()?.trim().to_owned()))
-        });
-        Self(
-            variables
-                .filter(|(name, value)| is_secret(name, value))
-                .map(|(_, value)| value)
-                .collect(),
-        )
-    }
-
-    pub fn hide(&self, text: &mut String) {
-        for secret in &self.0 {
-            if text.contains(secret) {
-                *text = text.replace(secret, MASK);
-            }
+/// Learns every key that the settings name, also those of providers that this command does not use.
+pub fn learn_from(settings: &Settings, provider_in_use: &str) {
+    let mut found = Vec::new();
+    let names = settings.providers.keys().map(String::as_str);
+    for name in names.chain([provider_in_use]) {
+        if let Ok(provider) = settings.provider(name) {
+            found.extend(secrets::in_address(&provider.base_url));
+            found.extend(secrets::in_key(&value_of(provider.api_key_env.as_deref())));
         }
     }
+    // A provider that lacks an address still has its key.
+    for entry in settings.providers.values() {
+        found.extend(secrets::in_key(&value_of(entry.api_key_env.as_deref())));
+    }
+    for name in &settings.agents.env {
+        found.extend(secrets::in_passed_variable(name, &value_of(Some(name))));
+    }
+    let webhook = value_of(settings.notify.url_env.as_deref());
+    found.extend(secrets::in_webhook(&webhook));
+    let models = [
+        &settings.model,
+        &settings.proposer,
+        &settings.judge,
+        &settings.fallback_proposer,
+    ];
+    for name in models.into_iter().flatten() {
+        if let Some(line) = name.strip_prefix("command:") {
+            found.extend(secrets::in_command_line(line));
+        }
+    }
+    for arguments in [&settings.agents.claude_args, &settings.agents.codex_args] {
+        found.extend(secrets::in_command_line(&arguments.join(" ")));
+    }
+    secrets::learn(found);
+}
 
-    pub fn hide_in(&self, reply: &mut Reply) {
-        self.hide(&mut reply.text);
-        for file in &mut reply.files {
-            if let Some(mut text) = file.text().map(str::to_owned) {
-                self.hide(&mut text);
-                file.bytes = text.into();
-            }
+fn value_of(variable: Option<&str>) -> String {
+    let value = variable.and_then(|name| std::env::var(name).ok());
+    value.unwrap_or_default()
+}
+
+pub fn hide_in_reply(reply: &mut Reply) {
+    hide_in_text(&mut reply.text);
+    for file in &mut reply.files {
+        hide_in_text(&mut file.name);
+        if let Cow::Owned(bytes) = secrets::hide_in_bytes(&file.bytes) {
+            file.bytes = bytes;
         }
-        for tool in &mut reply.tools {
-            let mut input = tool.input.to_string();
-            self.hide(&mut input);
-            tool.input = serde_json::from_str(&input).unwrap_or_default();
-        }
+    }
+    for tool in &mut reply.tools {
+        hide_in_text(&mut tool.name);
+        hide_in_json(&mut tool.input);
+    }
+}
+
+fn hide_in_text(text: &mut String) {
+    if let Cow::Owned(hidden) = secrets::hide(text) {
+        *text = hidden;
+    }
+}
+
+fn hide_in_json(value: &mut Value) {
+    if let Cow::Owned(hidden) = secrets::hide(&value.to_string()) {
+        // A key that stood as a bare number leaves no valid JSON behind.
+        *value = serde_json::from_str(&hidden).unwrap_or(Value::String(hidden));
     }
 }

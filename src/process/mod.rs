@@ -1,19 +1,26 @@
 //! Child programs: with only the environment that they are given, a time limit, and no survivors.
 
+pub mod clock;
+pub mod family;
+pub mod helper;
+pub mod open_files;
 pub mod sandbox;
+pub mod signals;
+pub mod watcher;
 
 use std::ffi::OsStr;
 use std::fs::{File, TryLockError};
-use std::io;
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::fs::{Access, access};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{ChildStdin, Command};
 
-use crate::text;
+use crate::{secrets, text};
+use watcher::Watched;
 
 const MOST_OUTPUT_BYTES: u64 = 16 * text::MEGABYTE;
 const HARMLESS_VARIABLES: [&str; 5] = ["PATH", "LANG", "LC_ALL", "TZ", "TERM"];
@@ -68,52 +75,51 @@ pub fn pass_variables(command: &mut Command, is_wanted: impl Fn(&str) -> bool) {
     command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&is_wanted)));
 }
 
-/// Runs to the end, or to the time limit. Either way, and if this future is dropped, all that it started is killed.
+/// Runs to the end, or to the time limit. Either way, and if this future is dropped, all that it
+/// started is killed. Known keys are hidden in its input and in what it prints.
 pub async fn run(mut command: Command, input: &str, limit: Duration) -> io::Result<Finished> {
-    let mark = format!("{:016x}", rand::random::<u64>());
-    command
-        .env("SKILLRACE_CHILD", &mark)
-        .process_group(0)
-        .kill_on_drop(true);
+    let mark = watcher::new_mark();
     let mut child = command
+        .env(family::MARK_VARIABLE, &mark)
+        .process_group(0)
+        .kill_on_drop(true)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()?;
-    let family = Family {
-        leader: child.id().and_then(|id| Pid::from_raw(id as i32)),
-        mark,
+    let family = child.id().map(|id| Watched::new(id as i32, mark));
+
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let feeding = feed(child.stdin.take(), input);
+    let reading_stdout = collect(child.stdout.take(), &mut stdout);
+    let reading_stderr = collect(child.stderr.take(), &mut stderr);
+    let waiting = async {
+        let status = child.wait().await;
+        // Whatever it left in the background would hold the pipes open.
+        drop(family);
+        status
     };
-    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (mut printed, mut complained) = (Vec::new(), Vec::new());
-    let feed = async {
-        // A program may well exit without reading its input.
-        if let Some(mut stdin) = stdin {
-            stdin.write_all(input.as_bytes()).await.ok();
-        }
-        Ok(())
-    };
-    // Whatever it left in the background would hold the pipes open.
-    let wait = async { child.wait().await.inspect(|_| drop(family)) };
-    let all = async {
-        tokio::try_join!(
-            wait,
-            feed,
-            collect(stdout, &mut printed),
-            collect(stderr, &mut complained)
-        )
-    };
-    let ending = match tokio::time::timeout(limit, all).await {
-        Ok(Ok((status, ..))) => Ending::Exited(status),
-        Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => Ending::Flooded,
-        Ok(Err(error)) => return Err(error),
-        Err(_) => Ending::TimedOut,
+    let all = async { tokio::try_join!(waiting, feeding, reading_stdout, reading_stderr) };
+    let ending = match clock::timeout(limit, all).await {
+        Some(Ok((status, ..))) => Ending::Exited(status),
+        Some(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => Ending::Flooded,
+        Some(Err(error)) => return Err(error),
+        None => Ending::TimedOut,
     };
     Ok(Finished {
         ending,
-        stdout: String::from_utf8_lossy(&printed).into(),
-        stderr: String::from_utf8_lossy(&complained).into(),
+        stdout: String::from_utf8_lossy(&secrets::hide_in_bytes(&stdout)).into(),
+        stderr: String::from_utf8_lossy(&secrets::hide_in_bytes(&stderr)).into(),
     })
+}
+
+async fn feed(pipe: Option<ChildStdin>, input: &str) -> io::Result<()> {
+    if let Some(mut pipe) = pipe {
+        // A program may well exit without reading its input.
+        pipe.write_all(secrets::hide(input).as_bytes()).await.ok();
+    }
+    Ok(())
 }
 
 async fn collect(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> io::Result<()> {
@@ -128,32 +134,15 @@ async fn collect(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> i
     }
 }
 
-/// A child and its descendants. Those that left its process group are known by a mark in their environment.
-struct Family {
-    leader: Option<Pid>,
-    mark: String,
+/// The file that would be started for `name`: the first on `PATH` that may be executed.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path)
+        .map(|folder| folder.join(name))
+        .find(|file| file.is_file() && access(file, Access::EXEC_OK).is_ok())
 }
 
-impl Drop for Family {
-    fn drop(&mut self) {
-        self.leader
-            .map(|leader| kill_process_group(leader, Signal::KILL));
-        for process in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let Some(pid) = process
-                .file_name()
-                .to_str()
-                .and_then(|name| Pid::from_raw(name.parse().ok()?))
-            else {
-                continue;
-            };
-            let entry = format!("SKILLRACE_CHILD={}", self.mark);
-            let variables = std::fs::read(process.path().join("environ")).unwrap_or_default();
-            if variables
-                .split(|&byte| byte == 0)
-                .any(|variable| variable == entry.as_bytes())
-            {
-                kill_process(pid, Signal::KILL).ok();
-            }
-        }
-    }
+/// Shows a line on stderr. A closed terminal must not end a run, as it would with `eprintln!`.
+pub fn say(line: &str) {
+    writeln!(io::stderr(), "{}", text::printable(&secrets::hide(line))).ok();
 }

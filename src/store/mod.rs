@@ -3,11 +3,12 @@
 mod jobs;
 mod ledger;
 mod records;
+mod waiting;
 
+use std::cell::OnceCell;
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
@@ -16,9 +17,14 @@ pub use jobs::{Job, JobId, Kind, Summary};
 pub use ledger::{Charge, Nanos, Spend, nanos, to_usd};
 
 const FORMAT: i64 = 1;
+const CANNOT_WRITE: &str =
+    "cannot write to the store; free some space and run the same command again";
 
 pub struct Store {
     db: Connection,
+    /// SQLite's `-shm` file, once it has been looked at. Closing it would release all of this
+    /// process's locks on it, so it stays open until `db` is closed.
+    lock_file: OnceCell<Option<File>>,
 }
 
 impl Store {
@@ -34,12 +40,12 @@ impl Store {
     fn connect(home: &Path) -> Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(home)?;
         // SQLite does not wait for another process that is switching a new file to WAL.
-        let setting_up = File::create(home.join("store.lock"))?;
-        setting_up.lock()?;
+        let _setting_up = waiting::lock_for_setup(File::create(home.join("store.lock"))?);
         let store = Self {
             db: Connection::open(home.join("store.sqlite"))?,
+            lock_file: OnceCell::new(),
         };
-        store.db.busy_timeout(Duration::from_secs(60))?;
+        store.db.busy_timeout(waiting::MAX_WAIT)?;
         store.db.set_prepared_statement_cache_capacity(32);
         let format: i64 = store
             .db
@@ -67,7 +73,7 @@ impl Store {
         if !self.db.is_autocommit() {
             return work();
         }
-        self.write("BEGIN IMMEDIATE", [])?;
+        self.begin()?;
         let done = work().and_then(|value| self.write("COMMIT", []).map(|_| value));
         if !self.db.is_autocommit() {
             self.write("ROLLBACK", [])?;
@@ -76,10 +82,11 @@ impl Store {
     }
 
     fn write(&self, sql: &str, values: impl rusqlite::Params) -> Result<usize> {
-        self.db
-            .prepare_cached(sql)?
-            .execute(values)
-            .context("cannot write to the store; free some space and run the same command again")
+        // Even a single statement gets a transaction, which is where the waiting is done.
+        self.atomically(|| {
+            let mut statement = self.db.prepare_cached(sql)?;
+            statement.execute(values).context(CANNOT_WRITE)
+        })
     }
 
     fn rows<T>(

@@ -243,13 +243,16 @@ fn message_from(vars: &Map<String, Value>, assertions: &str) -> String {
 fn filled(template: &str, vars: &Map<String, Value>) -> Result<String> {
     let mut templates = minijinja::Environment::new();
     templates.set_undefined_behavior(minijinja::UndefinedBehavior::Strict);
-    let (template, mut vars) = (templates.template_from_str(template)?, vars.clone());
-    for name in template.undeclared_variables(false) {
+    let names = templates
+        .template_from_str(template)?
+        .undeclared_variables(false);
+    let mut vars = vars.clone();
+    for name in names {
         if let Some(value) = vars.get(&name.to_lowercase()).cloned() {
             vars.entry(name).or_insert(value);
         }
     }
-    Ok(template.render(minijinja::value::Serde(vars))?)
+    crate::text::template::render_within_limits(templates, template, vars)
 }
 
 fn check(assertion: &Value, fill: impl Fn(&str) -> Option<String>) -> Option<CheckSpec> {

@@ -1,7 +1,9 @@
 //! Text in and out of files, and the small measures of it that every part shares.
 
 pub mod json;
+pub mod lenient_json;
 pub mod similar;
+pub mod template;
 pub mod toml;
 pub mod yaml;
 
@@ -147,13 +149,22 @@ fn clip_with(text: &str, most: usize, mark: &str) -> String {
 
 /// Without the characters that could steer a terminal, reorder a line or break an XML file.
 pub fn printable(text: &str) -> String {
-    let steers = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
     text.chars()
         .filter(|&c| c == '\n' || c == '\t' || !steers(c))
         .collect()
+}
+
+fn steers(c: char) -> bool {
+    let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || reorders || matches!(c, '\u{fffe}' | '\u{ffff}')
+}
+
+/// Whether it takes no room on a screen. Honest text needs some of these, so they are not removed.
+fn is_zero_width(c: char) -> bool {
+    matches!(
+        c,
+        '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}' | '\u{2029}'
+    ) || matches!(c, '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// One printable line of at most about `most` bytes.
@@ -166,8 +177,14 @@ pub fn one_line(text: &str, most: usize) -> String {
 
 /// A table cell that a spreadsheet will not take for a formula.
 pub fn cell(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-    format!("{}{}", if is_formula { "'" } else { "" }, printable(text))
+    // What counts is the text as it is written, once the characters before a sign are gone.
+    let text = printable(text);
+    let visible = text.trim_start_matches(|c: char| c.is_whitespace() || is_zero_width(c));
+    if visible.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        format!("'{text}")
+    } else {
+        text
+    }
 }
 
 /// Fills in a prompt's template.
@@ -187,7 +204,7 @@ pub fn render(template: &str, values: impl serde::Serialize) -> Result<String> {
             "\n[skillrace left out the middle of this text]\n",
         )
     });
-    Ok(templates.render_str(template, minijinja::value::Serde(values))?)
+    template::render_within_limits(templates, template, values)
 }
 
 /// Dollars, with enough digits to show a small sum.
@@ -233,4 +250,17 @@ pub fn shell_path(path: &Path) -> String {
     let shown = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
     let shown = if shown.is_empty() { "." } else { &shown };
     shlex::try_quote(shown).map_or_else(|_| shown.to_owned(), Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_hidden_character_lets_a_formula_into_a_cell() {
+        assert_eq!(cell("\x01=cmd"), "'=cmd");
+        assert_eq!(cell("\u{202e} \x7f@sum"), "' @sum");
+        assert_eq!(cell("\u{feff}+1"), "'\u{feff}+1");
+        assert_eq!(cell("a=b"), "a=b");
+    }
 }

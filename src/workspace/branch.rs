@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use git2::{Commit, ErrorCode, Oid, Repository};
+use anyhow::{Context, Result, bail, ensure};
+use git2::{Commit, Oid, Repository};
 
-use super::Checkout;
+use super::claim::{Claim, Holder};
+use super::{Checkout, git_writer};
 use crate::skill::Skill;
 use crate::text;
 
@@ -15,9 +16,13 @@ pub struct Workspace {
     pub branch: String,
     /// Where the repository is, if it is skillrace's own because the skill has none.
     pub private_repo: Option<PathBuf>,
+    /// The folder of the files by which runs claim their branches.
+    claims: PathBuf,
+    claim: Option<Claim>,
 }
 
 impl Workspace {
+    /// Chooses the skill's branch, and keeps other runs off it for as long as this value lives.
     /// Changes nothing in the user's repository.
     pub fn open(skill: &Skill, home: &Path) -> Result<Self> {
         let name = branch_safe(&skill.name);
@@ -41,31 +46,66 @@ impl Workspace {
             checkout,
             branch: format!("autoresearch/{name}"),
             private_repo,
+            claims: home.join("locks"),
+            claim: None,
         };
         ensure!(
             workspace.tip("autoresearch").is_none(),
             "a branch named `autoresearch` leaves git no room for `{}`; rename it with `git branch -m`",
             workspace.branch
         );
-        let has_branches_below = workspace
-            .checkout
-            .repo
-            .references_glob(&reference(&format!("{}/*", workspace.branch)))?
-            .next()
-            .is_some();
-        if has_branches_below || workspace.belongs_to_another_skill() {
-            workspace.make_distinct();
+        if !workspace.claim_usual_branch()? {
+            workspace.switch_to(&workspace.distinct_name())?;
         }
         Ok(workspace)
     }
 
+    /// False if the usual name is not to be had, mostly because another skill has the same name.
+    fn claim_usual_branch(&mut self) -> Result<bool> {
+        // A skill that once needed a name of its own keeps it.
+        if self.tip(&self.distinct_name()).is_some() {
+            return Ok(false);
+        }
+        match Claim::take(&self.claim_file(), &self.checkout.path)? {
+            Ok(claim) => self.claim = Some(claim),
+            Err(Holder::SameSkill) => bail!(self.in_use()),
+            Err(Holder::Other) => return Ok(false),
+        }
+        let below = reference(&format!("{}/*", self.branch));
+        let has_branches_below = self.checkout.repo.references_glob(&below)?.count() > 0;
+        Ok(!has_branches_below && !self.belongs_to_another_skill())
+    }
+
+    /// Gives up the chosen branch for another, such as that of a run which is being resumed.
+    pub fn switch_to(&mut self, branch: &str) -> Result<()> {
+        self.claim = None;
+        self.branch = branch.to_owned();
+        match Claim::take(&self.claim_file(), &self.checkout.path)? {
+            Ok(claim) => self.claim = Some(claim),
+            Err(_) => bail!(self.in_use()),
+        }
+        Ok(())
+    }
+
+    fn claim_file(&self) -> PathBuf {
+        self.claims.join(format!("{}.claim", self.branch_id()))
+    }
+
+    fn in_use(&self) -> String {
+        format!(
+            "another skillrace is using the branch {}; wait for it, or stop it first",
+            self.branch
+        )
+    }
+
     /// Adds a suffix to the branch's name, for when that name is taken.
     pub fn make_distinct(&mut self) {
-        self.branch = format!(
-            "{}-{}",
-            self.branch,
-            &text::hash([self.checkout.path.as_os_str().as_encoded_bytes()])[..6]
-        );
+        self.branch = self.distinct_name();
+    }
+
+    fn distinct_name(&self) -> String {
+        let hash = text::hash([self.checkout.path.as_os_str().as_encoded_bytes()]);
+        format!("{}-{}", self.branch, &hash[..6])
     }
 
     /// The same wherever the same branch of the same repository is meant.
@@ -188,19 +228,9 @@ impl Workspace {
             .map_or(Ok(()), |tip| self.set(&self.numbered(number), tip))
     }
 
-    /// The caller holds the skill's lock, so a lock file that stays on its branch was left by a killed run.
     fn set(&self, branch: &str, commit: Oid) -> Result<()> {
-        let (repo, name) = (&self.checkout.repo, reference(branch));
-        let set = || repo.reference(&name, commit, true, "skillrace").map(drop);
-        if set().is_err_and(|error| error.code() == ErrorCode::Locked) {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-            fs::remove_file(repo.commondir().join(format!("{name}.lock"))).ok();
-        }
-        if self.tip(branch) == Some(commit) {
-            Ok(())
-        } else {
-            set().with_context(|| format!("cannot move the branch {branch}"))
-        }
+        git_writer::move_branch(&self.checkout.repo, &reference(branch), commit)
+            .with_context(|| format!("cannot move the branch {branch}"))
     }
 }
 

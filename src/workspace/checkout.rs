@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use git2::build::TreeUpdateBuilder;
 use git2::{AttrCheckFlags, AttrValue, Commit, FileMode, Oid, Repository, RepositoryState};
 
-use super::{discover, signature};
+use super::{discover, git_writer, signature};
 use crate::text;
 
 pub struct Checkout {
@@ -132,11 +132,11 @@ impl Checkout {
 
     /// Commits this one file, which on disk now holds `text`, and leaves whatever else is staged as it is.
     pub fn commit_to_head(&self, text: &str, message: &str) -> Result<String> {
-        let commit = self.commit(self.head().as_ref(), text, message)?;
-        let mut index = self.repo.index()?;
-        index.add_path(&self.path)?;
-        index.write()?;
-        self.repo.head()?.set_target(commit, "skillrace: merge")?;
+        let head = self.head();
+        let commit = self.commit(head.as_ref(), text, message)?;
+        if head.is_none_or(|head| head.id() != commit) {
+            git_writer::advance_head(&self.repo, &self.path, commit)?;
+        }
         Ok(commit.to_string())
     }
 }

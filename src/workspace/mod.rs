@@ -2,7 +2,9 @@
 
 mod branch;
 mod checkout;
+mod claim;
 mod disk;
+pub mod git_writer;
 pub mod history;
 pub mod merge;
 pub mod past;

@@ -331,3 +331,33 @@ fn on_a_subscription_calls_are_free_and_bounded_by_their_number() {
     );
     assert_has(&done.err, "raise --max-calls");
 }
+
+#[test]
+fn a_file_on_path_that_is_not_executable_is_passed_over() {
+    let mut project = Project::new(&toy(&[]));
+    project.write("bin/echo", "not a program");
+    let path = format!("{}/bin:/usr/bin:/bin", project.dir.display());
+    project.variables.push(("PATH", path));
+    let result = project.skill("eval demo --model 'command:echo base=ok'");
+    assert_eq!(result["pct"], 50.0);
+}
+
+#[test]
+fn a_commands_report_is_graded_without_its_reasoning() {
+    let project = Project::new(&toy(&[]));
+    let report = json!({"skillrace": {"text": "analysisIs extra=ok?assistantfinalbase=ok"}});
+    project.write("report.json", report.to_string());
+    let result = project.skill("eval demo --model 'command:cat ./report.json'");
+    assert_eq!(result["pct"], 50.0);
+}
+
+#[test]
+fn a_judge_is_told_which_file_a_case_asks_about() {
+    let server = Server::start(|_| say(verdicts(&[true])));
+    let project = Project::new(&server);
+    let check = "[[check]]\njudge = \"Good?\"\nfile = \"{{input}}.md\"\n";
+    let case = "[[case]]\ninput = \"notes\"\n";
+    project.write("demo/evals/suite.toml", format!("{check}{case}"));
+    project.skill("eval demo --model 'command:touch notes.md'");
+    assert_has(&server.calls()[0].prompt, "(About the file notes.md.)");
+}

@@ -215,3 +215,35 @@ fn a_run_shows_its_spend_by_role_and_a_failing_webhook_changes_nothing() {
         "demo: improved",
     );
 }
+
+#[test]
+fn a_reported_cost_never_undercuts_the_users_price() {
+    for cost in [0.0, 1e-9] {
+        let usage = json!({"prompt_tokens": 100, "completion_tokens": 100, "cost": cost});
+        let server = Server::start(move |_| say("base=ok").with("/usage", usage.clone()));
+        let done = Project::priced(&server).run("eval demo --json").exits(0);
+        assert_eq!(spent(&done), 24.0 * CALL_USD);
+    }
+}
+
+#[test]
+fn a_commands_first_call_shows_what_the_others_must_reserve() {
+    let project = Project::new(&toy(&[]));
+    let report = json!({"skillrace": {"text": "base=ok", "cost_usd": 0.9}});
+    project.write("agent.sh", format!("echo '{report}'"));
+    let command = "eval demo --model 'command:sh ./agent.sh' --json --budget 2.5";
+    assert_eq!(spent(&project.run(command).exits(3)), 1.8);
+}
+
+#[test]
+fn an_absurd_cost_ends_the_command_but_not_later_ones() {
+    let server = Server::start(|call| match call.number {
+        0 => say("base=ok").with("/usage", json!({"cost": 1e9})),
+        _ => say("base=ok"),
+    });
+    let project = Project::priced(&server);
+    let done = project.run("eval demo --json").exits(3);
+    assert_has(&done.err, "not believed");
+    assert_eq!(spent(&done), 2.0 * CALL_USD);
+    project.run("eval demo").exits(0);
+}

@@ -1,4 +1,6 @@
 use std::collections::HashSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
@@ -236,4 +238,181 @@ fn a_run_resumes_after_the_disk_was_full() {
             && numbers.iter().collect::<HashSet<_>>().len() == numbers.len()
             && !project.has("demo/autoresearch-results.1.tsv")
     );
+}
+
+/// The first letter of a process's state, or `None` if it has ended.
+fn state_of(project: &Project, id: &str) -> Option<char> {
+    let ps = project.program("ps", &format!("-o stat= -p {id}")).output();
+    let state = Done::from(ps.unwrap()).out.trim().chars().next();
+    state.filter(|&state| state != 'Z')
+}
+
+/// Starts skillrace from a shell, which first runs `setup`.
+fn spawn_after(project: &Project, setup: &str, arguments: &str) -> Child {
+    let program = env!("CARGO_BIN_EXE_skillrace");
+    let mut shell = project.program("sh", "-c");
+    shell.arg(format!("{setup}; exec {program} {arguments}"));
+    shell.stdout(Stdio::piped()).stderr(Stdio::piped());
+    shell.spawn().unwrap()
+}
+
+/// A project whose one case is answered once the file `go` exists. Its model starts descendants
+/// that are hard to find, and they all write their ids to `ids`.
+fn project_with_a_waiting_model() -> Project {
+    let mut project = Project::new(&toy(&[]));
+    project.write("demo/evals/cases.csv", cases(1));
+    project.write("ids", "");
+    project.write("../temp/keep", "");
+    let dir = project.dir.display().to_string();
+    project.variables.push(("TMPDIR", format!("{dir}/../temp")));
+    let setsid = if cfg!(target_os = "linux") {
+        "setsid"
+    } else {
+        ""
+    };
+    let sleeper = format!("/bin/sh -c 'echo $$ >> {dir}/ids; exec sleep 600'");
+    let script = [
+        format!("({setsid} {sleeper} &)"),
+        format!("(env -i {sleeper} &)"),
+        format!("env -i {setsid} {sleeper} &"),
+        format!("echo $$ >> {dir}/ids"),
+        format!("until test -e {dir}/go; do sleep 0.05; done; kill $!; echo base=ok"),
+    ];
+    project.write("agent.sh", script.join("\n"));
+    project
+}
+
+const EVAL_WAITING_MODEL: &str = "eval demo --json --model 'command:sh ./agent.sh'";
+
+fn wait_for_the_model(project: &Project) {
+    wait_until(|| project.read("ids").lines().count() == 4);
+}
+
+#[test]
+fn no_signal_leaves_a_descendant_or_a_temporary_folder() {
+    for ending in [Signal::TERM, Signal::KILL] {
+        let project = project_with_a_waiting_model();
+        let mut child = project.spawn(EVAL_WAITING_MODEL);
+        wait_for_the_model(&project);
+        signal(&child, ending);
+        child.wait().unwrap();
+        for id in project.read("ids").lines() {
+            wait_until(|| state_of(&project, id).is_none());
+        }
+        wait_until(|| project.dir.join("../temp").read_dir().unwrap().count() == 1);
+    }
+}
+
+#[test]
+fn a_later_command_removes_only_the_scratch_folders_that_were_abandoned() {
+    let project = project_with_a_waiting_model();
+    let running = project.spawn(EVAL_WAITING_MODEL);
+    wait_for_the_model(&project);
+    project.write("../temp/skillrace-scratch-old/.locked-by-skillrace", "");
+    project.run("eval demo --model command:cat").exits(0);
+    assert!(!project.has("../temp/skillrace-scratch-old"));
+    assert_eq!(project.dir.join("../temp").read_dir().unwrap().count(), 2);
+    project.write("go", "");
+    Done::from(running.wait_with_output().unwrap()).exits(0);
+}
+
+#[test]
+fn a_hangup_that_was_ignored_at_the_start_stays_ignored() {
+    let project = project_with_a_waiting_model();
+    let child = spawn_after(&project, "trap '' HUP", EVAL_WAITING_MODEL);
+    wait_for_the_model(&project);
+    signal(&child, Signal::HUP);
+    project.write("go", "");
+    Done::from(child.wait_with_output().unwrap()).exits(0);
+}
+
+#[test]
+fn time_spent_stopped_does_not_count_toward_a_time_limit() {
+    let project = project_with_a_waiting_model();
+    project.set("timeout = \"4s\"");
+    let child = project.spawn(EVAL_WAITING_MODEL);
+    wait_for_the_model(&project);
+    signal(&child, Signal::STOP);
+    std::thread::sleep(Duration::from_secs(5));
+    signal(&child, Signal::CONT);
+    project.write("go", "");
+    let done = Done::from(child.wait_with_output().unwrap()).exits(0);
+    assert_eq!(done.skill()["errors"], 0);
+}
+
+#[test]
+fn a_command_that_waits_for_the_store_names_the_process_that_has_it() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    project.skill("eval demo");
+    let store = rusqlite::Connection::open(project.home.join(".skillrace/store.sqlite")).unwrap();
+    store.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut child = project.spawn("eval demo");
+    let mut stderr = BufReader::new(child.stderr.take().unwrap());
+    let mut notice = String::new();
+    stderr.read_line(&mut notice).unwrap();
+    store.execute_batch("COMMIT").unwrap();
+    assert_has(&notice, &format!("process {}", std::process::id()));
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn the_limit_on_open_files_is_raised_or_else_explained() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    for number in 0..40 {
+        project.add_skill(&format!("many/s{number}"), &format!("{SKILL}GOOD\n"));
+        project.write(&format!("many/s{number}/evals/cases.csv"), cases(2));
+    }
+    let soft = spawn_after(&project, "ulimit -Sn 40", "run many");
+    Done::from(soft.wait_with_output().unwrap()).exits(0);
+    let hard = spawn_after(&project, "ulimit -n 40", "run many");
+    let done = Done::from(hard.wait_with_output().unwrap());
+    assert_has(&done.err, "allows 40 open files");
+}
+
+#[test]
+fn a_kill_while_git_is_locked_does_not_leave_it_locked() {
+    let server = proposing(&[], toy_answer);
+    let project = Project::new(&server);
+    let lock = ".git/refs/heads/autoresearch/demo.lock";
+    for _ in 0..5 {
+        let mut child = project.spawn("run demo --max-iterations 9999 --patience 9999");
+        let last_call = server.count() + 500;
+        while !project.has(lock) && server.count() < last_call {
+            if child.try_wait().unwrap().is_some() {
+                break;
+            }
+        }
+        child.kill().unwrap();
+        child.wait().unwrap();
+        wait_until(|| !project.has(lock));
+    }
+}
+
+#[test]
+fn skills_of_one_name_in_several_processes_each_get_a_branch() {
+    let server = toy(&["GOOD"; 4]);
+    let project = Project::new(&server);
+    let folders = ["a/demo", "b/demo", "c/demo", "d/demo"];
+    for folder in folders {
+        project.add_skill(folder, SKILL);
+    }
+    project.commit();
+    for child in folders.map(|folder| project.spawn(&format!("run {folder}"))) {
+        Done::from(child.wait_with_output().unwrap()).exits(0);
+    }
+    let branches = project.git("branch --list autoresearch/*");
+    assert_eq!(branches.lines().count(), 4, "{branches}");
+}
+
+#[test]
+fn a_template_that_never_ends_is_refused() {
+    let project = Project::new(&toy(&[]));
+    std::fs::remove_dir_all(project.dir.join("demo/evals")).unwrap();
+    let loops = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
+    let test = json!({"vars": {"x": "y"}, "assert": [{"type": "contains", "value": "z"}]});
+    let suite = json!({"prompts": [format!("{loops}{{{{x}}}}")], "tests": [test]});
+    project.write("demo/evals/promptfooconfig.yaml", suite.to_string());
+    assert_has(&project.run("eval demo").exits(2).err, "limit of 2 seconds");
 }

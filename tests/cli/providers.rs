@@ -282,3 +282,54 @@ fn a_fallback_serves_the_proposer() {
     project.set("fallback_proposer = \"mock:spare\"");
     assert_eq!(project.skill("run demo")["verdict"], "improved");
 }
+
+#[test]
+fn an_unfinished_reply_is_an_error_for_its_case_and_is_paid_for() {
+    let choices = [
+        json!({"message": {"content": "base=ok"}, "finish_reason": "content_filter"}),
+        json!({"message": {"content": "base=ok"}, "finish_reason": "abort"}),
+        json!({"message": {"content": "base=ok"}, "finish_reason": "insufficient_system_resource"}),
+        json!({"message": {"content": null}, "finish_reason": null}),
+        json!({"finish_reason": "content_filter: PROHIBITED_CONTENT"}),
+        json!({"message": {"content": "", "reasoning": "base=ok?"}, "finish_reason": "stop"}),
+    ];
+    for choice in choices {
+        let odd = say("").with("/choices/0", choice.clone());
+        let server = Server::start(move |call| match call.case() {
+            3 => odd.clone(),
+            _ => toy_answer(call),
+        });
+        let done = Project::priced(&server).run("eval demo --json").exits(0);
+        assert_eq!(done.skill()["errors"], 2, "{choice}");
+        assert_eq!(done.json()["spent_usd"], 24.0 * CALL_USD, "{choice}");
+    }
+}
+
+#[test]
+fn a_few_cases_that_are_always_refused_do_not_end_the_command() {
+    for refusal in [
+        refuse(400, "Bad request"),
+        refuse(400, "Cannot process the text `what is my usage limit?`"),
+        refuse(403, "Blocked by the firewall"),
+    ] {
+        let server = Server::start(move |call| {
+            if call.prompt == input(0) || call.prompt == input(1) {
+                refusal.clone()
+            } else {
+                toy_answer(call)
+            }
+        });
+        let result = Project::new(&server).skill("eval demo --repeats 3");
+        assert_eq!(result["errors"], 12);
+    }
+}
+
+#[test]
+fn an_answer_or_a_response_past_its_limit_is_an_error() {
+    for (megabytes, cause) in [(17, "limit of 16 MB"), (33, "limit of 32 MB")] {
+        let server = Server::start(move |_| say("x".repeat(megabytes << 20)));
+        let project = Project::new(&server);
+        project.write("demo/evals/cases.csv", cases(1));
+        assert_has(&project.run("eval demo").exits(3).err, cause);
+    }
+}

@@ -120,3 +120,66 @@ fn a_project_cannot_borrow_the_key_of_a_users_provider() {
     project.skill("eval demo");
     assert_eq!(server.calls()[0].key, None);
 }
+
+/// All that a command printed or left on disk.
+fn traces(project: &Project, command: &str) -> String {
+    let done = project.run(command);
+    let mut traces = done.out + &done.err;
+    for bytes in files_in(&project.home).values() {
+        traces += &String::from_utf8_lossy(bytes);
+    }
+    traces
+}
+
+#[test]
+fn a_key_that_a_program_echoes_is_hidden_whatever_names_it() {
+    for settings in [
+        "[providers.idle]\nbase_url = \"http://127.0.0.1:1\"\napi_key_env = \"ODD\"".into(),
+        format!("[providers.idle]\nbase_url = \"http://me:{KEY}@127.0.0.1:1\""),
+        "[agents]\nenv = [\"ODD\"]".into(),
+        "[notify]\nurl_env = \"ODD\"".into(),
+    ] {
+        let mut project = Project::new(&toy(&[]));
+        project.variables.push(("ODD", KEY.into()));
+        project.append("skillrace.toml", &settings);
+        project.write("agent.sh", format!("echo bad key {KEY} >&2; exit 1"));
+        let command = "eval demo --trust-project --model 'command:sh ./agent.sh'";
+        let traces = traces(&project, command);
+        assert_has(&traces, "bad key [redacted]");
+        assert!(!traces.contains(KEY), "{settings}");
+    }
+}
+
+#[test]
+fn a_key_in_a_command_line_reaches_its_program_but_not_the_models_name() {
+    let project = Project::new(&toy(&[]));
+    project.write("agent.sh", format!("test $2 = {KEY} && echo base=ok"));
+    let command = format!("eval demo --model 'command:sh ./agent.sh --api-key {KEY}'");
+    let traces = traces(&project, &command);
+    assert_has(&traces, "command:sh ./agent.sh --api-key [redacted]");
+    assert_has(&traces, "50.0%");
+    assert!(!traces.contains(KEY));
+}
+
+#[test]
+fn a_key_in_the_skill_or_a_case_reaches_no_model() {
+    let server = toy(&[]);
+    let mut project = Project::new(&server);
+    project.variables.push(("MY_TOKEN", KEY.into()));
+    project.append("demo/SKILL.md", &format!("Use {KEY}.\n"));
+    project.write("demo/scripts/settings.txt", KEY);
+    project.write("demo/evals/in.txt", KEY);
+    let check = "[[check]]\ncontains = \"base=ok\"\n";
+    let case = format!("[[case]]\ninput = \"Is {KEY} good?\"\nfiles = [\"in.txt\"]\n");
+    project.write("demo/evals/suite.toml", format!("{check}{case}"));
+    project.skill("eval demo");
+    let sent = server.calls()[0].body.to_string();
+    assert!(sent.contains("Is [redacted] good?") && !sent.contains(KEY));
+
+    let search = format!("grep -rq {KEY} - . \"$SKILLRACE_REQUEST\" || echo base=ok");
+    project.write("agent.sh", search);
+    let result = project.skill("eval demo --model 'command:sh ./agent.sh'");
+    assert_eq!(result["pct"], 100.0);
+    let output = &project.run("export demo").json()["output"];
+    assert_eq!(output["files"], json!([]));
+}

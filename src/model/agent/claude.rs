@@ -108,15 +108,20 @@ fn start(events: &[Value]) -> &Value {
         .unwrap_or(&Value::Null)
 }
 
-/// Until a run has shown this, calls are taken to cost money.
-pub fn is_on_subscription(events: &[Value]) -> bool {
+/// `None` if it ended before it said how it is logged in.
+pub fn is_on_subscription(events: &[Value]) -> Option<bool> {
+    let start = start(events);
+    if start.is_null() {
+        return None;
+    }
     let is_other_account = |name: &str| {
         name == "ANTHROPIC_AUTH_TOKEN"
             || name == "ANTHROPIC_API_KEY"
             || name.starts_with("CLAUDE_CODE_USE_")
     };
-    start(events)["apiKeySource"] == "none"
-        && !std::env::vars_os().any(|(name, _)| is_other_account(&name.to_string_lossy()))
+    let has_other_account =
+        std::env::vars_os().any(|(name, _)| is_other_account(&name.to_string_lossy()));
+    Some(start["apiKeySource"] == "none" && !has_other_account)
 }
 
 pub fn read(events: &[Value], finished: &Finished, request: &Request) -> Result<Reply, Failure> {

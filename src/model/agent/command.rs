@@ -9,7 +9,8 @@ use tokio::process::Command;
 
 use super::folder::Folder;
 use crate::model::connect::Sampling;
-use crate::model::{Failure, Fault, Reply, Request, ToolCall, Usage, without_reasoning};
+use crate::model::reasoning::{self, Raw};
+use crate::model::{Failure, Fault, Reply, Request, ToolCall, Usage};
 use crate::process::{Ending, Finished};
 
 /// `EX_TEMPFAIL` of sysexits.h.
@@ -69,45 +70,56 @@ struct Report {
     cost_usd: Option<crate::settings::Amount>,
 }
 
-pub fn read(finished: &Finished) -> Result<Reply, Failure> {
-    if !finished.succeeded() {
-        let may_pass =
-            matches!(finished.ending, Ending::Exited(status) if status.code() == Some(TRY_AGAIN));
-        return Err(Failure::of_unknown_cost(
-            if may_pass {
-                Fault::Unavailable(None)
-            } else {
-                Fault::Rejected
-            },
-            finished.describe(),
-        ));
+impl Report {
+    /// Plain output is a report with nothing but its text.
+    fn read(stdout: &str) -> serde_json::Result<Self> {
+        let mut printed: Value = serde_json::from_str(stdout).unwrap_or_default();
+        // Only this key marks a report, since the answer itself may be JSON.
+        match printed.get_mut("skillrace") {
+            Some(report) => serde_json::from_value(report.take()),
+            None => Ok(Self {
+                text: stdout.to_owned(),
+                ..Self::default()
+            }),
+        }
     }
-    // Only this key marks a report, since the answer itself may be JSON.
-    let Some(report) = serde_json::from_str::<Value>(&finished.stdout)
-        .ok()
-        .and_then(|mut all| Some(all.get_mut("skillrace")?.take()))
-    else {
-        return Ok(Reply {
-            text: without_reasoning(&finished.stdout).to_owned(),
-            ..Reply::default()
-        });
-    };
-    let report: Report = serde_json::from_value(report).map_err(|error| {
+
+    fn usage(&self) -> Option<Usage> {
+        let usage = Usage {
+            input: self.input_tokens.unwrap_or(0),
+            output: self.output_tokens.unwrap_or(0),
+            reported_usd: self.cost_usd.map(|usd| usd.0),
+            ..Usage::default()
+        };
+        let says_something = usage.input > 0 || usage.output > 0 || usage.reported_usd.is_some();
+        says_something.then_some(usage)
+    }
+}
+
+pub fn read(finished: &Finished, request: &Request) -> Result<Reply, Failure> {
+    if !finished.succeeded() {
+        let fault = match finished.ending {
+            Ending::Exited(status) if status.code() == Some(TRY_AGAIN) => Fault::Unavailable(None),
+            _ => Fault::Rejected,
+        };
+        return Err(Failure::of_unknown_cost(fault, finished.describe()));
+    }
+    let report = Report::read(&finished.stdout).map_err(|error| {
         Failure::of_unknown_cost(Fault::Fatal, format!("its report is malformed: {error}"))
     })?;
-    let (input, output, reported_usd) = (
-        report.input_tokens.unwrap_or(0),
-        report.output_tokens.unwrap_or(0),
-        report.cost_usd.map(|usd| usd.0),
-    );
-    let usage = (input > 0 || output > 0 || reported_usd.is_some()).then_some(Usage {
-        input,
-        output,
-        reported_usd,
-        ..Usage::default()
-    });
+    let usage = report.usage();
+    let raw = Raw {
+        content: &report.text,
+        is_cut_off: report.cut_off,
+        ..Raw::default()
+    };
+    let text = reasoning::answer_in(&raw, request).map_err(|cause| Failure {
+        fault: Fault::Rejected,
+        message: cause.to_owned(),
+        usd: usage.and_then(|usage| usage.reported_usd),
+    })?;
     Ok(Reply {
-        text: report.text.trim().to_owned(),
+        text,
         is_cut_off: report.cut_off,
         tools: report.tools,
         usage,

@@ -7,6 +7,7 @@ mod folder;
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -14,8 +15,9 @@ use serde_json::Value;
 
 use super::connect::{Sampling, no_price};
 use super::price::Price;
-use super::{Backend, Failure, Fault, Reply, Request, Usage};
-use crate::process::{self, Ending};
+use super::{Backend, Failure, Fault, File, Reply, Request, Usage};
+use crate::process::{self, Ending, Finished};
+use crate::secrets::{self, MaskedFile};
 use crate::settings::{AgentSettings, Settings};
 use folder::Folder;
 
@@ -64,43 +66,45 @@ pub struct Agent {
     price: Option<Price>,
     settings: AgentSettings,
     sampling: Sampling,
-    /// Whether its calls cost money. A subscription's do not.
-    is_metered: Cell<bool>,
+    /// Whether its calls cost nothing, as on a subscription.
+    is_free: Rc<Cell<bool>>,
+    /// The most that one of its calls has cost.
+    dearest_usd: Cell<f64>,
 }
 
 impl Agent {
+    /// All roles share `claude_is_free`, which stays false until a call has shown a subscription.
     pub(super) fn new(
         program: Program,
         mut price: Option<Price>,
         settings: &Settings,
         sampling: Sampling,
+        claude_is_free: &Rc<Cell<bool>>,
     ) -> Result<Self> {
         let name = match &program {
             Program::Claude { .. } => "claude",
             Program::Codex { .. } => "codex",
             Program::Command { words } => &words[0],
         };
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let executable = std::env::split_paths(&path)
-            .map(|folder| folder.join(name))
-            .find(|file| file.is_file());
-        let executable = std::path::absolute(executable.with_context(|| {
-            format!("there is no program `{name}`; install it, or put it on PATH")
-        })?)?;
-        let is_metered = match &program {
-            Program::Claude { .. } => true,
-            Program::Codex { .. }
-                if price.is_none() && codex::is_on_subscription(&executable, &settings.agents) =>
-            {
-                false
-            }
+        let executable = process::find_program(name).with_context(|| {
+            format!(
+                "there is no program `{name}`; install it, put it on PATH, or make it executable"
+            )
+        })?;
+        let executable = std::path::absolute(executable)?;
+        let is_free = match &program {
+            Program::Claude { .. } => claude_is_free.clone(),
             Program::Codex { model } => {
-                let known = price.take().or_else(|| Price::bundled("openai", model));
-                !price
-                    .insert(known.with_context(|| no_price(&format!("codex:{model}")))?)
-                    .is_free()
+                if price.is_none() && !codex::is_on_subscription(&executable, &settings.agents) {
+                    let bundled = Price::bundled("openai", model);
+                    price = Some(bundled.with_context(|| no_price(&format!("codex:{model}")))?);
+                }
+                Rc::new(Cell::new(price.as_ref().is_none_or(Price::is_free)))
             }
-            Program::Command { .. } => price.is_some() || settings.agents.allowance_usd.is_some(),
+            Program::Command { .. } => {
+                let is_free = price.is_none() && settings.agents.allowance_usd.is_none();
+                Rc::new(Cell::new(is_free))
+            }
         };
         Ok(Self {
             program,
@@ -108,7 +112,8 @@ impl Agent {
             price,
             settings: settings.agents.clone(),
             sampling,
-            is_metered: is_metered.into(),
+            is_free,
+            dearest_usd: Cell::new(0.0),
         })
     }
 
@@ -155,15 +160,29 @@ impl Agent {
                 command::prepare(&mut command, request, &folder, &words[1..], self.sampling)?
             }
         };
+        // The working folder lies beside the request's other files, so this covers them all.
+        let masked = secrets::hide_in_folder(folder.work.parent().unwrap_or(&folder.work))?;
         let finished = process::run(command, &input, self.sampling.timeout)
             .await
             .with_context(|| format!("cannot start {}", self.executable.display()))?;
+        Ok(self.read(&finished, request).map(|reply| Reply {
+            files: written_files(&folder, &masked),
+            ..reply
+        }))
+    }
+
+    fn read(&self, finished: &Finished, request: &Request) -> Result<Reply, Failure> {
         let events: Vec<Value> = finished
             .stdout
             .lines()
             .filter_map(|line| serde_json::from_str(line).ok())
             .collect();
-        let result = match (&self.program, &finished.ending) {
+        if let Program::Claude { .. } = self.program
+            && let Some(is_on_subscription) = claude::is_on_subscription(&events)
+        {
+            self.is_free.set(is_on_subscription);
+        }
+        match (&self.program, &finished.ending) {
             (_, Ending::TimedOut) => Err(Failure::of_unknown_cost(
                 Fault::Rejected,
                 "it did not finish within the `timeout`",
@@ -172,61 +191,81 @@ impl Agent {
                 is_cut_off: true,
                 ..Reply::default()
             }),
-            (Program::Claude { .. }, _) => {
-                self.is_metered.set(!claude::is_on_subscription(&events));
-                claude::read(&events, &finished, request)
-            }
-            (Program::Codex { .. }, _) => codex::read(&events, &finished),
-            (Program::Command { .. }, _) => command::read(&finished),
-        };
-        Ok(result.map(|reply| Reply {
-            files: folder.written(),
-            ..reply
-        }))
+            (Program::Claude { .. }, _) => claude::read(&events, finished, request),
+            (Program::Codex { .. }, _) => codex::read(&events, finished),
+            (Program::Command { .. }, _) => command::read(finished, request),
+        }
     }
+
+    /// Learns from a call what later ones must reserve.
+    fn note_cost(&self, result: &Result<Reply, Failure>) {
+        let usd = match result {
+            Ok(reply) => reply.usage.and_then(|usage| self.metered_usd(&usage)),
+            Err(failure) => failure.usd,
+        };
+        let usd = usd.unwrap_or(0.0);
+        // A command that reports a cost is not free after all.
+        if usd > 0.0 && matches!(self.program, Program::Command { .. }) {
+            self.is_free.set(false);
+        }
+        self.dearest_usd.update(|dearest| dearest.max(usd));
+    }
+
+    fn metered_usd(&self, usage: &Usage) -> Option<f64> {
+        match &self.price {
+            Some(price) => price.of(usage),
+            None => usage.reported_usd,
+        }
+    }
+}
+
+/// The files that the program wrote. One in which a key was masked for it is not among them.
+fn written_files(folder: &Folder, masked: &[MaskedFile]) -> Vec<File> {
+    let mut files = folder.written();
+    for given in masked {
+        files
+            .retain(|file| folder.work.join(&file.name) != given.path || file.bytes != given.bytes);
+    }
+    files
 }
 
 #[async_trait(?Send)]
 impl Backend for Agent {
     async fn send(&self, request: &Request) -> Result<Reply, Failure> {
-        let result = self
+        let mut result = self
             .run(request)
             .await
             .map_err(|error| Failure::free(Fault::Fatal, format!("{error:#}")))?;
-        // A command that reports a cost is not free after all.
-        let is_paid = result
-            .as_ref()
-            .is_ok_and(|reply| reply.usage.and_then(|usage| usage.reported_usd) > Some(0.0));
-        self.is_metered.update(|is_metered| {
-            is_metered || is_paid && matches!(self.program, Program::Command { .. })
-        });
-        result.map_err(|failure| {
-            if self.is_metered.get() {
-                failure
-            } else {
-                Failure {
-                    usd: Some(0.0),
-                    ..failure
-                }
-            }
-        })
+        self.note_cost(&result);
+        if let Err(failure) = &mut result
+            && self.is_free.get()
+        {
+            failure.usd = Some(0.0);
+        }
+        result
     }
 
     fn worst_usd(&self, _: &Request) -> f64 {
-        if self.is_metered.get() {
-            self.allowance_usd()
-        } else {
+        if self.is_free.get() {
             0.0
+        } else {
+            self.allowance_usd().max(self.dearest_usd.get())
         }
     }
 
     fn usd(&self, usage: &Usage) -> Option<f64> {
-        if self.is_metered.get() {
-            usage
-                .reported_usd
-                .or(self.price.as_ref().map(|price| price.of(usage)))
-        } else {
+        if self.is_free.get() {
             Some(0.0)
+        } else {
+            self.metered_usd(usage)
+        }
+    }
+
+    fn temperature(&self) -> Option<f64> {
+        match self.program {
+            Program::Command { .. } => self.sampling.temperature,
+            // Neither has a way to set it.
+            Program::Claude { .. } | Program::Codex { .. } => None,
         }
     }
 

@@ -47,7 +47,7 @@ impl Refusal {
         Self {
             status,
             retry_after,
-            body: response.text().await.unwrap_or_default(),
+            body: super::body::start_of(response).await,
         }
     }
 
@@ -94,6 +94,11 @@ impl Refusal {
             _ if says(&TOO_LONG) => (Fault::Rejected, String::new()),
             408 | 409 | 500.. => (Fault::Unavailable(self.retry_after), String::new()),
             _ => (Fault::Rejected, String::new()),
+        };
+        // These may quote the request, or come from a firewall that dislikes something in it.
+        let fault = match (fault, self.status) {
+            (Fault::Fatal, 400 | 403 | 422) => Fault::MaybeFatal,
+            _ => fault,
         };
         // After a gateway's time-out the model may have run to its end.
         let usd = (!matches!(self.status, 408 | 504 | 524)).then_some(0.0);

@@ -1,5 +1,6 @@
 //! Any server that speaks OpenAI's chat completions.
 
+mod body;
 mod errors;
 mod reply;
 
@@ -20,7 +21,10 @@ use super::connect::Sampling;
 use super::price::Price;
 use super::{Backend, Failure, Fault, Reply, Request, Usage};
 use crate::error::NoResult;
+use crate::process::{self, clock};
+use crate::secrets;
 use crate::settings::{Provider, TokenField};
+use body::TooLarge;
 use errors::Refusal;
 
 const CACHE_HINT: &str = "prompt_cache_breakpoint";
@@ -62,11 +66,11 @@ impl Server {
             let http = http.clone();
             async move {
                 let response = http.execute(request.build().await?).await?;
-                if response.status().is_success() {
-                    Ok(response)
-                } else {
-                    Err(OpenAIError::Boxed(Box::new(Refusal::read(response).await)))
+                if !response.status().is_success() {
+                    return Err(OpenAIError::Boxed(Box::new(Refusal::read(response).await)));
                 }
+                let response = body::buffered(response).await?;
+                response.map_err(|too_large| OpenAIError::Boxed(Box::new(too_large)))
             }
         };
         let (client, token_field) = (
@@ -86,6 +90,8 @@ impl Server {
 
     fn body(&self, request: &Request) -> Value {
         let allows = |field| !self.refused_fields.borrow().contains(&field);
+        let system = secrets::hide(&request.system);
+        let prompt = secrets::hide(&request.prompt);
         let mut messages = Vec::new();
         if !request.system.is_empty() {
             let hint = match self.provider.name.as_str() {
@@ -96,9 +102,9 @@ impl Server {
             let content =
                 match hint.filter(|hint| self.price.charges_cache_writes() && allows(hint.0)) {
                     Some((field, hint)) => {
-                        json!([{"type": "text", "text": request.system, field: hint}])
+                        json!([{"type": "text", "text": system, field: hint}])
                     }
-                    None => json!(request.system),
+                    None => json!(system),
                 };
             messages.push(json!({"role": "system", "content": content}));
         }
@@ -107,8 +113,8 @@ impl Server {
             .iter()
             .map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
         let content = match request.images.is_empty() {
-            true => json!(request.prompt),
-            false => [json!({"type": "text", "text": request.prompt})]
+            true => json!(prompt),
+            false => [json!({"type": "text", "text": prompt})]
                 .into_iter()
                 .chain(images)
                 .collect(),
@@ -123,8 +129,7 @@ impl Server {
         let mut body =
             json!({"model": self.model, "messages": messages, cap: self.sampling.max_tokens});
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "reply", "strict": true, "schema": schema}});
-        let is_seeded =
-            self.provider.is_on_this_machine() && self.sampling.temperature != Some(0.0);
+        let is_seeded = self.provider.is_on_this_machine() && self.temperature() != Some(0.0);
         let optional = [
             ("temperature", self.sampling.temperature.map(Value::from)),
             ("response_format", request.schema.as_ref().map(format)),
@@ -184,10 +189,10 @@ impl Server {
             return false;
         };
         if field == "temperature" && !self.refused_fields.borrow().contains(&field) {
-            eprintln!(
+            process::say(&format!(
                 "warning: {} refuses `temperature`, so it runs at its own default",
                 self.model
-            );
+            ));
         }
         self.refused_fields.borrow_mut().push(field);
         true
@@ -207,6 +212,9 @@ impl Server {
             }
             OpenAIError::Reqwest(error) => {
                 Failure::of_unknown_cost(Fault::Unavailable(None), with_causes(error))
+            }
+            OpenAIError::Boxed(boxed) if boxed.is::<TooLarge>() => {
+                Failure::of_unknown_cost(Fault::Rejected, boxed)
             }
             OpenAIError::Boxed(boxed) => match boxed.downcast::<Refusal>() {
                 Ok(refusal)
@@ -229,31 +237,23 @@ impl Server {
 #[async_trait(?Send)]
 impl Backend for Server {
     async fn send(&self, request: &Request) -> Result<Reply, Failure> {
-        let (body, timeout) = (
-            self.body(request),
-            self.sampling
-                .timeout
-                .min(request.most_wait.unwrap_or(Duration::MAX)),
-        );
-        let stalled = |_| {
-            Failure::of_unknown_cost(
-                Fault::Stalled,
-                format!(
-                    "no answer within the `timeout` of {} s",
-                    timeout.as_secs_f64()
-                ),
-            )
+        let body = self.body(request);
+        let most_wait = request.most_wait.unwrap_or(Duration::MAX);
+        let timeout = self.sampling.timeout.min(most_wait);
+        let chat = self.client.chat();
+        let Some(response) = clock::timeout(timeout, chat.create_byot::<_, Value>(&body)).await
+        else {
+            let seconds = timeout.as_secs_f64();
+            let cause = format!("no answer within the `timeout` of {seconds} s");
+            return Err(Failure::of_unknown_cost(Fault::Stalled, cause));
         };
-        let answer =
-            tokio::time::timeout(timeout, self.client.chat().create_byot::<_, Value>(&body))
-                .await
-                .map_err(stalled)?;
-        let answer = answer.map_err(|error| self.failure_of(error, &body))?;
-        reply::read(&answer).map_err(|refusal| Failure {
-            usd: reply::usage(&answer)
-                .map(|usage| self.price.of(&usage))
-                .or((refusal.status < 500 && refusal.status != 408).then_some(0.0)),
-            ..refusal.failure(None)
+        let response = response.map_err(|error| self.failure_of(error, &body))?;
+        reply::read(&response, request).map_err(|failure| {
+            let counted_usd = reply::usage(&response).and_then(|usage| self.usd(&usage));
+            Failure {
+                usd: counted_usd.or(failure.usd),
+                ..failure
+            }
         })
     }
 
@@ -262,11 +262,15 @@ impl Backend for Server {
     }
 
     fn usd(&self, usage: &Usage) -> Option<f64> {
-        Some(self.price.of(usage))
+        self.price.of(usage)
     }
 
-    fn is_server(&self) -> bool {
-        true
+    fn temperature(&self) -> Option<f64> {
+        if self.refused_fields.borrow().contains(&"temperature") {
+            None
+        } else {
+            self.sampling.temperature
+        }
     }
 
     fn rewards_warming(&self) -> bool {

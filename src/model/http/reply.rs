@@ -3,55 +3,168 @@
 use serde_json::Value;
 
 use super::errors::Refusal;
-use crate::model::{Reply, Usage, without_reasoning};
+use crate::model::reasoning::{self, Raw};
+use crate::model::{Failure, Fault, Reply, Request, Usage};
+use crate::text::MEGABYTE;
+use crate::text::json::plain;
 
-/// Fails if the response carries an error in spite of its status.
-pub fn read(response: &Value) -> Result<Reply, Refusal> {
+/// The same as for what a program prints.
+const MAX_ANSWER_MB: u64 = 16;
+
+/// How servers say that the model came to its own end. Some say nothing.
+const FINISHED: &str = "stop stop_sequence stopped end end_turn eos eos_token complete completed \
+    finished done normal tool_calls tool_use function_call";
+const CUT_OFF: &str = "length max_tokens max_output_tokens max_length model_length token_limit \
+    model_context_window_exceeded";
+/// Parts of an upstream provider's own reason, which a router may have turned into `stop`.
+const FILTERED: [&str; 5] = ["filter", "safety", "recitation", "prohibited", "abort"];
+
+enum Ending {
+    Finished,
+    CutOff,
+    /// A filter or the server ended it, for this reason. That says nothing about the skill.
+    Unfinished(String),
+}
+
+/// Fails if the response carries an error in spite of its status, or no finished answer.
+pub fn read(response: &Value, request: &Request) -> Result<Reply, Failure> {
     let choice = &response["choices"][0];
-    let error = [&response["error"], &response[0]["error"], &choice["error"]]
-        .into_iter()
-        .find(|error| !error.is_null());
-    if error.is_some() || choice["finish_reason"] == "error" || !choice["message"].is_object() {
-        let error = error.unwrap_or(response);
-        let status = crate::text::json::plain(&error["code"])
-            .parse()
-            .ok()
-            .filter(|status| (400..600).contains(status));
-        let usual =
-            if error["type"] == "insufficient_quota" || error["code"] == "rate_limit_exceeded" {
-                429
-            } else {
-                502
-            };
-        return Err(Refusal {
-            status: status.unwrap_or(usual),
-            body: error.to_string(),
-            retry_after: None,
-        });
+    let errors = [&response["error"], &response[0]["error"], &choice["error"]];
+    if let Some(error) = errors.into_iter().find(|error| !error.is_null()) {
+        return Err(failure_in(error));
     }
-    let message = &choice["message"];
-    let text = match &message["content"] {
-        Value::Array(parts) => parts
-            .iter()
-            .filter(|part| part["type"] == "text")
-            .filter_map(|part| part["text"].as_str())
-            .collect(),
-        content => content
-            .as_str()
-            .or(message["refusal"].as_str())
-            .unwrap_or_default()
-            .to_owned(),
+    let is_cut_off = match ending_of(choice) {
+        Ending::Unfinished(reason) if reason == "error" => return Err(failure_in(response)),
+        Ending::Unfinished(reason) => {
+            let cause = format!("the provider did not finish the reply (`{reason}`)");
+            return Err(no_answer(&cause));
+        }
+        Ending::CutOff => true,
+        Ending::Finished if choice["message"].is_object() => false,
+        Ending::Finished => return Err(failure_in(response)),
     };
-    let is_cut_off = matches!(
-        choice["finish_reason"].as_str(),
-        Some("length" | "max_tokens" | "content_filter")
-    );
+    let message = Message::read(&choice["message"]);
+    if message.content.trim().is_empty() && plain(&choice["finish_reason"]).is_empty() {
+        return Err(no_answer(
+            "the reply has neither text nor a `finish_reason`",
+        ));
+    }
+    if message.content.len() as u64 > MAX_ANSWER_MB * MEGABYTE {
+        let cause = format!("the answer is over the limit of {MAX_ANSWER_MB} MB");
+        return Err(no_answer(&cause));
+    }
+    let raw = Raw {
+        content: &message.content,
+        reasoning: &message.reasoning,
+        is_cut_off,
+    };
     Ok(Reply {
-        text: without_reasoning(&text).to_owned(),
+        text: reasoning::answer_in(&raw, request).map_err(no_answer)?,
         is_cut_off,
         usage: usage(response),
         ..Reply::default()
     })
+}
+
+fn no_answer(cause: &str) -> Failure {
+    Failure::of_unknown_cost(Fault::Rejected, cause)
+}
+
+/// An error inside a response with status 200 is treated as if it had come with its own status.
+fn failure_in(error: &Value) -> Failure {
+    let stated: Option<u16> = plain(&error["code"]).parse().ok();
+    let status = match stated {
+        Some(status @ 400..600) => status,
+        _ if error["type"] == "insufficient_quota" || error["code"] == "rate_limit_exceeded" => 429,
+        _ => 502,
+    };
+    let refusal = Refusal {
+        status,
+        body: error.to_string(),
+        retry_after: None,
+    };
+    let may_have_generated = status >= 500 || status == 408;
+    Failure {
+        usd: if may_have_generated { None } else { Some(0.0) },
+        ..refusal.failure(None)
+    }
+}
+
+/// A reason that is not known to be good counts as bad, since each provider has its own bad ones.
+fn ending_of(choice: &Value) -> Ending {
+    let upstream = plain(&choice["native_finish_reason"]).to_lowercase();
+    if FILTERED.iter().any(|part| upstream.contains(part)) {
+        return Ending::Unfinished(upstream);
+    }
+    let reason = plain(&choice["finish_reason"]).to_lowercase();
+    if reason.is_empty() || FINISHED.split(' ').any(|known| known == reason) {
+        Ending::Finished
+    } else if CUT_OFF.split(' ').any(|known| known == reason) {
+        Ending::CutOff
+    } else {
+        Ending::Unfinished(reason)
+    }
+}
+
+#[derive(Default)]
+struct Message {
+    content: String,
+    reasoning: String,
+}
+
+impl Message {
+    fn read(message: &Value) -> Self {
+        let mut read = Self::default();
+        match &message["content"] {
+            Value::Array(parts) => {
+                for part in parts {
+                    read.add_part(part);
+                }
+            }
+            content => read.content = text_in(content),
+        }
+        if read.content.is_empty() {
+            read.content = text_in(&message["refusal"]);
+        }
+        // Some servers send the same reasoning under two names.
+        for field in [
+            "reasoning_content",
+            "reasoning",
+            "thinking",
+            "reasoning_details",
+        ] {
+            if read.reasoning.is_empty() {
+                read.reasoning = text_in(&message[field]);
+            }
+        }
+        read
+    }
+
+    fn add_part(&mut self, part: &Value) {
+        let is_answer = matches!(
+            part["type"].as_str(),
+            None | Some("text" | "output_text" | "refusal")
+        );
+        if is_answer && part["thought"] != true {
+            self.content += &text_in(part);
+        } else {
+            self.reasoning += &text_in(part);
+        }
+    }
+}
+
+/// The text of a string, of a part, or of a list of parts.
+fn text_in(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(text_in).collect(),
+        Value::Object(part) => ["text", "thinking", "reasoning", "summary", "refusal"]
+            .iter()
+            .find_map(|field| part.get(*field))
+            .map(text_in)
+            .unwrap_or_default(),
+        _ => String::new(),
+    }
 }
 
 /// `None` unless the counts can be believed, so that the call is charged its reservation.

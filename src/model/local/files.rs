@@ -67,7 +67,7 @@ impl Origin {
             .with_message(format!("downloading {file}"))
             .with_finish(ProgressFinish::AndClear);
         if bar.is_hidden() {
-            eprintln!("downloading {file} of {owner}/{name}");
+            crate::process::say(&format!("downloading {file} of {owner}/{name}"));
         }
         let downloaded = repository
             .download_file()

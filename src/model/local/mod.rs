@@ -17,7 +17,8 @@ use tokio::sync::{OnceCell, oneshot};
 
 use super::connect::Sampling;
 use super::price::Price;
-use super::{Backend, Failure, Fault, Reply, Request, Usage, without_reasoning};
+use super::reasoning::{self, Raw};
+use super::{Backend, Failure, Fault, Reply, Request, Usage};
 use files::Origin;
 use prompt::Prompter;
 
@@ -145,15 +146,24 @@ impl Backend for LocalModel {
             .prompter
             .decode(&tokens)
             .map_err(|error| rejected(format!("{error:#}")))?;
-        let usage = Some(Usage {
+        let usage = Usage {
             input: input as u64,
             output: tokens.len() as u64,
             ..Usage::default()
-        });
-        Ok(Reply {
-            text: without_reasoning(&text).to_owned(),
+        };
+        let raw = Raw {
+            content: &text,
             is_cut_off: tokens.len() >= max_tokens,
-            usage,
+            ..Raw::default()
+        };
+        let answer = reasoning::answer_in(&raw, request).map_err(|cause| Failure {
+            usd: self.usd(&usage),
+            ..rejected(cause.to_owned())
+        })?;
+        Ok(Reply {
+            text: loaded.prompter.without_control_tokens(answer),
+            is_cut_off: raw.is_cut_off,
+            usage: Some(usage),
             ..Reply::default()
         })
     }
@@ -163,6 +173,14 @@ impl Backend for LocalModel {
     }
 
     fn usd(&self, usage: &Usage) -> Option<f64> {
-        Some(self.price.of(usage))
+        self.price.of(usage)
+    }
+
+    fn temperature(&self) -> Option<f64> {
+        Some(self.sampling.temperature.unwrap_or(DEFAULT_TEMPERATURE))
+    }
+
+    fn may_cost_more(&self) -> bool {
+        false
     }
 }

@@ -87,9 +87,17 @@ impl Prompter {
             .to_vec())
     }
 
+    /// Control tokens are kept, since some of them mark where the reasoning ends.
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
         self.tokenizer
-            .decode(tokens, true)
+            .decode(tokens, false)
             .map_err(|error| anyhow!(error))
+    }
+
+    pub fn without_control_tokens(&self, mut text: String) -> String {
+        for token in &self.control_tokens {
+            text = text.replace(token, "");
+        }
+        text.trim().to_owned()
     }
 }
