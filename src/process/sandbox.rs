@@ -9,7 +9,7 @@ use tokio::process::Command;
 use crate::text::MEGABYTE;
 
 const MOST_FILE_BYTES: u64 = 256 * MEGABYTE;
-const SYSTEM: [&str; 18] = [
+const SYSTEM: [&str; 23] = [
     "/usr",
     "/bin",
     "/sbin",
@@ -17,7 +17,12 @@ const SYSTEM: [&str; 18] = [
     "/lib32",
     "/lib64",
     "/nix/store",
-    "/proc",
+    "/proc/cpuinfo",
+    "/proc/loadavg",
+    "/proc/meminfo",
+    "/proc/stat",
+    "/proc/sys",
+    "/proc/uptime",
     "/sys/devices/system/cpu",
     "/dev/urandom",
     "/dev/random",
@@ -59,6 +64,14 @@ const BESIDE_PROGRAMS: [&str; 9] = [
     "pyenv.d",
 ];
 
+/// Whether a command may read about processes in `/proc`. Browsers need to, but it shows the
+/// arguments of every program that is running.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Processes {
+    Visible,
+    Hidden,
+}
+
 pub struct Sandbox {
     /// `None` if the user chose to run unconfined.
     readable: Option<Vec<PathBuf>>,
@@ -71,53 +84,56 @@ impl Sandbox {
 
     /// Commands will be able to read the system, the toolchains on `PATH`, and `more`.
     pub fn new(more: impl Iterator<Item = PathBuf>) -> Result<Self> {
-        let etc = std::fs::read_dir("/etc").into_iter().flatten().flatten();
-        let etc = etc
-            .filter(|entry| {
-                IN_ETC
-                    .iter()
-                    .any(|start| entry.file_name().to_string_lossy().starts_with(start))
-            })
-            .map(|entry| entry.path());
-        let programs: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .filter(|folder| folder.is_absolute())
-            .collect();
-        let beside = programs
-            .iter()
-            .flat_map(|folder| BESIDE_PROGRAMS.map(|name| folder.with_file_name(name)));
-        let home = dirs::home_dir()
-            .and_then(|home| home.canonicalize().ok())
-            .unwrap_or_default();
-        let found = SYSTEM
-            .iter()
-            .map(PathBuf::from)
-            .chain(etc)
-            .chain(beside)
-            .chain(programs.clone())
-            .chain([rustup_home()]);
-        let found = found
-            .filter_map(|path| path.canonicalize().ok())
-            .filter(|path| !home.starts_with(path));
-        let readable: Vec<_> = found
-            .chain(more.filter_map(|path| path.canonicalize().ok()))
-            .collect();
+        let programs = folders_on_path();
+        let mut usual: Vec<PathBuf> = SYSTEM.iter().map(PathBuf::from).collect();
+        usual.extend(needed_in_etc());
+        usual.push(rustup_home());
+        for folder in &programs {
+            usual.extend(toolchain_around(folder));
+        }
+        let more: Vec<PathBuf> = more.filter_map(|path| path.canonicalize().ok()).collect();
+        let above_programs = programs.iter().filter_map(|folder| folder.parent());
+        for venv in above_programs.chain(more.iter().map(PathBuf::as_path)) {
+            usual.extend(base_python_of(venv));
+        }
+
+        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
+        let home = home.unwrap_or_default();
+        let usual = usual.iter().filter_map(|path| path.canonicalize().ok());
+        let readable = usual.filter(|path| !home.starts_with(path)).chain(more);
         let sandbox = Self {
-            readable: Some(readable),
+            readable: Some(readable.collect()),
         };
-        sandbox.shell("true", &std::env::temp_dir(), Path::new("/usr")).context(
-            "command checks run model-written code, and this system has no means to confine it (Landlock or Seatbelt). \
-             To run them anyway, set `unconfined = true` under [checks] in skillrace.toml",
+        let temp = std::env::temp_dir();
+        let trial = sandbox.shell("true", &temp, Path::new("/usr"), Processes::Hidden);
+        trial.context(
+            "command checks run model-written code, and this system has no means to confine it \
+             (Landlock or Seatbelt). To run them anyway, set `unconfined = true` under [checks] \
+             in skillrace.toml",
         )?;
         Ok(sandbox)
     }
 
+    pub fn is_confined(&self) -> bool {
+        self.readable.is_some()
+    }
+
     /// A shell that runs `script` with `dir` as its working folder and its home, and can also read
     /// `skill_dir`.
-    pub fn shell(&self, script: &str, dir: &Path, skill_dir: &Path) -> Result<Command> {
+    pub fn shell(
+        &self,
+        script: &str,
+        dir: &Path,
+        skill_dir: &Path,
+        processes: Processes,
+    ) -> Result<Command> {
         let mut command = match &self.readable {
             Some(readable) => {
                 let mut readable = readable.clone();
                 readable.push(skill_dir.canonicalize()?);
+                if processes == Processes::Visible {
+                    readable.push("/proc".into());
+                }
                 system::confined_shell(&dir.canonicalize()?, &readable)?
             }
             None => super::command("/bin/sh", dir),
@@ -135,6 +151,59 @@ impl Sandbox {
         unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) };
         Ok(command)
     }
+}
+
+fn folders_on_path() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path);
+    folders.filter(|folder| folder.is_absolute()).collect()
+}
+
+fn needed_in_etc() -> Vec<PathBuf> {
+    let mut needed = Vec::new();
+    for entry in std::fs::read_dir("/etc").into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if IN_ETC.iter().any(|start| name.starts_with(start)) {
+            needed.push(entry.path());
+        }
+    }
+    needed
+}
+
+/// A folder of programs, and what they need beside it.
+fn toolchain_around(programs: &Path) -> Vec<PathBuf> {
+    let mut toolchain = vec![programs.to_owned()];
+    toolchain.extend(BESIDE_PROGRAMS.map(|name| programs.with_file_name(name)));
+    toolchain
+}
+
+/// The installation from which a virtual environment was made, whose library it runs on.
+///
+/// A project can bring a `pyvenv.cfg` of its own, so the folder that it names must hold a Python.
+fn base_python_of(venv: &Path) -> Vec<PathBuf> {
+    let Ok(config) = std::fs::read_to_string(venv.join("pyvenv.cfg")) else {
+        return Vec::new();
+    };
+    let settings = config.lines().filter_map(|line| line.split_once('='));
+    let mut pythons: Vec<PathBuf> = settings
+        .filter(|(key, _)| key.trim() == "home")
+        .map(|(_, folder)| Path::new(folder.trim()).join("python3"))
+        .collect();
+    pythons.push(venv.join("bin/python"));
+    let mut readable = Vec::new();
+    for python in pythons.iter().filter_map(|path| path.canonicalize().ok()) {
+        if let Some(programs) = python.parent()
+            && has_python_library(&programs.with_file_name("lib"))
+        {
+            readable.extend(toolchain_around(programs));
+        }
+    }
+    readable
+}
+
+fn has_python_library(lib: &Path) -> bool {
+    let mut versions = std::fs::read_dir(lib).into_iter().flatten().flatten();
+    versions.any(|version| version.path().join("os.py").is_file())
 }
 
 fn rustup_home() -> PathBuf {
