@@ -13,7 +13,7 @@ use super::secrets::hide_in_reply;
 use super::throttle::{Slot, Throttle};
 use super::{Answer, Backend, Failure, Fault, Halt, Reply, Request, Role};
 use crate::process::{self, clock};
-use crate::{secrets, text};
+use crate::text;
 
 /// A provider that has never answered is more likely set up wrong than down for a moment.
 const FIRST_CONTACT_WAIT: Duration = Duration::from_secs(12);
@@ -146,10 +146,11 @@ impl Model {
             match failure.fault {
                 Fault::Adjusted => continue,
                 Fault::Fatal => return Err(self.die(&failure.message)),
-                Fault::MaybeFatal if self.answers_others(account).await? => {
+                Fault::MaybeFatal => {
+                    let _only_probe = self.health.probing.lock().await;
+                    self.die_if_a_probe_is_refused(account).await?;
                     return Ok(Err(failure.message));
                 }
-                Fault::MaybeFatal => return Err(self.die(&failure.message)),
                 Fault::Rejected => {
                     self.check_if_all_are_rejected(account).await?;
                     return Ok(Err(failure.message));
@@ -229,6 +230,10 @@ impl Model {
         if self.health.rejections.get() < REJECTIONS_BEFORE_PROBE {
             return Ok(());
         }
+        self.die_if_a_probe_is_refused(account).await
+    }
+
+    async fn die_if_a_probe_is_refused(&self, account: &Account) -> Result<(), Halt> {
         let Some(failure) = self.probe(account).await? else {
             return Ok(());
         };
@@ -332,7 +337,7 @@ impl Model {
                 self.note_answer(&slot);
             }
             Err(failure) => {
-                failure.message = text::one_line(&secrets::hide(&failure.message), 600);
+                failure.message = text::one_line(&failure.message, 600);
                 self.note_failure(failure, usd, &slot);
             }
         }

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use super::http;
 use crate::process::say;
 use crate::settings::NotifySettings;
-use crate::{secrets, text};
+use crate::text;
 
 #[derive(Default)]
 pub struct Notifier {
@@ -45,10 +45,7 @@ impl Notifier {
             ));
             return;
         };
-        let message = format!(
-            "skillrace: {}",
-            text::one_line(&secrets::hide(message), 1000)
-        );
+        let message = format!("skillrace: {}", text::one_line(message, 1000));
         let body = match &self.settings.telegram_chat_id {
             Some(chat) => json!({"chat_id": chat, "text": message}),
             // Slack reads these three as markup, such as a mention of the whole channel.

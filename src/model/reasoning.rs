@@ -226,7 +226,7 @@ impl<'a> Place<'a> {
         ['`', '"', '\''].into_iter().any(is_between) && !is_between_fences
     }
 
-    /// Whether a closing tag here ends reasoning, and is not a word in one of the answer's sentences.
+    /// Whether a closing tag here ends reasoning, and is not just a word in a sentence.
     fn ends_reasoning(&self) -> bool {
         if self.after.is_empty() {
             return !self.before.ends_with(' ');

@@ -144,5 +144,5 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 
 /// Shows a line on stderr. A closed terminal must not end a run, as it would with `eprintln!`.
 pub fn say(line: &str) {
-    writeln!(io::stderr(), "{}", text::printable(&secrets::hide(line))).ok();
+    writeln!(io::stderr(), "{}", text::printable(line)).ok();
 }

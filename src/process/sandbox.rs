@@ -9,7 +9,7 @@ use tokio::process::Command;
 use crate::text::MEGABYTE;
 
 const MOST_FILE_BYTES: u64 = 256 * MEGABYTE;
-const SYSTEM: [&str; 23] = [
+const SYSTEM: [&str; 26] = [
     "/usr",
     "/bin",
     "/sbin",
@@ -28,6 +28,10 @@ const SYSTEM: [&str; 23] = [
     "/dev/random",
     "/dev/zero",
     "/var/cache/fontconfig",
+    // Node does not start if it cannot read OpenSSL's settings.
+    "/etc/ssl/openssl.cnf",
+    "/etc/pki/tls/openssl.cnf",
+    "/etc/crypto-policies",
     "/opt/homebrew",
     "/System",
     "/Library/Developer",

@@ -2,7 +2,7 @@
 //!
 //! There is one list for the whole process, since a key of one provider is no less secret in the
 //! reply of another. It is applied where text crosses a border: to and from a server, to and from a
-//! child program, and to the terminal. [`recognize`] decides what goes on the list.
+//! child program, and to the terminal or a report. [`recognize`] decides what goes on the list.
 
 mod recognize;
 

@@ -12,7 +12,7 @@ use crate::error::NoResult;
 use crate::process::{self, family::Process};
 
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(60);
-/// The wait for a stopped process, by a command that has written nothing and so has nothing to lose.
+/// The wait for a stopped process, by a command that has written nothing yet.
 const MAX_FIRST_WAIT: Duration = Duration::from_secs(10);
 /// A write takes milliseconds, so a wait of this length is worth a word.
 const STEP: Duration = Duration::from_secs(2);

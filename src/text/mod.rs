@@ -14,6 +14,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
+use crate::secrets;
+
 pub const MEGABYTE: u64 = 1 << 20;
 
 /// A file's bytes, refused if there are more than `most_mb` megabytes of them.
@@ -137,6 +139,8 @@ pub fn clip(text: &str, most: usize) -> String {
 }
 
 fn clip_with(text: &str, most: usize, mark: &str) -> String {
+    // A key that was cut in two could no longer be found.
+    let text = &*secrets::hide(text);
     if text.len() <= most {
         return text.to_owned();
     }
@@ -147,9 +151,11 @@ fn clip_with(text: &str, most: usize, mark: &str) -> String {
     format!("{}{mark}{}", &text[..head], &text[tail..])
 }
 
-/// Without the characters that could steer a terminal, reorder a line or break an XML file.
+/// Without keys, or the characters that could steer a terminal, reorder a line or break an XML
+/// file.
 pub fn printable(text: &str) -> String {
-    text.chars()
+    secrets::hide(text)
+        .chars()
         .filter(|&c| c == '\n' || c == '\t' || !steers(c))
         .collect()
 }

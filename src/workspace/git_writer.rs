@@ -1,7 +1,7 @@
 //! The writes for which git takes a lock: moving a branch, and changing the index.
 //!
-//! Git's locks are plain files. If their holder is killed they stay, and the user's own `git commit`
-//! fails until someone deletes them. So each such write is made by a short-lived helper process,
+//! Git's locks are plain files. If their holder is killed they stay, and the user's own commits
+//! fail until someone deletes them. So each such write is made by a short-lived helper process,
 //! which a kill of this one does not reach.
 
 use std::ffi::{OsStr, OsString};
@@ -91,7 +91,7 @@ fn set_branch(repo: &Repository, reference: &str, commit: Oid) -> Result<()> {
             .map(drop)
     };
     let result = patiently(set);
-    // No other run has this branch, so a lock that stays on it is left from a power cut or the like.
+    // No other run has this branch, so a lock that stays on it is left over, as from a power cut.
     let own_lock = repo.commondir().join(format!("{reference}.lock"));
     if is_locked(&result) && own_lock.exists() {
         fs::remove_file(own_lock)?;

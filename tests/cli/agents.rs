@@ -361,3 +361,20 @@ fn a_judge_is_told_which_file_a_case_asks_about() {
     project.skill("eval demo --model 'command:touch notes.md'");
     assert_has(&server.calls()[0].prompt, "(About the file notes.md.)");
 }
+
+#[test]
+fn a_subscription_that_one_role_has_shown_makes_every_role_free() {
+    let mut project = Project::new(&toy(&[]));
+    let start = json!({"subtype": "init", "apiKeySource": "none", "skills": ["demo"]});
+    let result = json!({"type": "result", "result": "base=ok", "total_cost_usd": 0.3});
+    project.write(
+        "bin/claude",
+        format!("#!/bin/sh\necho '{start}'\necho '{result}'"),
+    );
+    project.program("chmod", "+x bin/claude").status().unwrap();
+    let path = format!("{}/bin:/usr/bin:/bin", project.dir.display());
+    project.variables.push(("PATH", path));
+    let models = "--model claude-code: --proposer claude-code:";
+    let done = project.run(&format!("run demo {models} --max-iterations 1"));
+    assert_has(&done.err, "expected cost: about $0.00");
+}

@@ -200,6 +200,10 @@ fn a_checker_that_cannot_run_is_an_error_that_names_the_cause() {
         ("python3 -m absent", "absent"),
         ("grep -q GOOD && python3 -c 'import absent'", "absent"),
         ("if true", "its command"),
+        (
+            "echo 'setup failed (Permission denied)' >&2; exit 13",
+            "`readable`",
+        ),
     ] {
         for more in ["", "not = true"] {
             let grade = grade_with(&files, command, more, "GOOD");

@@ -172,7 +172,7 @@ fn a_key_in_the_skill_or_a_case_reaches_no_model() {
     let check = "[[check]]\ncontains = \"base=ok\"\n";
     let case = format!("[[case]]\ninput = \"Is {KEY} good?\"\nfiles = [\"in.txt\"]\n");
     project.write("demo/evals/suite.toml", format!("{check}{case}"));
-    project.skill("eval demo");
+    assert!(!traces(&project, "eval demo").contains(KEY));
     let sent = server.calls()[0].body.to_string();
     assert!(sent.contains("Is [redacted] good?") && !sent.contains(KEY));
 

@@ -100,6 +100,10 @@ impl<'a> Authors<'a> {
     /// Whether the missing thing is one that the checker must bring. If not, its lack is a failure.
     pub fn is_checkers(&self, complaint: &Complaint, exit_code: Option<i32>) -> bool {
         let name = complaint.name.as_str();
+        if complaint.missing == Missing::Access {
+            // With a plain yes or no, it was only a warning.
+            return !matches!(exit_code, Some(0 | 1));
+        }
         if name.starts_with("$SKILL_DIR/") {
             return !name.starts_with("$SKILL_DIR/scripts/");
         }
@@ -118,7 +122,7 @@ impl<'a> Authors<'a> {
             && match complaint.missing {
                 Missing::Program => matches!(exit_code, Some(126 | 127)),
                 Missing::Module => exit_code != Some(0),
-                Missing::File => false,
+                Missing::File | Missing::Access => false,
                 Missing::Start => true,
             }
     }
@@ -168,7 +172,7 @@ impl<'a> Authors<'a> {
                 let loads = text::pattern(r"(?m)(^|[\s;&('])(\.|source) +[\w.]|PATH=\S*(\.|PWD)");
                 loads.is_match(&self.checker) && mentions(&asked, name)
             }
-            Missing::File | Missing::Start => false,
+            Missing::File | Missing::Start | Missing::Access => false,
         }
     }
 
@@ -210,7 +214,7 @@ impl<'a> Authors<'a> {
                     None
                 }
             }
-            Missing::File | Missing::Start => None,
+            Missing::File | Missing::Start | Missing::Access => None,
         }
     }
 

@@ -7,11 +7,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::text::pattern;
-use Missing::{File, Module, Program, Start};
+use Missing::{Access, File, Module, Program, Start};
 
 /// Each one may cost a run of the shell to confirm.
 const MAX_COMPLAINTS: usize = 12;
 const MAX_NAME_BYTES: usize = 500;
+const DENIED: &str = "Permission denied";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Missing {
@@ -22,6 +23,8 @@ pub enum Missing {
     File,
     /// A script or an interpreter that is there, but cannot start.
     Start,
+    /// Access to something, in words that do not say to what.
+    Access,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +106,12 @@ pub fn complaints_in(printed: &str) -> Vec<Complaint> {
             }
         }
     }
+    if complaints.is_empty() && printed.contains(DENIED) {
+        complaints.push(Complaint {
+            missing: Access,
+            name: DENIED.to_owned(),
+        });
+    }
     complaints
 }
 
@@ -113,7 +122,7 @@ impl Complaint {
             File => true,
             Program => self.name.contains('/') || has_script_ending(&self.name),
             Module => self.name.starts_with('.'),
-            Start => false,
+            Start | Access => false,
         };
         is_path && !self.name.starts_with(['/', '$'])
     }
@@ -123,6 +132,7 @@ impl Complaint {
         let name = &self.name;
         let readable = "add its folder to `readable` under [checks]";
         let advice = match self.missing {
+            Access => format!("it was denied a file; find out which, and {readable}"),
             Start if name == "Python" => {
                 format!("Python cannot read its own library; {readable}")
             }

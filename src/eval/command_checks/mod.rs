@@ -7,58 +7,36 @@
 
 mod blame;
 mod complaints;
+mod runner;
 mod script;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use pulldown_cmark::{Event, Parser, Tag, TagEnd};
-use tempfile::TempDir;
-use tokio::sync::Semaphore;
+use anyhow::Result;
 
 use super::graders::Graders;
 use super::{Grade, bench::files_of};
 use crate::model::{File, Reply};
-use crate::process::sandbox::{Processes, Sandbox};
-use crate::process::{self, Ending, Finished};
+use crate::process::Ending;
+use crate::process::sandbox::Sandbox;
 use crate::settings::CheckSettings;
-use crate::suite::{Case, Check, Suite, variables};
-use crate::{secrets, text};
+use crate::suite::{Case, Check, Suite};
+use crate::text;
 use blame::{Authors, SuiteFiles};
-use complaints::{Complaint, Missing, complaints_in};
+use complaints::{Complaint, Missing};
+use runner::{Job, Run, Runner};
 
-const REPLY_FILE: &str = "output.txt";
 const MAX_PICTURE_MB: u64 = 20;
 /// The shell's exit code for a command that it did not find.
 const NOT_FOUND: i32 = 127;
 
 pub struct Commands {
-    sandbox: Sandbox,
-    /// More at once than there are cores would make them miss their time limits.
-    cores: Semaphore,
+    runner: Runner,
     suite_files: SuiteFiles,
-    /// The folders for `$SKILL_DIR` from which keys have been removed.
-    masked_folders: RefCell<HashSet<PathBuf>>,
     /// For each script that hides its error messages, by its `$SKILL_DIR`: what they would say.
     hidden_complaints: RefCell<HashMap<(String, PathBuf), Vec<Complaint>>>,
-}
-
-/// One script of a check, for one case.
-#[derive(Clone, Copy)]
-struct Job<'a> {
-    check: &'a Check,
-    script: &'a str,
-    case: &'a Case,
-    skill_dir: &'a Path,
-}
-
-struct Run {
-    finished: Finished,
-    folder: TempDir,
 }
 
 impl Commands {
@@ -74,13 +52,11 @@ impl Commands {
             expected.extend(check.spec.file_exists.as_deref());
         }
         Ok(Self {
-            sandbox,
-            cores: Semaphore::new(std::thread::available_parallelism().map_or(2, Into::into)),
+            runner: Runner::new(sandbox),
             suite_files: SuiteFiles {
                 graders: graders.files().keys().cloned().collect(),
                 expected: Vec::from_iter(expected).join("\n"),
             },
-            masked_folders: RefCell::default(),
             hidden_complaints: RefCell::default(),
         })
     }
@@ -99,7 +75,7 @@ impl Commands {
             case,
             skill_dir,
         };
-        let run = self.run(job, reply).await?;
+        let run = self.runner.run(job, reply).await?;
         self.grade_of(job, &run, check.spec.not).await
     }
 
@@ -125,7 +101,7 @@ impl Commands {
             case,
             skill_dir,
         };
-        let run = self.run(job, reply).await?;
+        let run = self.runner.run(job, reply).await?;
         let grade = self.grade_of(job, &run, false).await?;
         if grade.passed != Some(true) {
             return Ok(Some(grade));
@@ -179,6 +155,7 @@ impl Commands {
         let mut all_complaints = complaints.iter().chain(&hidden);
         let did_not_run = all_complaints.any(|complaint| match complaint.missing {
             Missing::File => exit_code != Some(1) && authors.is_asked_of_model(complaint),
+            Missing::Access => false,
             _ => !authors.is_optional(complaint),
         });
         if did_not_run || exit_code == Some(0) {
@@ -189,7 +166,7 @@ impl Commands {
         }
         // By custom 1 means "no" and other codes mean trouble. It is the checker's own trouble if
         // it has the same without the output.
-        if self.run_without_output(job).await?.exit_code() != exit_code {
+        if self.runner.run_without_output(job).await?.exit_code() != exit_code {
             return Ok(failure);
         }
         let reason = format!(
@@ -221,8 +198,12 @@ impl Commands {
         if suspects.is_empty() {
             return Ok(None);
         }
-        let confirmed = self.run_without_output(job).await?.complaints();
+        let control = self.runner.run_without_output(job).await?;
+        let confirmed = control.complaints();
         for suspect in suspects {
+            if suspect.missing == Missing::Access && control.exit_code() != run.exit_code() {
+                continue;
+            }
             if confirmed.contains(&suspect) || hidden.contains(&suspect) {
                 return Ok(Some(suspect));
             }
@@ -232,7 +213,13 @@ impl Commands {
                     script: &probe,
                     ..job
                 };
-                if !self.run_without_output(probe).await?.finished.succeeded() {
+                if !self
+                    .runner
+                    .run_without_output(probe)
+                    .await?
+                    .finished
+                    .succeeded()
+                {
                     return Ok(Some(suspect));
                 }
             }
@@ -254,132 +241,13 @@ impl Commands {
             script: &shown,
             ..job
         };
-        let mut complaints = self.run_without_output(unhidden).await?.complaints();
+        let mut complaints = self.runner.run_without_output(unhidden).await?.complaints();
         // These may be missing only because there was no output.
         complaints.retain(|complaint| !complaint.is_local());
         self.hidden_complaints
             .borrow_mut()
             .insert(key, complaints.clone());
         Ok(complaints)
-    }
-
-    async fn run_without_output(&self, job: Job<'_>) -> Result<Run> {
-        self.run(job, &Reply::default()).await
-    }
-
-    async fn run(&self, job: Job<'_>, reply: &Reply) -> Result<Run> {
-        let _core = self.cores.acquire().await?;
-        let folder = job.folder_with(reply)?;
-        // An unconfined checker may need a key to reach a service, and can read any file anyway.
-        if self.sandbox.is_confined() {
-            let is_new = self
-                .masked_folders
-                .borrow_mut()
-                .insert(job.skill_dir.into());
-            if is_new {
-                secrets::hide_in_folder(job.skill_dir)?;
-            }
-        }
-        let names = if job.check.spec.literal {
-            Vec::new()
-        } else {
-            variables::named_in(job.script)
-        };
-        let values: Vec<&str> = names
-            .iter()
-            .map(|name| job.case.variable(name).unwrap_or_default())
-            .collect();
-        // The script may pass a value on as an argument, which any process could otherwise see.
-        let processes = if values.is_empty() {
-            Processes::Visible
-        } else {
-            Processes::Hidden
-        };
-        let mut shell =
-            self.sandbox
-                .shell(script::LOADER, folder.path(), job.skill_dir, processes)?;
-        shell.env("SKILL_DIR", job.skill_dir);
-        let script = script::with_shell_variables(job.script, &names);
-        let input = script::first_line(&script, &values) + &reply.text;
-        let Check { origin, name, .. } = job.check;
-        let mut finished = process::run(shell, &input, job.check.timeout())
-            .await
-            .with_context(|| format!("{origin}: cannot start the command of `{name}`"))?;
-        for printed in [&mut finished.stdout, &mut finished.stderr] {
-            rename_folder(printed, folder.path(), ".");
-            rename_folder(printed, job.skill_dir, "$SKILL_DIR");
-        }
-        Ok(Run { finished, folder })
-    }
-}
-
-impl Job<'_> {
-    /// A fresh folder with the case's files, the reply, and the files that the model wrote.
-    fn folder_with(&self, reply: &Reply) -> Result<TempDir> {
-        let folder = TempDir::with_prefix("skillrace-")?;
-        let mut files = files_of(self.case)?;
-        files.push(File {
-            name: REPLY_FILE.into(),
-            bytes: reply.text.clone().into(),
-        });
-        if let Some(name) = &self.check.spec.file {
-            files.push(File {
-                name: self.check.fill(name, self.case).into(),
-                bytes: code_in(&reply.text).into(),
-            });
-        }
-        for file in files.iter().chain(&reply.files) {
-            let is_inside = Path::new(&file.name)
-                .components()
-                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-            ensure!(
-                is_inside,
-                "{}: `{}` must be a relative path without `..`",
-                self.check.origin,
-                file.name
-            );
-            let path = folder.path().join(&file.name);
-            text::write_file(&path, secrets::hide_in_bytes(&file.bytes))?;
-            fs::set_permissions(path, Permissions::from_mode(0o700))?;
-        }
-        Ok(folder)
-    }
-
-    fn pass(&self) -> Grade {
-        self.graded(Some(true), "")
-    }
-
-    fn graded(&self, passed: Option<bool>, reason: &str) -> Grade {
-        Grade {
-            check: self.check.name.clone(),
-            passed,
-            reason: reason.to_owned(),
-        }
-    }
-}
-
-impl Run {
-    /// `None` if it was ended by a signal or by a limit.
-    fn exit_code(&self) -> Option<i32> {
-        match self.finished.ending {
-            Ending::Exited(status) => status.code(),
-            Ending::TimedOut | Ending::Flooded => None,
-        }
-    }
-
-    /// Stdout is read too, since `2>&1` is common.
-    fn complaints(&self) -> Vec<Complaint> {
-        let mut complaints = complaints_in(&self.finished.stderr);
-        complaints.extend(complaints_in(&self.finished.stdout));
-        complaints
-    }
-}
-
-/// Temporary folders differ from run to run, and their names mean nothing to the reader.
-fn rename_folder(printed: &mut String, folder: &Path, name: &str) {
-    let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    for path in [real.as_path(), folder] {
-        *printed = printed.replace(&*path.to_string_lossy(), name);
     }
 }
 
@@ -403,25 +271,4 @@ fn new_pictures(folder: &Path, case: &Case, reply: &Reply) -> Vec<File> {
         }
     }
     pictures
-}
-
-/// The longest code block, or the whole reply if it has none.
-fn code_in(reply: &str) -> String {
-    let mut blocks: Vec<String> = Vec::new();
-    let mut is_inside = false;
-    for event in Parser::new(reply) {
-        match (event, blocks.last_mut()) {
-            (Event::Start(Tag::CodeBlock(kind)), _) if kind.is_fenced() => {
-                is_inside = true;
-                blocks.push(String::new());
-            }
-            (Event::End(TagEnd::CodeBlock), _) => is_inside = false,
-            (Event::Text(code), Some(block)) if is_inside => *block += &code,
-            _ => {}
-        }
-    }
-    blocks
-        .into_iter()
-        .max_by_key(String::len)
-        .unwrap_or_else(|| format!("{reply}\n"))
 }
