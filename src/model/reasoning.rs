@@ -87,13 +87,16 @@ fn without_reasoning(text: &str, request: &Request) -> Option<String> {
     if let Some(answer) = final_channel(text).or_else(|| stripped_final_channel(text)) {
         return Some(answer.trim().to_owned());
     }
-    let tags: Vec<&Tag> = TAGS
+    let present: Vec<&Tag> = TAGS
         .iter()
         .filter(|tag| text.contains(tag.open) || text.contains(tag.close))
-        .filter(|tag| !is_asked_for(tag, request))
         .collect();
+    let mut tags = present.clone();
+    tags.retain(|tag| !is_asked_for(tag, request));
+    // Nobody asks for a closing tag alone, so that one always counts.
     let after_start = after_leading_blocks(text, &tags).or_else(|| {
-        tags.iter()
+        present
+            .iter()
             .find_map(|tag| after_lone_closing_tag(text, tag))
     });
     let mut answer = after_start.unwrap_or(text).to_owned();
@@ -111,8 +114,22 @@ fn is_asked_for(tag: &Tag, request: &Request) -> bool {
     }
     let name = tag.open.trim_matches(['<', '>']);
     let in_words = format!("{name} tag");
-    let asks = |text: &str| text.contains(tag.open) || text.contains(&in_words);
-    asks(&request.system) || !tag.is_token && asks(&request.prompt)
+    let names_tag = |text: &str| text.contains(tag.open) || text.contains(&in_words);
+    if !tag.is_token {
+        return names_tag(&request.system) || names_tag(&request.prompt);
+    }
+    // A model writes its own token unasked, even where the skill forbids it.
+    let mut sentences = request.system.split(['.', '\n']);
+    sentences.any(|sentence| names_tag(sentence) && !forbids(sentence))
+}
+
+fn forbids(sentence: &str) -> bool {
+    // `t` is what is left of `don't`.
+    let negations = [
+        "no", "not", "t", "never", "without", "avoid", "omit", "strip", "remove",
+    ];
+    let words = crate::text::words(sentence);
+    words.iter().any(|word| negations.contains(&word.as_str()))
 }
 
 /// What follows the blocks with which the text starts. Nothing follows one that is never closed.
@@ -320,6 +337,15 @@ mod tests {
         let wanted = "<thought>Why</thought>\nHello";
         let content = format!("<think>Hmm</think>{wanted}");
         assert_eq!(answer(&content, "", &request).unwrap(), wanted);
+    }
+
+    #[test]
+    fn a_skill_that_forbids_a_reasoning_tag_does_not_ask_for_it() {
+        let request = Request {
+            system: "Don't print <think> blocks.".into(),
+            ..Request::default()
+        };
+        assert_eq!(answer("<think>Hmm</think>Hi", "", &request).unwrap(), "Hi");
     }
 
     #[test]

@@ -68,6 +68,9 @@ pub fn in_passed_variable(name: &str, value: &str) -> Vec<String> {
     let value = value.trim();
     let is_one_word = !value.contains(char::is_whitespace) && !value.contains(['/', ':']);
     let is_key = match hint_of(name) {
+        Hint::MaybeSecret if is_made_of_words(value) && !mixes_letters_and_digits(value) => {
+            value.len() >= MIN_RANDOM_RUN && !is_place(value)
+        }
         Hint::Secret | Hint::MaybeSecret => could_be_key(value) && !is_place(value),
         Hint::None if !is_one_word || MODEL_NAME.is_match(value) => false,
         Hint::None if is_made_of_words(value) => {
@@ -197,9 +200,16 @@ fn runs_of(value: &str) -> impl Iterator<Item = &str> {
     value.split(|c: char| !c.is_alphanumeric())
 }
 
-/// Whether it reads like `us-east-1` or `Mixtral-8x22B`: words, numbers and short mixtures.
+/// Whether it reads like `us-east-1`, `python3.11` or `Mixtral-8x22B`.
 fn is_made_of_words(value: &str) -> bool {
-    runs_of(value).all(|run| run.len() <= 5 || !mixes_letters_and_digits(run) && !is_random(run))
+    runs_of(value).all(is_word)
+}
+
+/// A short mixture, a number, or letters with at most a short number after them.
+fn is_word(run: &str) -> bool {
+    let letters = run.trim_end_matches(|c: char| c.is_ascii_digit());
+    let has_long_number = !letters.is_empty() && run.len() - letters.len() > 4;
+    run.len() <= 5 || !mixes_letters_and_digits(letters) && !has_long_number && !is_random(run)
 }
 
 fn looks_random(value: &str) -> bool {
@@ -320,6 +330,8 @@ mod tests {
             ("SMALL", "claude-haiku-4-5-20251001"),
             ("WEIGHTS", "mistralai/Mixtral-8x22B-Instruct-v0.1"),
             ("ZONE", "us-east-1"),
+            ("RUNTIME", "python3.11"),
+            ("SORT_KEY", "created_at"),
             ("GREETING", "internationalization"),
             ("DB_PASSWORD", "password"),
             ("DATABASE", "postgres://postgres:postgres@localhost/app"),

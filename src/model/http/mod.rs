@@ -336,3 +336,24 @@ impl Config for Address {
         &self.unused_key
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Settings;
+
+    #[test]
+    fn a_refused_temperature_no_longer_counts_as_applied() {
+        let provider = Settings::default().provider("vllm").unwrap();
+        let sampling = Sampling {
+            max_tokens: 100,
+            temperature: Some(0.0),
+            timeout: Duration::from_secs(1),
+        };
+        let server = Server::new(provider, "small", Price::default(), sampling).unwrap();
+        assert_eq!(server.temperature(), Some(0.0));
+        let sent = server.body(&Request::default());
+        assert!(server.adjust_to("`temperature` is deprecated", &sent));
+        assert_eq!(server.temperature(), None);
+    }
+}
