@@ -3,8 +3,10 @@
 pub mod activity;
 mod branch;
 mod checkout;
+mod claim;
 mod disk;
 pub mod head;
+pub mod git_writer;
 pub mod history;
 pub mod merge;
 pub mod past;
