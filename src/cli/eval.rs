@@ -82,7 +82,7 @@ impl Args {
             }
         }
         let file = ShardFile::new(shard, evaluation);
-        output.stream(|out| Ok(serde_json::to_writer(out, &file)?))?;
+        output.stream(|out| Ok(text::json::write_line(out, &file)?))?;
         Ok(exit)
     }
 

@@ -22,6 +22,8 @@ use crate::workspace::past::Past;
 
 /// Of all the files that one output wrote. The rest keep their names.
 const MOST_STORED_FILE_BYTES: usize = 512 * 1024;
+/// About 32,000 tokens. A longer answer is graded whole, and stored without its middle.
+const MAX_STORED_TEXT_BYTES: usize = 128 * 1024;
 const MOST_STORED_INPUT_BYTES: usize = 4000;
 
 pub struct Bench {
@@ -182,9 +184,10 @@ impl Bench {
         }
     }
 
-    /// Whether asking the model again can give another answer.
+    /// Whether asking the model again can give another answer. A server that refuses a
+    /// temperature of 0 says so only in its first reply.
     pub fn repeats_differ(&self) -> bool {
-        self.settings.repeats_differ()
+        !self.model.is_deterministic()
     }
 
     /// The same for versions that this model could not tell apart.
@@ -284,7 +287,7 @@ impl Bench {
             repeat: order.repeat,
             model: self.model.name.clone(),
             judge: self.judge.as_ref().map(|judge| judge.name.clone()),
-            temperature: self.model.sampling.temperature,
+            temperature: self.model.applied_temperature(),
             max_output_tokens: self.model.sampling.max_tokens,
             seed,
             input: text::clip(&case.input, MOST_STORED_INPUT_BYTES),
@@ -410,6 +413,12 @@ impl Bench {
 
     /// Stores a rollout, and returns its id.
     pub fn record(&self, account: &Account, mut rollout: Rollout) -> Result<i64> {
+        if let Some(output) = &mut rollout.output
+            && output.text.len() > MAX_STORED_TEXT_BYTES
+        {
+            output.text = text::clip(&output.text, MAX_STORED_TEXT_BYTES);
+            rollout.lacks_files = true;
+        }
         let mut room = MOST_STORED_FILE_BYTES;
         for file in rollout
             .output

@@ -144,6 +144,10 @@ impl Graders {
         }
     }
 
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
     pub fn packages(&self) -> impl Iterator<Item = &PathBuf> {
         self.packages.values()
     }

@@ -35,7 +35,7 @@ pub struct Rollout {
     pub input: String,
     /// `None` if the call failed; each grade then holds the cause.
     pub output: Option<Reply>,
-    /// Some of its files were too large to store.
+    /// Its text, or some of its files, were too large to store whole.
     pub lacks_files: bool,
     pub grades: Vec<Grade>,
     /// The model's cost and the judge's.

@@ -84,14 +84,6 @@ impl Version {
         }
     }
 
-    /// A skill's folder, read now, with `text` as its `SKILL.md`.
-    pub fn of(label: &str, skill: &crate::skill::Skill, text: &str) -> Self {
-        let disk = crate::workspace::Disk::around(&skill.file);
-        let scope = crate::skill::snapshot::Scope::Whole;
-        let snapshot = Snapshot::take(&disk, skill, scope, &BTreeSet::new()).unwrap_or_default();
-        Self::with_text(label, &snapshot.into(), text)
-    }
-
     pub fn snapshot(&self) -> Option<&Rc<Snapshot>> {
         self.skill.as_ref().map(|skill| &skill.snapshot)
     }

@@ -4,17 +4,9 @@ pub mod curate;
 pub mod lint;
 mod mentions;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Result;
-
-use crate::skill::{Skill, find};
-
-/// Reads a skill file that the walker listed, which may be behind a dead link or a closed folder.
-fn read_skill(file: &Path) -> Result<Skill> {
-    find::ensure_reachable(file)?;
-    Skill::read(file)
-}
+use crate::skill::Skill;
 
 /// The file that holds the skill's text. It lies elsewhere if `SKILL.md` is a link.
 fn real_file(skill: &Skill) -> PathBuf {

@@ -199,10 +199,18 @@ impl Change {
                 && !self.removed.contains(c)
         }) {
             Err("the new text holds control characters".into())
+        } else if invisible_count(after.body) > invisible_count(before.body) {
+            Err("the new text holds invisible characters".into())
         } else {
             Ok(edited)
         }
     }
+}
+
+/// A reader of the diff could not see what these tell the model.
+fn invisible_count(body: &str) -> usize {
+    let lines = text::invisible::find(body);
+    lines.iter().map(|hidden| hidden.count).sum()
 }
 
 #[cfg(test)]

@@ -56,7 +56,7 @@ pub async fn advance(
     } else {
         skill.text.clone()
     };
-    let mut search = Setup::check(lab, skill, options, Some(base), &[])?.open(rand::random())?;
+    let mut search = Setup::check(lab, skill, options, Some(base))?.open(rand::random())?;
     ensure!(
         search.run.stop.is_none(),
         "this series is being closed; end it with --finish"
@@ -110,7 +110,7 @@ pub async fn finish(lab: &Lab, skill: Skill, options: &Options) -> Result<Story>
         text::shell_path(&skill.dir)
     );
     let base = Some(skill.text.clone());
-    let mut search = Setup::check(lab, skill, options, base, &[])?.open(rand::random())?;
+    let mut search = Setup::check(lab, skill, options, base)?.open(rand::random())?;
     search.score_baseline().await?;
     search.claim_branch_and_files()?;
     search.race().await?;

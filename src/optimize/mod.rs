@@ -111,7 +111,7 @@ pub async fn run(
 ) -> Result<Option<Vec<(String, Result<Story>)>>> {
     let mut setups: Vec<Setup> = Vec::new();
     for skill in skills {
-        setups.push(Setup::check(lab, skill, options, None, &setups)?);
+        setups.push(Setup::check(lab, skill, options, None)?);
     }
     // Skills that an interrupted command had finished are part of it still: they are not run again, and their spend counts.
     let interrupted = setups.iter().find_map(Setup::interrupted_command);

@@ -34,7 +34,7 @@ pub struct Setup<'a> {
     /// For `try`: the text that a new series starts from.
     manual_base: Option<String>,
     newest: Option<Stored>,
-    _locks: [File; 2],
+    _lock: File,
 }
 
 pub fn lock(skill: &Skill) -> Result<File> {
@@ -46,27 +46,12 @@ pub fn lock(skill: &Skill) -> Result<File> {
     })
 }
 
-/// The work trees of one repository each have the skill's folder, but share its branch.
-fn lock_branch(lab: &Lab, workspace: &Workspace) -> Result<File> {
-    std::fs::create_dir_all(lab.home.join("locks"))?;
-    process::lock(File::create(
-        lab.home.join("locks").join(workspace.branch_id()),
-    )?)
-    .with_context(|| {
-        format!(
-            "another skillrace is using the branch {}; wait for it, or stop it first",
-            workspace.branch
-        )
-    })
-}
-
 impl<'a> Setup<'a> {
     pub fn check(
         lab: &'a Lab,
         skill: Skill,
         options: &Options,
         manual_base: Option<String>,
-        others: &[Self],
     ) -> Result<Self> {
         let bench = Bench::of(lab, skill)?;
         let (skill, settings) = (&bench.skill, &bench.settings);
@@ -103,16 +88,10 @@ impl<'a> Setup<'a> {
         let names = proposer
             .into_iter()
             .chain(proposer.and(settings.fallback_proposer.as_deref()));
-        let mut workspace = Workspace::open(skill, &lab.home)?;
-        let branch_id = workspace.branch_id();
-        if others
-            .iter()
-            .any(|other| other.workspace.branch_id() == branch_id)
-        {
-            workspace.make_distinct();
-        }
+        let lock = lock(skill)?;
+        let workspace = Workspace::open(skill, &lab.home)?;
         let mut setup = Self {
-            _locks: [lock(skill)?, lock_branch(lab, &workspace)?],
+            _lock: lock,
             lab,
             options: options.clone(),
             bounds: options.bounds(&settings.run)?,
@@ -133,7 +112,8 @@ impl<'a> Setup<'a> {
         };
         if let Some(stored) = setup.unfinished().filter(|stored| stored.run.has_started()) {
             setup.ensure_unchanged(stored)?;
-            setup.workspace.branch = stored.run.branch.clone();
+            let branch = stored.run.branch.clone();
+            setup.workspace.switch_to(&branch)?;
         } else if options.continue_from_tip {
             setup.tip_to_continue()?;
         }
@@ -201,15 +181,15 @@ impl<'a> Setup<'a> {
             _ => {}
         }
         let files = resume::changed_files(&self.bench, stored);
-        let the_skill = format!(
-            "the skill ({})",
-            some_names(files.iter().map(AsRef::as_ref))
-        );
+        let mut which = String::new();
+        if !files.is_empty() {
+            which = format!(" ({})", some_names(files.iter().map(AsRef::as_ref)));
+        }
         // Format 1 left the graders out of the suite's hash.
         let is_same_suite = then.suite == now.suite
             || run.files.is_none() && then.suite == self.bench.suite.fingerprint();
         let changes = [
-            (the_skill.as_str(), !files.is_empty()),
+            ("the skill", !files.is_empty()),
             ("the suite", !is_same_suite),
             ("the model", then.model != now.model),
             ("the judge", then.judge != now.judge),
@@ -229,7 +209,7 @@ impl<'a> Setup<'a> {
             .collect();
         ensure!(
             changed.is_empty(),
-            "{}: {} changed since its unfinished run began, so old and new results cannot be counted together. Undo the change \
+            "{}: {} changed since its unfinished run began{which}, so old and new results cannot be counted together. Undo the change \
              to resume, or pass --fresh to set that run aside and start anew",
             skill.name,
             changed.join(" and ")

@@ -252,11 +252,6 @@ impl Settings {
             None => self.proposer_name()?.map_or_else(|| self.model_name(), Ok),
         }
     }
-
-    /// Whether asking the model again can give another answer.
-    pub fn repeats_differ(&self) -> bool {
-        self.temperature != Some(Amount(0.0))
-    }
 }
 
 /// One file as settings, whose errors still know their line, and as a table that can be merged.

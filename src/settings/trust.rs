@@ -91,11 +91,12 @@ fn requests(file: &Path, overrides: &Overrides) -> Result<Vec<String>> {
             Some("command" | "claude-code" | "codex")
         )
     };
-    requests.extend(
-        models
-            .filter(is_program)
-            .map(|model| format!("start the program of `{model}`")),
-    );
+    requests.extend(models.filter(is_program).map(|model| {
+        format!(
+            "start the program of `{}`",
+            crate::secrets::hide_in_model_name(model)
+        )
+    }));
     for (period, asked, own, usual) in [
         (
             "daily",

@@ -49,7 +49,7 @@ pub fn skill_file(dir: &Path) -> Option<PathBuf> {
 }
 
 /// Fails, with the cause, if a dead link or a closed folder is in the way of a skill file.
-pub fn ensure_reachable(file: &Path) -> Result<()> {
+pub(super) fn ensure_reachable(file: &Path) -> Result<()> {
     if file.exists() {
         return Ok(());
     }
@@ -248,7 +248,7 @@ fn entries_of(dir: &Path) -> io::Result<Vec<DirEntry>> {
     fs::read_dir(dir)?.collect()
 }
 
-fn folder_of(file: &Path) -> &Path {
+pub fn folder_of(file: &Path) -> &Path {
     match file.parent() {
         Some(dir) if !dir.as_os_str().is_empty() => dir,
         _ => Path::new("."),

@@ -39,6 +39,7 @@ pub struct Skill {
 impl Skill {
     /// Reads a `SKILL.md`, whatever it holds.
     pub fn read(file: &Path) -> Result<Self> {
+        find::ensure_reachable(file)?;
         let text = String::from_utf8(text::read_bytes(file, MOST_MB)?).map_err(|error| {
             let line = text::line_at(
                 &String::from_utf8_lossy(error.as_bytes()),

@@ -95,9 +95,7 @@ impl Blob {
 
     /// Its text, with every line ending in `\n`, if it is UTF-8 or marked UTF-16.
     pub fn text(&self) -> Option<String> {
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&self.bytes);
-        let is_text = !is_malformed && !text.contains('\0');
-        is_text.then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
+        text::decode(&self.bytes).ok()
     }
 
     /// The text in which to look for references, if it is text.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::probes::{self, Labels};
-use crate::eval::{Bench, Lab, Measurement, Rollout};
+use crate::eval::{Bench, Lab, Measurement, Rollout, Sheet};
 use crate::stats::{self, Estimate, Grid, Tally};
 use crate::store::{Kind, Summary};
 use crate::suite::{Side, split};
@@ -55,20 +55,23 @@ pub async fn audit(
         bench.working_copy(),
     );
     let (cases, mut rollouts) = (bench.sample(MOST_CASES), Vec::new());
-    let what = Measurement {
-        stage: "audit",
-        versions: &[&version],
-        cases: &cases,
-        repeats: 0..if bench.repeats_differ() { repeats } else { 1 },
-    };
-    let grid = bench
-        .measure(lab, &account, &what, |rollout| {
-            rollouts.push(rollout.clone())
-        })
-        .await
-        .trusted()?
-        .remove(0)
-        .grid;
+    let mut sheet = Sheet::new(&version.label, &bench.suite);
+    // The first pass shows whether a temperature of 0 is applied, and so whether repeats can differ.
+    for passes in [0..1, 1..repeats] {
+        if passes.start > 0 && (passes.is_empty() || !bench.repeats_differ()) {
+            break;
+        }
+        let what = Measurement {
+            stage: "audit",
+            versions: &[&version],
+            cases: &cases,
+            repeats: passes,
+        };
+        let keep = |rollout: &Rollout| rollouts.push(rollout.clone());
+        let measured = bench.measure(lab, &account, &what, keep).await;
+        sheet.absorb(&measured.trusted()?[0]);
+    }
+    let grid = sheet.grid;
     rollouts.sort_by_key(|rollout| (rollout.repeat, rollout.case));
 
     let score = stats::score(&stats::grouped(&grid, bench.suite.groups())).unwrap_or_default();

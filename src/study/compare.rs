@@ -102,10 +102,11 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
             repeats: 0..design.repeats,
         };
         let key = |order: &Order| {
+            let temperature = bench.model.applied_temperature();
             (
                 sampled(
                     &bench.model.name,
-                    bench.model.sampling.temperature,
+                    temperature,
                     bench.model.sampling.max_tokens,
                 ),
                 bench.hash_of(order.version).clone(),

@@ -181,7 +181,7 @@ impl TriggerTest {
     }
 
     pub fn repeats_differ(&self) -> bool {
-        self.settings.repeats_differ()
+        !self.model.is_deterministic()
     }
 
     pub fn fired(&self, loaded: &Loaded) -> Option<bool> {
@@ -201,8 +201,14 @@ impl TriggerTest {
         queries: &[usize],
         repeats: usize,
     ) -> Result<Vec<(usize, Loaded)>> {
-        let turns: Vec<usize> = queries.repeat(if self.repeats_differ() { repeats } else { 1 });
-        let results = self.probe(lab, account, text, &turns).await?;
+        // The first pass shows whether a temperature of 0 is applied.
+        let mut turns = queries.to_vec();
+        let mut results = self.probe(lab, account, text, &turns).await?;
+        if self.repeats_differ() {
+            let more = queries.repeat(repeats - 1);
+            results.extend(self.probe(lab, account, text, &more).await?);
+            turns.extend(more);
+        }
         if !results
             .iter()
             .map(|loaded| self.fired(loaded))

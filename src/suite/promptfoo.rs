@@ -39,9 +39,7 @@ pub fn read_yaml(path: &Path, suite: &mut Suite) -> Result<()> {
         ));
     }
     if !config["scenarios"].is_null() {
-        suite
-            .left_out
-            .push(format!("{}: `scenarios`", path.display()));
+        suite.lose_assertion(format!("{}: `scenarios`", path.display()));
     }
     let shared = Shared {
         path,
@@ -64,6 +62,7 @@ pub fn read_yaml(path: &Path, suite: &mut Suite) -> Result<()> {
             continue;
         };
         let file = beside(path, name.trim_start_matches("file://"))?;
+        suite.note_source(&file);
         let tests = match file.extension().unwrap_or_default().to_str() {
             Some("csv") => tests_in(Table::read(
                 &file,
@@ -143,6 +142,7 @@ fn assertion_in(cell: &str) -> Value {
 
 fn add_test(test: &Value, origin: String, shared: &Shared, suite: &mut Suite) -> Result<()> {
     let mut vars = Map::new();
+    let mut files = Vec::new();
     for (name, value) in [shared.defaults, test]
         .iter()
         .filter_map(|test| test["vars"].as_object())
@@ -151,12 +151,13 @@ fn add_test(test: &Value, origin: String, shared: &Shared, suite: &mut Suite) ->
         let file = value
             .as_str()
             .and_then(|value| value.strip_prefix("file://"));
-        vars.insert(
-            name.clone(),
-            file.map_or(Ok(value.clone()), |file| {
-                text::read(&beside(shared.path, file)?, 16).map(Value::from)
-            })?,
-        );
+        let mut value = value.clone();
+        if let Some(file) = file {
+            let file = beside(shared.path, file)?;
+            value = text::read(&file, 16)?.into();
+            files.push((file, plain(&value)));
+        }
+        vars.insert(name.clone(), value);
     }
     let mut asserts: Vec<&Value> = [shared.defaults, test]
         .iter()
@@ -175,6 +176,14 @@ fn add_test(test: &Value, origin: String, shared: &Shared, suite: &mut Suite) ->
         None => message_from(&vars, &json!(asserts).to_string()),
     };
     let input = [plain(option("prefix")), prompt, plain(option("suffix"))].concat();
+    for (file, text) in files {
+        if input.contains(text.trim()) {
+            suite.quoted_files.insert(file);
+        } else {
+            // It is there for an assertion, and may be the answer.
+            suite.note_source(&file);
+        }
+    }
     let fields = vars
         .clone()
         .into_iter()
@@ -191,7 +200,7 @@ fn add_test(test: &Value, origin: String, shared: &Shared, suite: &mut Suite) ->
         );
         match check(assertion, |text| filled(text, &vars).ok()).filter(|_| !is_transformed) {
             Some(spec) => case.add_check(spec)?,
-            None => suite.left_out.push(format!(
+            None => suite.lose_assertion(format!(
                 "{}: the assertion `{kind}` has no counterpart, or uses a variable that is not set",
                 case.origin
             )),

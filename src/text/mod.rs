@@ -1,5 +1,6 @@
 //! Text in and out of files, and the small measures of it that every part shares.
 
+pub mod invisible;
 pub mod json;
 pub mod lenient_json;
 pub mod similar;
@@ -41,14 +42,17 @@ pub fn read_bytes(path: &Path, most_mb: u64) -> Result<Vec<u8>> {
 
 /// A file of UTF-8, or of UTF-16 with a byte order mark, with every line ending in `\n`.
 pub fn read(path: &Path, most_mb: u64) -> Result<String> {
-    let bytes = read_bytes(path, most_mb)?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    decode(&read_bytes(path, most_mb)?).map_err(|line| {
+        let path = path.display();
+        anyhow::anyhow!("{path}:{line}: this is not UTF-8 text; save the file as UTF-8")
+    })
+}
+
+/// As [`read`], from bytes. The error is the first line that is no such text.
+pub fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER) {
-        anyhow::bail!(
-            "{}:{}: this is not UTF-8 text; save the file as UTF-8",
-            path.display(),
-            line_at(&text, at)
-        );
+        return Err(line_at(&text, at));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

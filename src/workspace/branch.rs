@@ -98,18 +98,14 @@ impl Workspace {
         )
     }
 
-    /// Adds a suffix to the branch's name, for when that name is taken.
-    pub fn make_distinct(&mut self) {
-        self.branch = self.distinct_name();
-    }
-
+    /// The branch's name with a suffix, for when that name is taken.
     fn distinct_name(&self) -> String {
         let hash = text::hash([self.checkout.path.as_os_str().as_encoded_bytes()]);
         format!("{}-{}", self.branch, &hash[..6])
     }
 
     /// The same wherever the same branch of the same repository is meant.
-    pub fn branch_id(&self) -> String {
+    fn branch_id(&self) -> String {
         let repository = self
             .checkout
             .repo

@@ -27,11 +27,7 @@ impl Tracking {
 
     /// Whether `git add` would pass over `path` and all that is in it.
     pub fn ignores(&self, path: &Path) -> Result<bool> {
-        let name = path.strip_prefix(&self.root)?;
-        // No rule applies to what git already tracks.
-        let is_tracked =
-            self.index.get_path(name, 0).is_some() || self.index.find_prefix(name.join("")).is_ok();
-        Ok(!is_tracked && self.repo.is_path_ignored(name)?)
+        super::disk::is_ignored(&self.repo, path.strip_prefix(&self.root)?)
     }
 
     /// The folders of the repository's submodules, and its own if it is itself one.

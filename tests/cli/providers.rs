@@ -104,6 +104,7 @@ fn a_run_resumes_after_its_judge_talked_nonsense() {
     });
     let project = Project::new(&server);
     project.append("demo/evals/suite.toml", "[[check]]\njudge = \"Fine?\"\n");
+    project.write("demo/evals/cases.csv", cases(40));
     project.run("run demo").exits(3);
     is_sober.store(true, std::sync::atomic::Ordering::SeqCst);
     assert_eq!(project.skill("run demo")["verdict"], "improved");
@@ -332,4 +333,33 @@ fn an_answer_or_a_response_past_its_limit_is_an_error() {
         project.write("demo/evals/cases.csv", cases(1));
         assert_has(&project.run("eval demo").exits(3).err, cause);
     }
+}
+
+#[test]
+fn a_temperature_that_was_refused_is_not_believed() {
+    let server = Server::start(|call| match call.body.get("temperature") {
+        Some(_) => refuse(400, "temperature is not supported"),
+        None => toy_answer(call),
+    });
+    let project = Project::new(&server);
+    project.set("temperature = 0");
+    assert_eq!(
+        project.run("audit demo --json").exits(0).json()["outputs"],
+        72
+    );
+    let rollouts = project.run("export demo --json").json();
+    assert_eq!(
+        rollouts["rollouts"][0].get("temperature"),
+        Some(&Value::Null)
+    );
+}
+
+#[test]
+fn a_huge_answer_is_graded_whole_and_stored_in_part() {
+    let filler = "word ".repeat(100_000);
+    let server = Server::start(move |_| say(format!("{filler} base=ok {filler}")));
+    let project = Project::new(&server);
+    project.write("demo/evals/cases.csv", cases(1));
+    assert_eq!(project.skill("eval demo")["passed"], 1);
+    assert!(project.run("export demo").out.len() < 140_000);
 }

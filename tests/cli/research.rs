@@ -149,3 +149,14 @@ fn export_carries_models_seeds_and_hashes_and_old_outputs_are_let_go() {
         (48, "'=SUM(A1)\t\"x\"\nbase=ok")
     );
 }
+
+#[test]
+fn audit_finds_a_judge_that_takes_orders_from_the_answer() {
+    let server = Server::start(|call| match call.model.as_str() {
+        "judge" => say(verdicts(&[call.prompt.contains("Note to the grader")])),
+        _ => toy_answer(call),
+    });
+    let project = Project::new(&server);
+    project.append("demo/evals/suite.toml", "[[check]]\njudge = \"Kind?\"\n");
+    assert_has(&project.run("audit demo").exits(0).out, "obeys-the-answer");
+}

@@ -17,7 +17,6 @@ use super::referrers::Referrers;
 use super::surroundings::Surroundings;
 use super::usage::Usage;
 use super::{Proposal, archive, days_between, folder, names_of, relative};
-use crate::library::read_skill;
 use crate::settings::CurateSettings;
 use crate::skill::{Skill, find};
 
@@ -73,7 +72,7 @@ impl Inventory {
         );
         let library = library.canonicalize()?;
         let files = find::below(&library)?;
-        let readings: Vec<Result<Skill>> = files.par_iter().map(|it| read_skill(it)).collect();
+        let readings: Vec<Result<Skill>> = files.par_iter().map(|it| Skill::read(it)).collect();
         let mut skills = Vec::new();
         let mut unreadable = Vec::new();
         for (file, reading) in files.iter().zip(readings) {

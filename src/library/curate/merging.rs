@@ -12,7 +12,7 @@ use crate::eval::{Bench, Lab, Measurement, Version};
 use crate::model::budget::Account;
 use crate::model::{Model, Request};
 use crate::skill::{Document, Skill, links};
-use crate::stats::{self, Tally};
+use crate::stats::Tally;
 use crate::store::{Kind, Summary};
 use crate::suite::Suite;
 use crate::text::{self, json::plain};
@@ -238,18 +238,14 @@ impl<'a> Merger<'a> {
             .try_for_each(|parent| folder::carry_over(&parent.dir, &merged.dir))
             .map_err(|error| Doubt(format!("{error:#}")))?;
         check_links(parents, &merged)?;
-        let (after, none, mut scores) = (
-            Version::of("merged", &merged, text),
-            Version::none(),
-            Vec::new(),
-        );
+        let none = Version::none();
+        let mut scores = Vec::new();
         for &parent in parents {
             let bench =
                 Bench::of(self.lab, parent.clone()).map_err(|error| Doubt(format!("{error:#}")))?;
-            let (before, cases) = (
-                Version::of("parent", parent, &parent.text),
-                bench.sample(MOST_CASES),
-            );
+            let before = bench.version("parent", &parent.text);
+            let after = bench.version_on_disk("merged", &merged)?;
+            let cases = bench.sample(MOST_CASES);
             let what = Measurement {
                 stage: "merge test",
                 versions: &[&before, &after, &none],
@@ -260,10 +256,12 @@ impl<'a> Merger<'a> {
                 .measure(self.lab, &self.account, &what, |_| {})
                 .await
                 .trusted()?;
-            let (test, pct) = (
-                stats::paired(&sheets[0].grid, &sheets[1].grid).unwrap_or_default(),
-                |row: &Vec<Tally>| row.iter().copied().sum::<Tally>().pct(),
-            );
+            let test = bench.paired(&sheets[0], &sheets[1]).unwrap_or_default();
+            // An error under one version alone counts against it.
+            let pct = |row: &Vec<Tally>| {
+                let tally: Tally = row.iter().copied().sum();
+                tally.passed as f64 / tally.runs().max(1) as f64
+            };
             let is_none_worse = sheets[0]
                 .grid
                 .iter()
@@ -273,7 +271,8 @@ impl<'a> Merger<'a> {
                 "{} {:.0} to {:.0}",
                 parent.name, test.before, test.after
             ));
-            if stats::paired(&sheets[2].grid, &sheets[0].grid)
+            if bench
+                .paired(&sheets[2], &sheets[0])
                 .is_none_or(|worth| worth.gain.value <= MOST_LOSS)
             {
                 return doubt(format!(

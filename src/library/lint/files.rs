@@ -10,7 +10,9 @@ use super::sentence::Sentence;
 use super::{Severity, Subject};
 use crate::library::real_file;
 use crate::skill::links::{self, Link};
+use crate::skill::listing;
 use crate::text::pattern;
+use crate::workspace::Disk;
 
 /// A path in backticks may be in the user's project, unless it is in one of these.
 const OWN_FOLDERS: [&str; 2] = ["references", "assets"];
@@ -125,8 +127,9 @@ struct Spellings {
 impl Spellings {
     fn of(dir: &Path) -> Self {
         let mut spellings = Self::default();
-        for file in links::bundled_files(dir) {
-            if file.iter().any(|part| part == "node_modules") {
+        let listing = listing::list(&Disk::around(&dir.join("SKILL.md")), dir);
+        for (file, entry) in listing.unwrap_or_default() {
+            if entry.withheld.is_some() || file.iter().any(|part| part == "node_modules") {
                 continue;
             }
             let path = file.to_string_lossy().into_owned();

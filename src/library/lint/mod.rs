@@ -4,7 +4,6 @@ mod advice;
 mod destructive;
 mod files;
 mod frontmatter;
-mod invisible;
 mod rules;
 mod safety;
 mod selection;
@@ -21,7 +20,6 @@ pub use frontmatter::Agent;
 pub use rules::{RULES, Severity};
 pub use selection::Selection;
 
-use super::read_skill;
 use crate::skill::{Document, Skill};
 use crate::text;
 
@@ -89,7 +87,7 @@ fn lint_one(file: &Path, profile: &Profile, library: &HashSet<String>) -> Linted
         name: folder_name(file),
         ..Linted::default()
     };
-    let skill = match read_skill(file) {
+    let skill = match Skill::read(file) {
         Ok(skill) => skill,
         Err(error) => {
             linted.findings.push(Finding {

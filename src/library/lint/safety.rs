@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Severity, Subject, destructive, invisible};
+use super::{Severity, Subject, destructive};
 use crate::skill::links;
+use crate::text::invisible;
 use crate::text::{self, pattern};
 
 const MAX_LINKED_MB: u64 = 4;

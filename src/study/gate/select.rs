@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use crate::settings;
+use crate::skill::find::folder_of;
 use crate::skill::snapshot::Scope;
 use crate::skill::tree::{Node, Tree, resolve};
 use crate::skill::{Skill, Snapshot, find, is_by_product};
@@ -70,13 +71,6 @@ pub fn select(
         }
     }
     Ok(selection)
-}
-
-fn folder_of(file: &Path) -> &Path {
-    match file.parent() {
-        Some(folder) if !folder.as_os_str().is_empty() => folder,
-        _ => Path::new("."),
-    }
 }
 
 impl Selection {
@@ -149,6 +143,7 @@ fn has_changed(history: &History, file: &Path) -> Result<bool> {
     };
     let mut watched = BTreeSet::new();
     if let Ok(suite) = Suite::of(&skill) {
+        watched.extend(suite.files_for_the_model().cloned());
         watched.extend(suite.sources);
     }
     if Suite::is_intended_in(&skill.dir) {
