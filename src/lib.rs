@@ -5,9 +5,17 @@
 
 #![warn(missing_docs)]
 
+mod audit;
 mod cli;
+mod compare;
+mod draft;
 mod error;
 mod eval;
+mod export;
+mod file_io;
+mod formats;
+mod gate;
+mod hash;
 mod library;
 mod model;
 mod optimize;
@@ -18,10 +26,13 @@ mod secrets;
 mod settings;
 mod skill;
 pub mod stats;
+mod status;
 mod store;
-mod study;
 mod suite;
 mod text;
+mod triggers;
+mod verify;
+mod words;
 mod workspace;
 
 pub use cli::main;

@@ -1,13 +1,15 @@
 //! The loop of `skillrace run`, with a simulated world in place of models, git and the store.
 
-use skillrace::race::{Aim, Decision, Evidence, FinalTest, Pace, Plan, Rule, Sample, Trial};
+use skillrace::race::{
+    Aim, Decision, Evidence, FinalTest, Pace, Rule, Sample, SampleBudget, Trial,
+};
 use skillrace::stats::{self, Estimate, Grid, Tally};
 
 use crate::world::{Kind, World};
 
 const ROUND: usize = 5;
 const SEALED_SHARE: f64 = 0.3;
-const FEWEST_TO_SEAL: usize = 16;
+const MIN_TO_SEAL: usize = 16;
 
 pub struct Outcome {
     pub true_gain: f64,
@@ -17,7 +19,7 @@ pub struct Outcome {
 
 pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
     let mut world = World::new(kind, seed);
-    let sealed = if kind.cases < FEWEST_TO_SEAL {
+    let sealed = if kind.cases < MIN_TO_SEAL {
         0
     } else {
         (kind.cases as f64 * SEALED_SHARE).round() as usize
@@ -26,7 +28,7 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
         kind.cases - sealed,
         if sealed == 0 { kind.cases } else { sealed },
     );
-    let mut plan = Plan::new(kind.budget, train, test, !kind.steady);
+    let mut plan = SampleBudget::new(kind.budget, train, test, !kind.steady);
     if rule == Rule::Classic {
         (plan.pool, plan.baseline) = (ROUND, ROUND);
     }

@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::flags::{self, ModelFlags};
 use super::output::{Exit, Output};
-use crate::eval::Bench;
+use crate::audit::audit;
+use crate::eval::Evaluator;
 use crate::report;
 use crate::skill::Skill;
-use crate::study::audit::audit;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +32,7 @@ impl Args {
         let lab = self.models.lab(std::slice::from_ref(&skill), output)?;
         let audit = audit(
             &lab,
-            &Bench::of(&lab, skill)?,
+            &Evaluator::of(&lab, skill)?,
             self.repeats,
             self.labels.as_deref(),
         )

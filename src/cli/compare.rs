@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::flags::{self, ModelFlags};
 use super::output::{Exit, Output};
+use crate::compare::{Design, compare};
 use crate::report;
 use crate::skill::Skill;
-use crate::study::compare::{Design, compare};
 
 #[derive(clap::Args)]
 pub struct Args {

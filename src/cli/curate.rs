@@ -4,10 +4,11 @@ use anyhow::Result;
 
 use super::flags::ModelFlags;
 use super::output::{Exit, Output};
+use crate::file_io;
+use crate::formats;
 use crate::library::curate::{self, Inventory, Plan, archive::Archive};
 use crate::report::library::{self, Curated};
 use crate::settings::{CurateSettings, Settings};
-use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,11 +57,11 @@ impl Args {
             archive_days: self.archive_days.or(settings.curate.archive_days),
         };
         let plan: Plan = match &self.plan {
-            Some(file) => text::json::read(file, 256)?,
+            Some(file) => formats::json::read(file, 256)?,
             None => self.make_plan(&settings, &days, output).await?,
         };
         if let Some(file) = &self.save {
-            text::write_file(file, serde_json::to_string_pretty(&plan)?)?;
+            file_io::write_file(file, serde_json::to_string_pretty(&plan)?)?;
             let notice = format!("the plan is in {}", file.display());
             output.bars.say(&notice);
         }

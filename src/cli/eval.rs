@@ -7,11 +7,12 @@ use serde_json::json;
 use super::flags::{self, ModelFlags, Tolerance};
 use super::output::{Exit, Output};
 use crate::error::NoResult;
-use crate::eval::{Bench, Lab};
+use crate::eval::{Evaluator, Lab};
+use crate::file_io;
+use crate::formats;
+use crate::gate::shards::{Evaluation, Part, Shard, ShardFile};
+use crate::gate::{self, Contender, Gate, Results, Scored, Unusable};
 use crate::report::{self, junit};
-use crate::study::gate::{self, Contender, Gate, Results, Scored, Unusable};
-use crate::study::shards::{Evaluation, Part, Shard, ShardFile};
-use crate::text;
 use crate::workspace::past::{Past, Point};
 
 /// Enough to keep a provider busy with small suites, and few enough that a budget which runs out leaves whole results.
@@ -82,7 +83,7 @@ impl Args {
             }
         }
         let file = ShardFile::new(shard, evaluation);
-        output.stream(|out| Ok(text::json::write_line(out, &file)?))?;
+        output.stream(|out| Ok(formats::json::write_line(out, &file)?))?;
         Ok(exit)
     }
 
@@ -109,7 +110,9 @@ impl Args {
         let mut unusable = selection.unusable;
         for skill in selection.skills {
             let name = skill.name.clone();
-            match Bench::of(&lab, skill).and_then(|bench| Contender::new(bench, against.as_ref())) {
+            match Evaluator::of(&lab, skill)
+                .and_then(|evaluator| Contender::new(evaluator, against.as_ref()))
+            {
                 Ok(contender) => contenders.push(contender),
                 Err(error) => unusable.push(Unusable { name, error }),
             }
@@ -138,10 +141,10 @@ impl Args {
                 shard,
                 cases_before,
             });
-            cases_before += contender.bench.suite.cases.len();
+            cases_before += contender.evaluator.suite.cases.len();
             measurements.push(async move {
                 let results = Box::pin(contender.measure(lab, gate, bar, part)).await;
-                results.unwrap_or_else(|error| no_results(&contender.bench.skill.name, &error))
+                results.unwrap_or_else(|error| no_results(&contender.evaluator.skill.name, &error))
             });
         }
         let results = stream::iter(measurements).buffered(SKILLS_AT_ONCE);
@@ -214,11 +217,11 @@ impl Files {
         spent_usd: f64,
     ) -> Result<()> {
         if let Some(file) = &self.junit {
-            text::write_file(file, junit::xml(skills, without_suite, gate)?)?;
+            file_io::write_file(file, junit::xml(skills, without_suite, gate)?)?;
         }
         if let Some(file) = &self.markdown {
             let page = report::gate::page(skills, without_suite, gate, spent_usd);
-            text::write_file(file, page.markdown())?;
+            file_io::write_file(file, page.markdown())?;
         }
         Ok(())
     }

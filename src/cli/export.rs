@@ -4,11 +4,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{Exit, Output};
+use crate::export;
+use crate::formats;
 use crate::settings;
 use crate::skill::Skill;
 use crate::store::Store;
-use crate::study::export;
-use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,7 +40,7 @@ impl Args {
         output.stream(|out| match self.csv {
             true => export::write_csv(&store, &skill, &jobs, out),
             false => export::each_row(&store, &skill, &jobs, |row| {
-                Ok(text::json::write_line(out, &row)?)
+                Ok(formats::json::write_line(out, &row)?)
             }),
         })
     }

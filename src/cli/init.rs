@@ -5,10 +5,12 @@ use clap::builder::RangedU64ValueParser;
 
 use super::flags::ModelFlags;
 use super::output::{Exit, Output};
+use crate::draft;
 use crate::report::Page;
 use crate::skill::Skill;
-use crate::study::draft;
-use crate::text::{self, plural, shell_path};
+use crate::text;
+use crate::text::plural;
+use crate::text::shell_path;
 
 const USUAL_CASES: usize = 40;
 

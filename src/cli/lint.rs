@@ -4,11 +4,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{Exit, Output};
+use crate::file_io;
 use crate::library::lint::{Agent, Profile, Selection, Severity, lint};
 use crate::report;
 use crate::settings::Settings;
 use crate::skill::find;
-use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +39,7 @@ impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
         // If this run fails, an earlier run's findings must not pass for its own.
         if let Some(file) = self.sarif.as_ref().filter(|file| file.is_file()) {
-            text::write_file(file, "")?;
+            file_io::write_file(file, "")?;
         }
         let files = find::all(&self.paths)?;
         let here = std::env::current_dir()?;
@@ -60,7 +60,7 @@ impl Args {
 
         let skills = lint(&files, &profile, &selection);
         if let Some(file) = &self.sarif {
-            text::write_file(file, format!("{:#}\n", report::sarif::lint(&skills, &here)))?;
+            file_io::write_file(file, format!("{:#}\n", report::sarif::lint(&skills, &here)))?;
         }
         let excluded = files.len() - skills.len();
         let tokens: usize = skills.iter().map(|skill| skill.description_tokens).sum();

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::flags;
 use super::output::{Exit, Output};
-use crate::optimize::Story;
+use crate::optimize::RunReport;
 use crate::optimize::merge::{Merged, Options, merge};
 use crate::store::Store;
 use crate::{settings, text};
@@ -34,7 +34,7 @@ impl Args {
         for skill in flags::skills_having(
             &[self.skill],
             "run",
-            |skill| Story::exists(&store, skill),
+            |skill| RunReport::exists(&store, skill),
             output,
         )? {
             match merge(&store, &skill, options) {

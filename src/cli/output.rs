@@ -10,9 +10,11 @@ use serde_json::json;
 
 use super::progress::Bars;
 use crate::error::NoResult;
+use crate::file_io;
+use crate::formats;
 use crate::process::open_files;
 use crate::report::{Page, html};
-use crate::{secrets, text};
+use crate::secrets;
 
 /// In order of precedence, where several skills end differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +72,7 @@ impl Output {
 
     pub fn text(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
         self.stream(|out| match self.is_json {
-            true => Ok(text::json::write_line(out, value)?),
+            true => Ok(formats::json::write_line(out, value)?),
             false => Ok(out.write_all(secrets::hide(&text()).as_bytes())?),
         })
     }
@@ -86,7 +88,7 @@ impl Output {
     }
 
     pub fn html(&self, file: Option<&Path>, page: &Page) -> Result<()> {
-        file.map_or(Ok(()), |file| text::write_file(file, html::page(page)?))
+        file.map_or(Ok(()), |file| file_io::write_file(file, html::page(page)?))
     }
 
     /// Shows an error on stderr, and returns its exit code.

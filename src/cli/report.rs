@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::flags;
 use super::output::{Exit, Output};
-use crate::optimize::Story;
+use crate::file_io;
+use crate::optimize::RunReport;
 use crate::report::{self, Page, html};
 use crate::store::Store;
 use crate::{settings, text};
@@ -32,12 +33,12 @@ impl Args {
         let skills = flags::skills_having(
             &[self.skill],
             "run",
-            |skill| Story::exists(&store, skill),
+            |skill| RunReport::exists(&store, skill),
             output,
         )?;
-        let stories: Vec<Story> = skills
+        let stories: Vec<RunReport> = skills
             .iter()
-            .map(|skill| Story::of(&store, skill))
+            .map(|skill| RunReport::of(&store, skill))
             .collect::<Result<_>>()?;
         let mut value = json!({"spent_usd": stories.iter().map(|story| story.spent_usd).sum::<f64>(), "skills": stories});
         if let Some(file) = self.html {
@@ -47,7 +48,7 @@ impl Args {
                 stories.len()
             );
             let file = file.unwrap_or_else(|| format!("{}-report.html", stories[0].name).into());
-            text::write_file(&file, html::run(&store, &stories[0])?)?;
+            file_io::write_file(&file, html::run(&store, &stories[0])?)?;
             value["html"] = json!(file);
             return output.text(&value, || {
                 format!("{}\n", text::printable(&file.to_string_lossy()))
@@ -60,7 +61,7 @@ impl Args {
         self.markdown
             .iter()
             .flatten()
-            .try_for_each(|file| text::write_file(file, page.markdown()))?;
+            .try_for_each(|file| file_io::write_file(file, page.markdown()))?;
         output.text(&value, || {
             if self.markdown == Some(None) {
                 page.markdown()

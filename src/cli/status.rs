@@ -3,8 +3,8 @@ use anyhow::Result;
 use super::output::{Exit, Output};
 use crate::report;
 use crate::settings::{self, Settings};
+use crate::status::status;
 use crate::store::Store;
-use crate::study::status::status;
 
 pub fn execute(output: &Output) -> Result<Exit> {
     let status = status(

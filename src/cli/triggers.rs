@@ -7,9 +7,9 @@ use super::flags::{self, ModelFlags};
 use super::output::{Exit, Output};
 use crate::report::{self, Page};
 use crate::store::{Kind, Summary};
-use crate::study::suggest::suggest;
-use crate::study::triggers::TriggerTest;
 use crate::suite::triggers;
+use crate::triggers::TriggerTest;
+use crate::triggers::suggest::suggest;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::flags::{self, ModelFlags, Tolerance};
 use super::output::{Exit, Output};
-use crate::eval::Bench;
+use crate::eval::Evaluator;
+use crate::file_io;
 use crate::report;
-use crate::study::{gate, verify};
-use crate::text;
+use crate::{gate, verify};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,22 +40,24 @@ impl Args {
         skills.sort_by_cached_key(|skill| verify::last_verified(&lab.store, skill).unwrap_or(0));
         let bar = verify::bar(self.tolerance.points, skills.len());
         // Every skill is copied now, so that none changes while it waits for its turn.
-        let benches: Vec<_> = skills
+        let evaluators: Vec<_> = skills
             .iter()
-            .map(|skill| Bench::of(&lab, skill.clone()))
+            .map(|skill| Evaluator::of(&lab, skill.clone()))
             .collect();
 
         let mut verified = Vec::new();
         let mut unverified = Vec::new();
         let mut failed = selection.unusable;
-        for (skill, bench) in skills.iter().zip(benches) {
+        for (skill, evaluator) in skills.iter().zip(evaluators) {
             let name = skill.name.clone();
             if lab.budget.has_refused() {
                 unverified.push(name);
                 continue;
             }
-            let result = match bench {
-                Ok(bench) => verify::verify(&lab, &bench, bar, self.outputs.as_deref()).await,
+            let result = match evaluator {
+                Ok(evaluator) => {
+                    verify::verify(&lab, &evaluator, bar, self.outputs.as_deref()).await
+                }
                 Err(error) => Err(error),
             };
             match result {
@@ -87,7 +89,7 @@ impl Args {
         let page = || report::study::verified(&verified, &lines);
         output.page(&value, page)?;
         if let Some(file) = &self.markdown {
-            text::write_file(file, page().markdown())?;
+            file_io::write_file(file, page().markdown())?;
         }
         let has_drift = verified.iter().any(|skill| skill.drift);
         Ok(if has_drift { Exit::GateFailed } else { exit })

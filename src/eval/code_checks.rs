@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::Grade;
 use crate::model::{File, Reply};
 use crate::suite::{Case, Check, Method, Test, variables};
-use crate::text::{composed, one_line};
+use crate::text::one_line;
+use crate::words::composed;
 
 /// A failure, if the answer or its file is missing, or is cut off and the missing part could have changed the result.
 pub fn incompleteness(check: &Check, case: &Case, reply: &Reply) -> Option<Grade> {

@@ -14,13 +14,14 @@ use anyhow::{Result, ensure};
 use regex::Regex;
 use tempfile::TempDir;
 
+use crate::file_io::MEGABYTE;
 use crate::skill::listing::{self, Entry, Withheld};
 use crate::skill::references::Index;
 use crate::skill::snapshot::{Blob, Files, MAX_FOLDER_MB};
 use crate::skill::tree::{Node, Tree};
 use crate::skill::{Skill, Snapshot, is_own_output};
 use crate::suite::{Check, Suite};
-use crate::text::{self, MEGABYTE};
+use crate::text;
 use crate::workspace::Disk;
 
 /// The rest of each word that starts with the variable, up to anything that the shell would expand.

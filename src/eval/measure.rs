@@ -1,6 +1,6 @@
 //! Scores versions on cases, keeping the counts in memory and the outputs in the store.
 
-use super::{Batch, Bench, Lab, Order, Progress, Rollout, Sheet, Version};
+use super::{Batch, Evaluator, Lab, Progress, Rollout, RolloutRequest, Scores, Version};
 use crate::error::NoResult;
 use crate::model::Halt;
 use crate::model::budget::Account;
@@ -16,14 +16,14 @@ pub struct Measurement<'a> {
 
 impl<'a> Measurement<'a> {
     /// Versions take turns, so that a provider's drift falls on all alike.
-    pub fn orders(&self) -> impl Iterator<Item = Order<'a>> + use<'a> {
+    pub fn orders(&self) -> impl Iterator<Item = RolloutRequest<'a>> + use<'a> {
         let (versions, cases) = (self.versions, self.cases);
         let places = self
             .repeats
             .clone()
             .flat_map(move |repeat| cases.iter().map(move |&case| (repeat, case)));
         places.flat_map(move |(repeat, case)| {
-            versions.iter().map(move |&version| Order {
+            versions.iter().map(move |&version| RolloutRequest {
                 version,
                 case,
                 repeat,
@@ -35,22 +35,22 @@ impl<'a> Measurement<'a> {
 
 /// One sheet for each version, and why they are incomplete, if they are.
 pub struct Measured {
-    pub sheets: Vec<Sheet>,
+    pub sheets: Vec<Scores>,
     pub halt: Option<Halt>,
 }
 
 impl Measured {
     /// The sheets, if all of them can be relied on.
-    pub fn trusted(self) -> anyhow::Result<Vec<Sheet>> {
+    pub fn trusted(self) -> anyhow::Result<Vec<Scores>> {
         self.halt.map_or(Ok(()), Err)?;
         self.sheets
             .iter()
-            .find_map(Sheet::doubt)
+            .find_map(Scores::doubt)
             .map_or(Ok(self.sheets), |doubt| Err(NoResult(doubt).into()))
     }
 }
 
-impl Bench {
+impl Evaluator {
     /// The cases to use where `most` are enough: all, or a sample that is the same every time.
     pub fn sample(&self, most: usize) -> Vec<usize> {
         let mut cases: Vec<usize> = (0..self.suite.cases.len()).collect();
@@ -61,12 +61,12 @@ impl Bench {
     }
 
     /// A sheet's score, with an interval for cases like the suite's.
-    pub fn score(&self, sheet: &Sheet) -> Option<Estimate> {
+    pub fn score(&self, sheet: &Scores) -> Option<Estimate> {
         stats::score(&stats::grouped(&sheet.grid, self.suite.groups()))
     }
 
     /// The gain from one sheet to another, with an interval for cases like the suite's.
-    pub fn paired(&self, before: &Sheet, after: &Sheet) -> Option<Paired> {
+    pub fn paired(&self, before: &Scores, after: &Scores) -> Option<Paired> {
         stats::paired_in_groups(&before.grid, &after.grid, self.suite.groups())
     }
 
@@ -88,13 +88,13 @@ impl Bench {
         lab: &Lab,
         account: &Account,
         what: &Measurement<'_>,
-        orders: impl Iterator<Item = Order<'a>>,
+        orders: impl Iterator<Item = RolloutRequest<'a>>,
         mut look: impl FnMut(&Rollout),
     ) -> Measured {
-        let mut sheets: Vec<Sheet> = what
+        let mut sheets: Vec<Scores> = what
             .versions
             .iter()
-            .map(|version| Sheet::new(&version.label, &self.suite))
+            .map(|version| Scores::new(&version.label, &self.suite))
             .collect();
         let (mut done, total) = (
             0,

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::Version;
 use super::graders::Graders;
+use crate::hash;
 use crate::skill::snapshot::Scope;
 use crate::skill::tree::Tree;
 use crate::skill::{Skill, Snapshot};
@@ -93,7 +94,7 @@ impl Subject {
             .map(|check| self.graders.fingerprint_of(check, &self.snapshot))
             .filter(|fingerprint| !fingerprint.is_empty())
             .collect();
-        (!fingerprints.is_empty()).then(|| text::hash(fingerprints))
+        (!fingerprints.is_empty()).then(|| hash::hex(fingerprints))
     }
 
     /// Why the model is not given a file that the version refers to. Completes "The file ...".

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::text::{self, json, lenient_json};
+use crate::formats::json;
+use crate::formats::lenient_json;
+use crate::words;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
@@ -95,7 +97,7 @@ fn in_prose(reply: &str) -> Option<Verdict> {
         .iter()
         .all(|end| !rest.trim().contains(end));
     let contrary = if is_yes { AGAINST_YES } else { AGAINST_NO };
-    let words = text::words(rest);
+    let words = words::split(rest);
     let mut doubts = HEDGES.split(' ').chain(contrary.split(' '));
     let is_in_doubt = doubts.any(|doubt| words.iter().any(|word| word == doubt));
     (is_one_sentence && !is_in_doubt).then(|| Verdict {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use crate::hash;
 use crate::model::Installed;
 use crate::skill::tree::normalize;
 use crate::skill::{Document, Snapshot, links};
@@ -60,14 +61,14 @@ impl Version {
         let document = Document::split(text);
         let linked = Linked::by(document.body, snapshot);
         let system = document.body.trim().replace("\r\n", "\n") + &linked.text;
-        let text_hash = text::hash([&document.head.replace('\r', ""), &system]);
+        let text_hash = hash::hex([&document.head.replace('\r', ""), &system]);
 
         let digests = snapshot.files.values().map(|blob| &blob.digest);
-        let content_hash = text::hash(digests.chain([&text_hash]));
+        let content_hash = hash::hex(digests.chain([&text_hash]));
         let programs = snapshot.files.values().filter(|blob| blob.is_executable);
         let mut folder_hash = content_hash.clone();
         for program in programs {
-            folder_hash = text::hash([&folder_hash, &program.digest]);
+            folder_hash = hash::hex([&folder_hash, &program.digest]);
         }
         Self {
             label: label.into(),

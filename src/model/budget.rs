@@ -18,7 +18,7 @@ use crate::text::usd;
 
 pub const ALERT_SHARE: f64 = 0.8;
 /// Another process may be suspended with money on hold.
-const MOST_WAIT_FOR_OTHERS: Duration = Duration::from_secs(600);
+const MAX_WAIT_FOR_OTHERS: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
@@ -343,8 +343,7 @@ impl Account {
                     });
                 }
                 Some((_, true))
-                    if budget.used.get().held > 0
-                        || clock::now() - since < MOST_WAIT_FOR_OTHERS =>
+                    if budget.used.get().held > 0 || clock::now() - since < MAX_WAIT_FOR_OTHERS =>
                 {
                     tokio::time::timeout(Duration::from_millis(100), budget.settled.notified())
                         .await

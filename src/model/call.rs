@@ -12,6 +12,7 @@ use super::connect::Sampling;
 use super::secrets::hide_in_reply;
 use super::throttle::{Slot, Throttle};
 use super::{Answer, Backend, Failure, Fault, Halt, Reply, Request, Role};
+use crate::hash;
 use crate::process::{self, clock};
 use crate::text;
 
@@ -271,7 +272,7 @@ impl Model {
             &self.health,
             request.system.len() >= SHORTEST_CACHED_PREFIX && self.backend.rewards_warming(),
         );
-        let prefix = is_cached.then(|| text::number_hash([&*request.system]));
+        let prefix = is_cached.then(|| hash::number([&*request.system]));
         let must_go_alone = || {
             let is_cold =
                 prefix.is_some_and(|prefix| !health.warm_prefixes.borrow().contains(&prefix));

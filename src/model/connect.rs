@@ -19,7 +19,7 @@ use crate::settings::Settings;
 const DEFAULT_MAX_TOKENS: u32 = 4096;
 const DEFAULT_CONCURRENCY: usize = 16;
 const DEFAULT_AGENT_CONCURRENCY: usize = 4;
-const MOST_CONCURRENCY: usize = 4096;
+const MAX_CONCURRENCY: usize = 4096;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_OUTAGE_WAIT: Duration = Duration::from_secs(90);
 /// A subscription has no price, so only this stands between a run and the week's quota.
@@ -115,8 +115,8 @@ impl Models {
         };
         let concurrency = settings.concurrency.map_or(usual, Into::into);
         ensure!(
-            concurrency <= MOST_CONCURRENCY,
-            "the concurrency can be at most {MOST_CONCURRENCY}"
+            concurrency <= MAX_CONCURRENCY,
+            "the concurrency can be at most {MAX_CONCURRENCY}"
         );
         let model = Rc::new(Model {
             name: shown_name,

@@ -128,7 +128,7 @@ fn forbids(sentence: &str) -> bool {
     let negations = [
         "no", "not", "t", "never", "without", "avoid", "omit", "strip", "remove",
     ];
-    let words = crate::text::words(sentence);
+    let words = crate::words::split(sentence);
     words.iter().any(|word| negations.contains(&word.as_str()))
 }
 

@@ -6,18 +6,19 @@ use anyhow::{Result, ensure};
 
 use super::preflight::USUAL_RACE_ROLLOUTS;
 use super::record::{Iteration, Status, Stop};
-use super::rolling::{Stage, is_taught};
+use super::rollouts::{Stage, is_quoted_in_skill};
 use super::search::Search;
 use crate::error::NoResult;
-use crate::eval::{Rollout, Sheet, Version};
+use crate::eval::{Rollout, Scores, Version};
 use crate::model::Halt;
-use crate::race::{Plan, Rule};
+use crate::race::{Rule, SampleBudget};
 use crate::stats;
-use crate::text::{self, usd};
+use crate::text;
+use crate::text::usd;
 
-const MOST_PILOT_ROLLOUTS: usize = 8;
+const MAX_PILOT_ROLLOUTS: usize = 8;
 /// More than any plan uses of either side.
-const MOST_CANDIDATE_CASES: usize = 1200;
+const MAX_CANDIDATE_CASES: usize = 1200;
 /// With no limit in sight, a run is planned as if it could afford this much.
 const AMPLE_ROLLOUTS: f64 = 400.0;
 const AMPLE_FOR_AN_ITERATION: f64 = 40.0;
@@ -45,17 +46,17 @@ impl Search<'_> {
             std::mem::take(&mut self.run.sealed),
         );
         for side in [&mut train, &mut sealed] {
-            side.truncate(MOST_CANDIDATE_CASES);
-            side.retain(|&case| !is_taught(&self.bench.suite.cases[case], &self.text));
+            side.truncate(MAX_CANDIDATE_CASES);
+            side.retain(|&case| !is_quoted_in_skill(&self.evaluator.suite.cases[case], &self.text));
         }
         ensure!(
             !train.is_empty(),
             "every training case of {} stands in the skill with its answer; add other cases",
-            self.bench.suite.path.display()
+            self.evaluator.suite.path.display()
         );
         (self.run.train, self.run.sealed) = (train, sealed);
 
-        let version = self.bench.version("first", &self.text);
+        let version = self.evaluator.version("first", &self.text);
         let pilot = self
             .roll_baseline(
                 &version,
@@ -63,7 +64,7 @@ impl Search<'_> {
                     .train
                     .len()
                     .min(self.bounds.round)
-                    .min(MOST_PILOT_ROLLOUTS),
+                    .min(MAX_PILOT_ROLLOUTS),
             )
             .await?;
         self.costs.pilot_usd =
@@ -72,10 +73,10 @@ impl Search<'_> {
         self.run.train.truncate(plan.pool);
         // The pilot's replies are stored, so it is not paid for again.
         let rollouts = self.roll_baseline(&version, plan.baseline).await?;
-        let mut sheet = Sheet::new("first", &self.bench.suite);
+        let mut sheet = Scores::new("first", &self.evaluator.suite);
         rollouts
             .iter()
-            .for_each(|rollout| sheet.add(rollout, &self.bench.suite));
+            .for_each(|rollout| sheet.add(rollout, &self.evaluator.suite));
         sheet.doubt().map_or(Ok(()), |doubt| Err(NoResult(doubt)))?;
 
         self.run.plan = Some(plan);
@@ -121,14 +122,14 @@ impl Search<'_> {
         }
     }
 
-    fn plan(&self, pilot: usize) -> Result<Plan> {
+    fn plan(&self, pilot: usize) -> Result<SampleBudget> {
         let (left, limit) = self.rollouts_left(false, Duration::ZERO)?;
         let (rollouts, train, each) = (
             left + pilot as f64,
             self.run.train.len(),
             self.rollout_usd(),
         );
-        let repeats = self.bench.repeats_differ();
+        let repeats = self.evaluator.repeats_differ();
         let test = if self.run.sealed.is_empty() {
             train
         } else {
@@ -136,7 +137,7 @@ impl Search<'_> {
         };
         if limit == Stop::Budget && each > 0.0 && self.bounds.max_iterations > 0 {
             let fewest =
-                Plan::fewest_rollouts(train, self.bounds.round, self.proposal_usd() / each);
+                SampleBudget::fewest_rollouts(train, self.bounds.round, self.proposal_usd() / each);
             let room = self.account.room()?;
             let useful = useful_rollouts(train, test, self.proposal_usd() / each, repeats);
             let needed = (useful * each + self.headroom_usd()) * room.shares as f64;
@@ -164,7 +165,7 @@ impl Search<'_> {
             }
         }
         let ample = AMPLE_ROLLOUTS + AMPLE_FOR_AN_ITERATION * self.bounds.max_iterations as f64;
-        let mut plan = Plan::new(rollouts.min(ample), train, test, repeats);
+        let mut plan = SampleBudget::new(rollouts.min(ample), train, test, repeats);
         if self.options.prune {
             // Text that few cases need shows only on those cases.
             let affordable = (rollouts * MAX_PRUNING_POOL_SHARE) as usize;
@@ -172,7 +173,7 @@ impl Search<'_> {
             plan.baseline = plan.baseline.max(plan.pool);
         }
         Ok(if self.options.rule == Rule::Classic {
-            Plan {
+            SampleBudget {
                 pool: train.min(self.bounds.round),
                 baseline: self.bounds.round,
                 ..plan
@@ -189,7 +190,7 @@ fn useful_rollouts(train: usize, test: usize, proposal: f64, repeats: bool) -> f
     let mut rollouts = races;
     // A plan takes under half of what there is, so this settles within a few steps.
     for _ in 0..10 {
-        let plan = Plan::new(rollouts, train, test, repeats);
+        let plan = SampleBudget::new(rollouts, train, test, repeats);
         rollouts = races + (plan.baseline + 2 * plan.final_test.rollouts) as f64;
     }
     rollouts

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::record::Rewrite;
+use crate::file_io;
 use crate::skill::{Document, Skill};
 use crate::text;
 
@@ -24,7 +25,7 @@ pub fn bump(skill: &Skill, text: &mut String, summary: &str) -> Result<Option<Re
         *text = with_entry(&raised, &line);
         return Ok(None);
     }
-    let old = String::from_utf8(text::read_bytes(&file, 16)?)
+    let old = String::from_utf8(file_io::read_bytes(&file, 16)?)
         .with_context(|| format!("{} is not UTF-8 text", file.display()))?;
     *text = raised;
     Ok(Some(Rewrite {

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::suite::{Method, Suite};
-use crate::text;
+use crate::words;
 
 /// This many words in a row are no coincidence.
 const RUN: usize = 6;
 /// A shorter text is matched whole, unless it is so short that it is only a label or a term.
 const SHORTEST_WHOLE: usize = 4;
 /// Wording that more cases share is the task's format, which a skill may well state.
-const MOST_CASES_SHARING: usize = 2;
+const MAX_CASES_SHARING: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Original {
@@ -25,7 +25,7 @@ impl Wordings {
     pub fn of(suite: &Suite, cases: impl Iterator<Item = usize>) -> Self {
         let mut wordings: HashMap<String, Vec<Original>> = HashMap::new();
         let mut add = |text: &str, original: Original| {
-            let words = text::words(text);
+            let words = words::split(text);
             for run in words.windows(words.len().clamp(SHORTEST_WHOLE, RUN)) {
                 let originals = wordings.entry(run.join(" ")).or_default();
                 originals.extend((!originals.contains(&original)).then_some(original));
@@ -50,7 +50,7 @@ impl Wordings {
             }
         }
         wordings.retain(|_, originals| {
-            originals.contains(&Original::Question) || originals.len() <= MOST_CASES_SHARING
+            originals.contains(&Original::Question) || originals.len() <= MAX_CASES_SHARING
         });
         Self(wordings)
     }
@@ -62,7 +62,7 @@ impl Wordings {
         skill: &str,
         allowed: impl Fn(Original) -> bool,
     ) -> Option<(String, Original)> {
-        let words = text::words(added);
+        let words = words::split(added);
         let runs = (SHORTEST_WHOLE..=RUN)
             .rev()
             .flat_map(|length| words.windows(length))
@@ -74,7 +74,7 @@ impl Wordings {
         let own = if found.is_empty() {
             Vec::new()
         } else {
-            text::words(skill)
+            words::split(skill)
         };
         let own: HashSet<String> = (SHORTEST_WHOLE..=RUN)
             .flat_map(|length| own.windows(length))

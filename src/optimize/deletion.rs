@@ -2,7 +2,7 @@
 //! too little for the race to notice, so each case that fails without it is asked again.
 
 use super::record::Iteration;
-use super::rolling::Stage;
+use super::rollouts::Stage;
 use super::search::Search;
 use crate::eval::Version;
 use crate::model::Halt;
@@ -28,7 +28,7 @@ impl Search<'_> {
         without: &Version,
     ) -> Result<Consent, Halt> {
         let number = iteration.number;
-        let tries = if self.bench.repeats_differ() {
+        let tries = if self.evaluator.repeats_differ() {
             TRIES
         } else {
             1
@@ -48,7 +48,7 @@ impl Search<'_> {
             suspects.retain(|&case| !self.lost_checks(&samples, case, number).is_empty());
         }
 
-        let with = self.bench.version("current", &self.text);
+        let with = self.evaluator.version("current", &self.text);
         let samples = self.samples_without(number);
         for case in suspects {
             let done = of_case(&self.samples(Stage::Control, number), case).count();
@@ -63,7 +63,7 @@ impl Search<'_> {
             for check in self.lost_checks(&samples, case, number) {
                 let passes = of_case(&controls, case).filter(|s| s.results[check] == Some(true));
                 if passes.count() >= (tries - 1).max(1) {
-                    let id = &self.bench.suite.cases[self.run.train[case]].id;
+                    let id = &self.evaluator.suite.cases[self.run.train[case]].id;
                     return Ok(Consent::NeededBy(id.clone()));
                 }
             }

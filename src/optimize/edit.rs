@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::hash;
 use crate::skill::Document;
 use crate::text;
+use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -156,7 +158,7 @@ impl Change {
 
     /// The same for edits that differ only in place, spacing or letter case.
     pub fn key(&self) -> String {
-        text::hash([&self.removed, &self.added].map(|text| {
+        hash::hex([&self.removed, &self.added].map(|text| {
             text.split_whitespace()
                 .collect::<Vec<_>>()
                 .join(" ")
@@ -165,7 +167,7 @@ impl Change {
     }
 
     pub fn tokens(&self) -> i64 {
-        text::tokens(&self.added) as i64 - text::tokens(&self.removed) as i64
+        words::tokens(&self.added) as i64 - words::tokens(&self.removed) as i64
     }
 
     /// Whether it brings no word of its own.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::record::{Iteration, Outcome, Status, Stop, Stored, Verdict};
-use super::rolling::{Stage, is_taught};
+use super::rollouts::{Stage, is_quoted_in_skill};
 use super::search::Search;
-use super::{Story, paragraphs};
+use super::{RunReport, paragraphs};
 use crate::error::NoResult;
-use crate::eval::{Order, Rollout, Sheet};
+use crate::eval::{Rollout, RolloutRequest, Scores};
 use crate::model::Halt;
 use crate::model::budget::Limit;
 use crate::race::{FinalTest, Rule};
@@ -27,8 +27,8 @@ const UNFINISHED: &str = "the final test has no result; the same command resumes
 
 /// The results of the first and of the last version. With no edit kept, they are the same.
 struct FinalResults {
-    first: Sheet,
-    last: Sheet,
+    first: Scores,
+    last: Scores,
     rollouts: Vec<Rollout>,
 }
 
@@ -56,12 +56,12 @@ impl Search<'_> {
         self.align_with_store()
     }
 
-    pub async fn run_final_test(&mut self) -> Result<Story> {
+    pub async fn run_final_test(&mut self) -> Result<RunReport> {
         if self.run.outcome.is_none() {
             let results = self.measure_first_and_last().await?;
             self.finish(results)?;
         }
-        Story::of(&self.lab.store, &self.bench.skill)
+        RunReport::of(&self.lab.store, &self.evaluator.skill)
     }
 
     /// With no sealed cases, the training cases stand in, less those that the skill now quotes.
@@ -81,7 +81,8 @@ impl Search<'_> {
         side.iter()
             .copied()
             .filter(|case| {
-                !quoted.contains(case) && !is_taught(&self.bench.suite.cases[*case], &self.text)
+                !quoted.contains(case)
+                    && !is_quoted_in_skill(&self.evaluator.suite.cases[*case], &self.text)
             })
             .collect()
     }
@@ -100,7 +101,7 @@ impl Search<'_> {
         if room < MIN_SHARE_OF_PLAN * planned {
             room = planned;
         }
-        let repeats = self.is_changed() && self.bench.repeats_differ();
+        let repeats = self.is_changed() && self.evaluator.repeats_differ();
         let mut size = FinalTest::within(room, cases, repeats);
         if limit == Stop::Budget {
             size.cases = FinalTest::within(FIRST_PASS_SHARE * room, cases, repeats).cases;
@@ -114,13 +115,13 @@ impl Search<'_> {
     async fn measure_first_and_last(&mut self) -> Result<FinalResults> {
         let cases = self.test_cases();
         let size = self.final_test_size(cases.len())?;
-        let mut versions = vec![self.bench.version("first", self.run.tested_against())];
+        let mut versions = vec![self.evaluator.version("first", self.run.tested_against())];
         if self.is_changed() {
-            versions.push(self.bench.version("last", &self.text));
+            versions.push(self.evaluator.version("last", &self.text));
         }
         let mut orders = Vec::new();
         for turn in 0..size.rollouts {
-            orders.extend(versions.iter().map(|version| Order {
+            orders.extend(versions.iter().map(|version| RolloutRequest {
                 version,
                 case: cases[turn % size.cases],
                 repeat: turn / size.cases,
@@ -139,9 +140,9 @@ impl Search<'_> {
             rollouts.retain(|rollout| rollout.repeat < passes);
         }
 
-        let suite = &self.bench.suite;
-        let mut first = Sheet::new("first", suite);
-        let mut last = Sheet::new("last", suite);
+        let suite = &self.evaluator.suite;
+        let mut first = Scores::new("first", suite);
+        let mut last = Scores::new("last", suite);
         for rollout in &rollouts {
             if rollout.version == "first" {
                 first.add(rollout, suite);
@@ -172,7 +173,7 @@ impl Search<'_> {
         for cell in answered.grid.iter_mut().flatten() {
             cell.errors = 0;
         }
-        let without_its_errors = self.bench.paired(&answered, &results.last);
+        let without_its_errors = self.evaluator.paired(&answered, &results.last);
         let is_proven =
             test.gain.low > 0.0 && without_its_errors.is_some_and(|test| test.gain.low > 0.0);
         if is_proven && !self.run.sealed.is_empty() {
@@ -185,13 +186,13 @@ impl Search<'_> {
     fn finish(&mut self, results: FinalResults) -> Result<()> {
         let store = self.lab.store.clone();
         let mut test = self
-            .bench
+            .evaluator
             .paired(&results.first, &results.last)
             .unwrap_or_default();
         if !self.is_changed() {
             test.gain = Estimate::default();
         }
-        let earlier_uses = Stored::all(&store, &self.bench.skill)?
+        let earlier_uses = Stored::all(&store, &self.evaluator.skill)?
             .find_map(|stored| Some(stored.ok()?.run.outcome?.sealed_uses));
         let cases: HashSet<usize> = results
             .rollouts
@@ -200,7 +201,7 @@ impl Search<'_> {
             .collect();
         let groups: HashSet<usize> = cases
             .iter()
-            .map(|&case| self.bench.suite.groups()[case])
+            .map(|&case| self.evaluator.suite.groups()[case])
             .collect();
         self.run.outcome = Some(Outcome {
             verdict: self.verdict(&test, &results),
@@ -218,7 +219,7 @@ impl Search<'_> {
             let outputs = self.rolled.len() + results.rollouts.len();
             self.store_rollouts(results.rollouts)?;
             self.save_run()?;
-            let story = Story::of(&store, &self.bench.skill)?;
+            let story = RunReport::of(&store, &self.evaluator.skill)?;
             let summary = Summary {
                 score: Some(test.before),
                 outputs,
@@ -290,7 +291,7 @@ fn whole_passes(rollouts: &[Rollout], size: usize) -> usize {
 /// Why there is no verdict, if the first version mostly gave errors: the baseline showed that it
 /// can be run. A few cases that neither version can be run on are left out, since no resume would
 /// mend them, and errors that only the last version has count against it.
-fn doubt_in(first: &Sheet) -> Option<String> {
+fn doubt_in(first: &Scores) -> Option<String> {
     let tally = first.tally();
     if tally.errors >= tally.total {
         first.doubt()

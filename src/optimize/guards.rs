@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::formats;
 use crate::skill::Document;
 use crate::text;
 
@@ -67,7 +68,7 @@ fn placeholders(text: &str, skill: &str) -> Vec<String> {
     if text.contains('$')
         && let Some(declared) = Document::split(skill).fields().get("arguments")
     {
-        let declared = text::json::plain(declared);
+        let declared = formats::json::plain(declared);
         let names = declared.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
         let named = names
             .filter(|name| !name.is_empty())

@@ -5,6 +5,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::edit::{Edit, Op};
+use crate::file_io;
+use crate::formats;
 use crate::skill::Skill;
 use crate::suite::IDEAS_FILE;
 use crate::text;
@@ -42,7 +44,7 @@ impl Idea {
 pub fn of(skill: &Skill) -> Result<Vec<Idea>> {
     let path = skill.dir.join(IDEAS_FILE);
     let source = if path.exists() {
-        text::read(&path, 4)?
+        file_io::read(&path, 4)?
     } else {
         String::new()
     };
@@ -60,7 +62,7 @@ pub fn of(skill: &Skill) -> Result<Vec<Idea>> {
         );
         Ok(idea)
     };
-    text::toml::parse::<IdeasFile>(&source, &path)?
+    formats::toml::parse::<IdeasFile>(&source, &path)?
         .idea
         .into_iter()
         .map(checked)

@@ -10,9 +10,10 @@ use super::proposer::Failure;
 use super::record::{Iteration, Stop, Stored};
 use super::search::Search;
 use super::start::Setup;
-use super::{Options, Story};
+use super::{Options, RunReport};
 use crate::error::NoResult;
 use crate::eval::Lab;
+use crate::hash;
 use crate::skill::{Document, Skill};
 use crate::text;
 use crate::workspace::Checkout;
@@ -64,7 +65,10 @@ pub async fn advance(
     let edited = attempt.as_ref().map(|attempt| {
         with_line_ends_of(
             &search.text,
-            attempt.text.as_ref().unwrap_or(&search.bench.skill.text),
+            attempt
+                .text
+                .as_ref()
+                .unwrap_or(&search.evaluator.skill.text),
         )
     });
     let is_resumed = search
@@ -82,7 +86,7 @@ pub async fn advance(
     }
     let failures = search.current_failures().await?;
     Ok(Standing {
-        name: search.bench.skill.name.clone(),
+        name: search.evaluator.skill.name.clone(),
         branch: search.run.branch.clone(),
         tried: attempt.and(search.iterations.last().cloned()),
         estimate: search.evidence.estimate(),
@@ -92,7 +96,7 @@ pub async fn advance(
             .zip(search.evidence.estimate_by_check())
             .collect(),
         failures: search.failures(&failures)?,
-        file_matches: search.text == search.bench.skill.text,
+        file_matches: search.text == search.evaluator.skill.text,
         room_chars: search
             .most_chars()
             .saturating_sub(Document::split(&search.text).body.chars().count()),
@@ -102,7 +106,7 @@ pub async fn advance(
 }
 
 /// Tests the whole series on the sealed cases, once.
-pub async fn finish(lab: &Lab, skill: Skill, options: &Options) -> Result<Story> {
+pub async fn finish(lab: &Lab, skill: Skill, options: &Options) -> Result<RunReport> {
     ensure!(
         has_open_series(lab, &skill)?,
         "{} has no open series; start one with `skillrace try {}`",
@@ -176,7 +180,7 @@ async fn race_attempt(search: &mut Search<'_>, attempt: &Attempt, edited: &str) 
     if let Some(tried) = search.iterations.iter().find(|tried| {
         tried.key == candidate.key
             && tried.tally.total > 0
-            && tried.base == text::hash([&search.text])
+            && tried.base == hash::hex([&search.text])
     }) {
         bail!(
             "this edit was tried as iteration {} ({}), so it is not paid for again",
@@ -187,7 +191,7 @@ async fn race_attempt(search: &mut Search<'_>, attempt: &Attempt, edited: &str) 
     let lack = "what is left of the budget is needed for the final test; close the series with --finish, or raise --budget";
     ensure!(
         search
-            .lack_for(search.bounds.round, false, Duration::ZERO)?
+            .binding_limit(search.bounds.round, false, Duration::ZERO)?
             .is_none(),
         NoResult(lack.into())
     );

@@ -21,7 +21,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn load(search: &Search) -> Result<Self> {
-        let (run, suite) = (&search.run, &search.bench.suite);
+        let (run, suite) = (&search.run, &search.evaluator.suite);
         let wordings = Wordings::of(suite, run.train.iter().chain(&run.sealed).copied());
         // A case that was open to an earlier run may have been sealed since, by its author.
         let is_open =
@@ -36,7 +36,9 @@ impl Memory {
                 .is_none()
         };
         let mut earlier = Vec::new();
-        for stored in Stored::all(&search.lab.store, &search.bench.skill)?.take(1 + EARLIER_RUNS) {
+        for stored in
+            Stored::all(&search.lab.store, &search.evaluator.skill)?.take(1 + EARLIER_RUNS)
+        {
             let stored = stored?;
             let raced = stored.iterations.into_iter().rev().filter(|tried| {
                 matches!(tried.status, Some(Status::Keep | Status::Discard))
@@ -66,7 +68,7 @@ impl Search<'_> {
     /// The iteration, of this run or an earlier one, that makes trying this edit a waste. With `on_any_text`, an
     /// earlier run counts even if it made the edit on another version of the skill.
     pub fn earlier_try(&self, key: &str, on_any_text: bool) -> Option<&Iteration> {
-        let base = crate::text::hash([&self.text]);
+        let base = crate::hash::hex([&self.text]);
         let earlier = self.memory.earlier.iter().filter(|(tried, is_comparable)| {
             *is_comparable && !tried.is_kept() && (on_any_text || tried.base == base)
         });

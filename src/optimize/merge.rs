@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use super::record::{Rewrite, Stored, Verdict};
 use super::results::{self, Objection, Offer};
-use super::story::WORN_SEAL;
+use super::run_report::WORN_SEAL;
 use super::{bump, commit_message, start};
+use crate::file_io;
 use crate::skill::Skill;
 use crate::store::{Store, Summary};
-use crate::text::{self, plural};
+use crate::text;
+use crate::text::plural;
 use crate::workspace::{Checkout, head, merge::three_way};
 
 #[derive(Clone, Copy)]
@@ -300,7 +302,7 @@ fn write(rewrite: &Rewrite, message: &str) -> Result<Option<String>> {
     let checkout = Checkout::around(file)?.filter(|checkout| {
         checkout.ensure_unfiltered().is_ok() && checkout.is_clean(&rewrite.old).unwrap_or(false)
     });
-    text::replace_file(file, rewrite.new.as_bytes())?;
+    file_io::replace_file(file, rewrite.new.as_bytes())?;
     let Some(checkout) = checkout else {
         return Ok(None);
     };

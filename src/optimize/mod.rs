@@ -21,11 +21,11 @@ mod record;
 pub mod results;
 mod results_file;
 mod resume;
-mod rolling;
+mod rollouts;
+mod run_report;
 mod search;
 mod sources;
 mod start;
-mod story;
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ use futures_util::future::join_all;
 
 pub use record::{Iteration, Limits};
 pub use resume::limits_of_unfinished;
-pub use story::Story;
+pub use run_report::RunReport;
 
 use crate::eval::Lab;
 use crate::race::Rule;
@@ -108,7 +108,7 @@ pub async fn run(
     skills: Vec<Skill>,
     options: &Options,
     may_start: impl AsyncFnOnce() -> bool,
-) -> Result<Option<Vec<(String, Result<Story>)>>> {
+) -> Result<Option<Vec<(String, Result<RunReport>)>>> {
     let mut setups: Vec<Setup> = Vec::new();
     for skill in skills {
         setups.push(Setup::check(lab, skill, options, None)?);
@@ -132,12 +132,12 @@ pub async fn run(
         }
         .await;
         search.account.close();
-        let name = search.bench.skill.name.clone();
+        let name = search.evaluator.skill.name.clone();
         lab.budget.notifier.send(&format!(
             "{name}: {}",
             result
                 .as_ref()
-                .map_or_else(|error| format!("{error:#}"), Story::headline)
+                .map_or_else(|error| format!("{error:#}"), RunReport::headline)
         ));
         (name, result)
     };

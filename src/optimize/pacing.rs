@@ -81,13 +81,17 @@ impl Search<'_> {
     }
 
     pub fn calls_a_rollout(&self) -> f64 {
-        if self.bench.judge.is_some() { 2.0 } else { 1.0 }
+        if self.evaluator.judge.is_some() {
+            2.0
+        } else {
+            1.0
+        }
     }
 
     /// Even the last call must be able to reserve its worst case.
     pub fn headroom_usd(&self) -> f64 {
-        self.bench.model.headroom_usd().max(
-            self.bench
+        self.evaluator.model.headroom_usd().max(
+            self.evaluator
                 .judge
                 .as_ref()
                 .map_or(0.0, |judge| judge.headroom_usd()),
@@ -144,7 +148,7 @@ impl Search<'_> {
     }
 
     /// The limit that leaves no room for this many more rollouts beside the final test, if any does.
-    pub fn lack_for(
+    pub fn binding_limit(
         &self,
         rollouts: usize,
         after_proposal: bool,

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::guards;
 use crate::text;
+use crate::words;
 
 static SAFETY: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?i)\b(never|must not|do not|don't|refuse|forbid\w*|safe(ty|ly)?|secur\w+|secrets?|passwords?|credentials?|confiden\w+|priva\w+|confirm\w*|permission|approv\w+|escalat\w+|emergenc\w+|legal|irreversibl\w+|destructive|danger\w*|warning|caution)\b";
@@ -80,7 +81,7 @@ pub fn topics(text: &str) -> HashSet<String> {
         "user", "users", "that", "this", "they", "with", "have", "does", "your", "asks", "about",
         "there",
     ];
-    let words = text::words(text)
+    let words = words::split(text)
         .into_iter()
         .filter(|word| word.len() > 3 && !EMPTY.contains(&word.as_str()));
     words.map(|word| word.chars().take(5).collect()).collect()

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::search::Search;
-use crate::eval::Sheet;
+use crate::eval::Scores;
 use crate::skill::Document;
 use crate::stats;
-use crate::text::{self, plural, usd};
+use crate::text;
+use crate::text::plural;
+use crate::text::usd;
 
 /// About two sentences.
 const LITTLE_ROOM: usize = 200;
@@ -17,7 +19,7 @@ const SATURATED: f64 = 95.0;
 pub const USUAL_RACE_ROLLOUTS: f64 = 20.0;
 
 impl Search<'_> {
-    pub fn preflight(&self, baseline: &Sheet) -> Result<Vec<String>> {
+    pub fn preflight(&self, baseline: &Scores) -> Result<Vec<String>> {
         let (mut lines, test) = (
             Vec::new(),
             self.run
@@ -26,7 +28,7 @@ impl Search<'_> {
                 .unwrap_or_default(),
         );
         let (cases, score) = (
-            plural(self.bench.suite.cases.len(), "case"),
+            plural(self.evaluator.suite.cases.len(), "case"),
             stats::total(&baseline.grid).pct().unwrap_or(0.0),
         );
         let provable = stats::detectable_gain(
@@ -37,7 +39,7 @@ impl Search<'_> {
         if self.run.sealed.is_empty() {
             lines.push(format!(
                 "{cases}: too few to seal any, so no gain can be proven. Add some: {}",
-                super::story::command_to_add_cases(&self.bench.skill.dir)
+                super::run_report::command_to_add_cases(&self.evaluator.skill.dir)
             ));
         } else {
             lines.push(format!(
@@ -69,9 +71,9 @@ impl Search<'_> {
         let cost = self.account.spent_usd()
             + (rollouts * self.rollout_usd() + iterations * self.proposal_usd())
                 .min(self.account.room()?.usd);
-        let models: std::collections::BTreeSet<&str> = [&self.bench.model]
+        let models: std::collections::BTreeSet<&str> = [&self.evaluator.model]
             .into_iter()
-            .chain(&self.bench.judge)
+            .chain(&self.evaluator.judge)
             .chain(self.proposers.first())
             .map(|model| model.name.as_str())
             .collect();

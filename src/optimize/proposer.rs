@@ -12,13 +12,16 @@ use super::record::{Iteration, Status};
 use super::search::Search;
 use super::sources::Candidate;
 use crate::eval::Rollout;
+use crate::formats;
+use crate::formats::json::plain;
+use crate::hash;
 use crate::model::{Answer, Halt, Reply, Request};
 use crate::skill::Document;
 use crate::suite::Method;
-use crate::text::{self, json::plain};
+use crate::text;
 
 const ASKS: usize = 3;
-const MOST_HISTORY: usize = 30;
+const MAX_HISTORY: usize = 30;
 /// A proposer whose calls fail this many iterations in a row is not stalled but dead.
 const FAILED_CALLS_OF_THE_DEAD: usize = 3;
 const CALL_FAILED: &str = "the proposer's call failed";
@@ -48,9 +51,9 @@ impl Search<'_> {
         let (mut values, mut usd, mut ask) = (self.prompt_values(&shown, is_rewrite)?, 0.0, 0);
         let candidate = loop {
             let label = format!("proposal {} {ask}", self.iterations.len());
-            let seed = text::number_hash([&self.run.seed.to_string(), &label]) as u32;
+            let seed = hash::number([&self.run.seed.to_string(), &label]) as u32;
             let request = Request {
-                prompt: text::render(include_str!("proposer.md"), &values)?,
+                prompt: formats::prompt::render(include_str!("proposer.md"), &values)?,
                 schema: Some(schema()),
                 seed,
                 ..Request::default()
@@ -118,7 +121,7 @@ impl Search<'_> {
         let op_of = |object: &Value| {
             serde_json::from_value::<Op>(plain(&object["op"]).to_lowercase().into()).ok()
         };
-        let mut proposals: Vec<(Op, Value)> = text::json::objects(&reply.text)
+        let mut proposals: Vec<(Op, Value)> = formats::json::objects(&reply.text)
             .into_iter()
             .filter_map(|object| Some((op_of(&object)?, object)))
             .collect();
@@ -161,7 +164,7 @@ impl Search<'_> {
                 names.iter().map(plain).collect()
             });
         let example = self.evidence.cases().filter(|&place| {
-            self.bench.suite.cases[self.run.train[place]].id == plain(&proposal["example"])
+            self.evaluator.suite.cases[self.run.train[place]].id == plain(&proposal["example"])
         });
         let hypothesis = Some(plain(&proposal["hypothesis"]))
             .filter(|words| !words.trim().is_empty())
@@ -189,7 +192,7 @@ impl Search<'_> {
     fn prompt_values(&self, shown: &[i64], is_rewrite: bool) -> Result<Value> {
         let body = Document::split(&self.text).body;
         let question = |name: &str| {
-            self.bench
+            self.evaluator
                 .suite
                 .checks
                 .iter()
@@ -218,7 +221,7 @@ impl Search<'_> {
         Ok(json!({
             "body": body.trim_matches(['\r', '\n']).replace("\r\n", "\n"),
             "checks": checks,
-            "history": history[history.len().saturating_sub(MOST_HISTORY)..],
+            "history": history[history.len().saturating_sub(MAX_HISTORY)..],
             "failures": self.failures(shown)?,
             "room": self.most_chars().saturating_sub(body.chars().count()),
             "rewrite": is_rewrite,
@@ -232,9 +235,9 @@ impl Search<'_> {
             .map(|&id| self.lab.store.rollout(id))
             .collect::<Result<_>>()?;
         let failure = |rollout: Rollout| {
-            let case = &self.bench.suite.cases[rollout.case];
+            let case = &self.evaluator.suite.cases[rollout.case];
             let failed = self
-                .bench
+                .evaluator
                 .suite
                 .checks_of(case)
                 .zip(&rollout.grades)
@@ -305,7 +308,7 @@ fn history_entry(tried: &Iteration, when: &str) -> Value {
 fn schema() -> Value {
     let text = json!({"type": "string"});
     let op = json!({"type": "string", "enum": ["insert", "replace", "delete"]});
-    text::json::object_schema(
+    formats::json::object_schema(
         json!({"hypothesis": text, "targets": {"type": "array", "items": text}, "op": op, "find": text, "text": text, "example": text}),
     )
 }

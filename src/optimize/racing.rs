@@ -2,14 +2,14 @@
 
 use super::deletion::Consent;
 use super::record::{Iteration, Status};
-use super::rolling::Stage;
+use super::rollouts::Stage;
 use super::search::Search;
 use crate::model::Halt;
 use crate::race::{Decision, Rule, Trial};
 use crate::stats;
 
 /// A promising edit with too many errors gets this many outputs to show that they were bad luck.
-const MOST_OUTPUTS_WITH_ERRORS: usize = 30;
+const MAX_OUTPUTS_WITH_ERRORS: usize = 30;
 
 impl Search<'_> {
     /// Races the undecided edit, if there is one, then keeps it or resets the branch.
@@ -21,8 +21,8 @@ impl Search<'_> {
             .change
             .as_ref()
             .map_or_else(String::new, |change| change.applied_to(&self.text));
-        let (version, mut limit) = (self.bench.version("candidate", &edited), None);
-        self.bench.announce_new_links(self.lab, &version);
+        let (version, mut limit) = (self.evaluator.version("candidate", &edited), None);
+        self.evaluator.announce_new_links(self.lab, &version);
         let mut trial = self.trial_of(&iteration);
         let decision = loop {
             let (tally, outputs) = (trial.tally(), trial.samples().len());
@@ -31,7 +31,7 @@ impl Search<'_> {
                 .filter(|_| outputs > 0);
             let needs_more = decision == Some(Decision::Keep)
                 && !tally.is_trustworthy()
-                && outputs < MOST_OUTPUTS_WITH_ERRORS
+                && outputs < MAX_OUTPUTS_WITH_ERRORS
                 && self.options.rule == Rule::Race;
             if let Some(decision) = decision
                 .filter(|_| !needs_more)
@@ -42,13 +42,13 @@ impl Search<'_> {
             let round = trial.next_round(
                 &self.evidence,
                 self.bounds.round,
-                self.bench.repeats_differ(),
+                self.evaluator.repeats_differ(),
             );
             if round.is_empty()
                 || limit.is_some()
                 || outputs > 0
                     && self
-                        .lack_for(round.len(), false, Default::default())?
+                        .binding_limit(round.len(), false, Default::default())?
                         .is_some()
             {
                 break trial.decide_now(&self.evidence);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::edit::Change;
-use crate::race::{Aim, FinalTest, Outlook, Plan, Rule};
+use crate::race::{Aim, FinalTest, GainPosterior, Rule, SampleBudget};
 use crate::skill::Skill;
 use crate::stats::{Paired, Tally};
 use crate::store::{Job, Kind, Store};
@@ -54,7 +54,7 @@ pub struct Run {
     /// Cases by their place in the suite. Once there is a plan, `train` is only those that races use.
     pub train: Vec<usize>,
     pub sealed: Vec<usize>,
-    pub plan: Option<Plan>,
+    pub plan: Option<SampleBudget>,
     pub stop: Option<Stop>,
     pub final_test: Option<FinalTest>,
     pub outcome: Option<Outcome>,
@@ -158,7 +158,7 @@ pub struct Iteration {
     pub current_pct: Option<f64>,
     /// What the skill is believed to score on all training cases after this iteration.
     pub estimate: f64,
-    pub outlook: Outlook,
+    pub outlook: GainPosterior,
     /// The race and the plain counts agree that it lowers the score.
     pub is_harmful: bool,
     /// The checks that it seems to move, in points of the whole score.

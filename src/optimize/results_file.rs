@@ -10,9 +10,10 @@ use serde_json::json;
 use super::commit_message;
 use super::record::{Iteration, Stored};
 use super::search::Search;
+use crate::formats::json::plain;
 use crate::skill::{BACKUP_FILE, RESULTS_FILE};
 use crate::store::Summary;
-use crate::text::{self, json::plain};
+use crate::text;
 
 const HEADER: &str = "iteration\tscore\tmax_score\tpct\tstatus\tchanges_summary\tcurrent_pct\testimate_pct\treason\tcommit\tskill_tokens\tcost_usd\n";
 
@@ -69,7 +70,7 @@ impl Iteration {
 impl Search<'_> {
     /// Moves whatever has this run's names to numbered ones, and makes the run's first commit.
     pub fn claim_branch_and_files(&mut self) -> Result<()> {
-        let skill = &self.bench.skill;
+        let skill = &self.evaluator.skill;
         if self.run.has_started() {
             return Ok(());
         }
@@ -77,7 +78,7 @@ impl Search<'_> {
             let message = commit_message::subject(&skill.name, "snapshot of the skill on disk");
             self.run.first_commit = Some(self.workspace.commit(None, &self.run.first, &message)?);
         }
-        let (skill, store) = (&self.bench.skill, &self.lab.store);
+        let (skill, store) = (&self.evaluator.skill, &self.lab.store);
         let names = |number: usize| {
             [
                 (BACKUP_FILE, format!("{BACKUP_FILE}.{number}")),
@@ -177,7 +178,7 @@ impl Search<'_> {
             .filter(|iteration| iteration.status.is_some())
             .map(Iteration::row)
             .collect();
-        let dir = &self.bench.skill.dir;
+        let dir = &self.evaluator.skill.dir;
         extend_to(&dir.join(BACKUP_FILE), &self.run.snapshot, false)?;
         extend_to(&dir.join(RESULTS_FILE), &(HEADER.to_owned() + &rows), true)
     }

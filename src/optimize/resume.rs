@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::record::{Limits, Manifest, Run, Stored};
-use crate::eval::{Bench, Linked};
+use crate::eval::{Evaluator, Linked};
+use crate::hash;
 use crate::skill::snapshot::Blob;
 use crate::skill::{Document, Skill, Snapshot};
 use crate::store::{Kind, Store};
-use crate::text;
 
 const MAIN_FILE: &str = "SKILL.md";
 
@@ -19,7 +19,7 @@ pub fn manifest(snapshot: &Snapshot) -> Manifest {
     // An editor or git may change every line end, which changes nothing for a model.
     manifest.insert(
         MAIN_FILE.into(),
-        text::hash([snapshot.text.replace('\r', "")]),
+        hash::hex([snapshot.text.replace('\r', "")]),
     );
     for (name, blob) in &snapshot.files {
         manifest.insert(name.to_string_lossy().into(), blob.fingerprint());
@@ -28,9 +28,9 @@ pub fn manifest(snapshot: &Snapshot) -> Manifest {
 }
 
 /// The files that differ from when the run began, and that its results depend on.
-pub fn changed_files(bench: &Bench, stored: &Stored) -> Vec<PathBuf> {
+pub fn changed_files(evaluator: &Evaluator, stored: &Stored) -> Vec<PathBuf> {
     let run = &stored.run;
-    let today = bench.working_copy();
+    let today = evaluator.working_copy();
     let Some(then) = &run.files else {
         // Format 1 has only a hash of them all, and none for a series of `try`.
         let is_same =
@@ -41,13 +41,13 @@ pub fn changed_files(bench: &Bench, stored: &Stored) -> Vec<PathBuf> {
             vec!["a file".into()]
         };
     };
-    let snapshot = &bench.subject.snapshot;
+    let snapshot = &evaluator.subject.snapshot;
     let now = manifest(snapshot);
-    let mut in_use = bench.subject.read_by_checks(&bench.suite, &today);
+    let mut in_use = evaluator.subject.read_by_checks(&evaluator.suite, &today);
     for text in [
         &run.first,
         &run.tip(&stored.iterations).0,
-        &bench.skill.text,
+        &evaluator.skill.text,
     ] {
         in_use.extend(Linked::names(Document::split(text).body, snapshot));
     }
@@ -57,11 +57,11 @@ pub fn changed_files(bench: &Bench, stored: &Stored) -> Vec<PathBuf> {
         let matters = match then.get(name) {
             _ if name == MAIN_FILE => !run.is_manual,
             _ if in_use.contains(path) => true,
-            None => bench.subject.gets_folder && snapshot.referred.contains_key(path),
+            None => evaluator.subject.gets_folder && snapshot.referred.contains_key(path),
             // Most likely a log, which the run's own output has since filled.
             Some(fingerprint) if *fingerprint == empty(path).fingerprint() => false,
-            Some(_) if bench.suite.runs_programs() && path.starts_with("scripts") => true,
-            Some(_) => bench.subject.gets_folder,
+            Some(_) if evaluator.suite.runs_programs() && path.starts_with("scripts") => true,
+            Some(_) => evaluator.subject.gets_folder,
         };
         if matters && then.get(name) != now.get(name) {
             changed.push(path.to_owned());

@@ -8,16 +8,18 @@ use anyhow::Result;
 use super::memory::Memory;
 use super::pacing::Costs;
 use super::record::{Iteration, Run, Status, Stop, Stored};
-use super::rolling::Rolled;
+use super::rollouts::RolloutSummary;
 use super::sources::Candidate;
 use super::start::Setup;
-use super::{Story, commit_message};
+use super::{RunReport, commit_message};
 use crate::eval::Progress;
+use crate::hash;
 use crate::model::Halt;
 use crate::model::budget::Account;
 use crate::race::Evidence;
 use crate::skill::Document;
 use crate::text;
+use crate::words;
 
 const CRASHES_TO_STALL: usize = 5;
 
@@ -26,7 +28,7 @@ pub struct Search<'a> {
     pub account: Account,
     pub run: Run,
     pub iterations: Vec<Iteration>,
-    pub rolled: Vec<Rolled>,
+    pub rolled: Vec<RolloutSummary>,
     pub evidence: Evidence,
     pub memory: Memory,
     pub costs: Costs,
@@ -84,7 +86,7 @@ impl<'a> Search<'a> {
         Ok(search)
     }
 
-    pub async fn run_to_the_end(&mut self) -> Result<Story> {
+    pub async fn run_to_the_end(&mut self) -> Result<RunReport> {
         self.claim_branch_and_files()?;
         if self.run.stop.is_none() {
             let stop = match self.iterate().await {
@@ -138,7 +140,7 @@ impl<'a> Search<'a> {
         } else if crashes >= CRASHES_TO_STALL || is_out_of_patience {
             Some(Stop::Stalled)
         } else {
-            self.lack_for(self.bounds.round, true, pause)?
+            self.binding_limit(self.bounds.round, true, pause)?
         })
     }
 
@@ -162,7 +164,7 @@ impl<'a> Search<'a> {
         let (number, hypothesis, base) = (
             self.iterations.len(),
             text::one_line(&hypothesis, 400),
-            text::hash([&self.text]),
+            hash::hex([&self.text]),
         );
         let mut iteration = Iteration {
             number,
@@ -179,7 +181,7 @@ impl<'a> Search<'a> {
             Ok(change) => {
                 let edited = change.applied_to(&self.text);
                 let what = format!("iter {number} — {}", iteration.hypothesis);
-                let message = commit_message::subject(&self.bench.skill.name, &what);
+                let message = commit_message::subject(&self.evaluator.skill.name, &what);
                 iteration.commit = Some(self.workspace.commit(
                     self.commit.as_deref(),
                     &edited,
@@ -209,7 +211,7 @@ impl<'a> Search<'a> {
     pub fn record(&mut self, mut iteration: Iteration) -> Result<()> {
         self.iterations.truncate(iteration.number);
         iteration.estimate = self.evidence.estimate();
-        iteration.skill_tokens = text::tokens(Document::split(&self.text).body);
+        iteration.skill_tokens = words::tokens(Document::split(&self.text).body);
         iteration.usd = (self.account.spent_usd()
             - self
                 .iterations
@@ -228,7 +230,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn note(&self, line: &str) {
-        self.lab.watcher.note(&self.bench.skill.name, line);
+        self.lab.watcher.note(&self.evaluator.skill.name, line);
     }
 
     pub fn show_progress(&self, activity: &str) {
@@ -243,7 +245,7 @@ impl<'a> Search<'a> {
             self.account.spent_usd(),
         );
         self.lab.watcher.progress(Progress {
-            skill: &self.bench.skill.name,
+            skill: &self.evaluator.skill.name,
             activity,
             done,
             total: self.bounds.max_iterations,

@@ -5,15 +5,17 @@ use super::edit::{Change, Edit, Op};
 use super::search::Search;
 use super::{guards, paragraphs};
 use crate::eval::{Linked, Rollout};
+use crate::hash;
 use crate::model::Halt;
 use crate::race::Aim;
 use crate::settings::Source;
 use crate::skill::Document;
 use crate::text;
+use crate::words;
 
 const EXAMPLES_AN_EDIT: usize = 3;
 const EXAMPLE_EDITS: usize = 2;
-const FEWEST_CASES_LEFT: usize = 3;
+const MIN_CASES_LEFT: usize = 3;
 
 pub struct Candidate {
     pub source: &'static str,
@@ -66,7 +68,7 @@ impl Search<'_> {
             change.as_ref().map(Change::key).unwrap_or_default(),
         );
         let is_own = |target: &&String| {
-            self.bench
+            self.evaluator
                 .suite
                 .all_checks()
                 .any(|check| check.name == **target)
@@ -126,7 +128,7 @@ impl Search<'_> {
                 "it removes {placeholder}, which an agent fills in and no score can speak for"
             ));
         }
-        if self.bench.judge.is_some()
+        if self.evaluator.judge.is_some()
             && !change.only_removes()
             && let Some(line) = guards::addressed_to_the_judge(&lines.added, &self.run.snapshot)
         {
@@ -140,16 +142,16 @@ impl Search<'_> {
 
     /// A new link puts a whole file in a chat model's prompt, which is growth like any other.
     fn newly_linked_tokens(&self, change: &Change, edited: &str) -> Result<i64, String> {
-        if self.bench.subject.gets_folder || change.only_removes() {
+        if self.evaluator.subject.gets_folder || change.only_removes() {
             return Ok(0);
         }
-        let snapshot = &self.bench.subject.snapshot;
+        let snapshot = &self.evaluator.subject.snapshot;
         let linked = |text: &str| Linked::by(Document::split(text).body, snapshot).text;
         let after = linked(edited);
         if after.is_empty() {
             return Ok(0);
         }
-        let added = text::tokens(&after).saturating_sub(text::tokens(&linked(&self.text)));
+        let added = words::tokens(&after).saturating_sub(words::tokens(&linked(&self.text)));
         if added == 0 {
             return Ok(0);
         }
@@ -167,9 +169,7 @@ impl Search<'_> {
     }
 
     fn refuse_copying(&self, change: &Change, examples: &[usize]) -> Result<(), String> {
-        if !examples.is_empty()
-            && self.evidence.cases().count() < FEWEST_CASES_LEFT + examples.len()
-        {
+        if !examples.is_empty() && self.evidence.cases().count() < MIN_CASES_LEFT + examples.len() {
             return Err("too few cases are left to spend one as an example".into());
         }
         let is_declared = |original| {
@@ -203,7 +203,7 @@ impl Search<'_> {
     fn next_idea(&self) -> Option<Candidate> {
         self.ideas.iter().find_map(|idea| {
             let edit = idea.edit();
-            let key = text::hash([&edit.find, &edit.text]);
+            let key = hash::hex([&edit.find, &edit.text]);
             let plain = self.text.replace("\r\n", "\n");
             let is_made = if edit.op == Op::Insert {
                 plain.contains(edit.text.trim())
@@ -235,7 +235,7 @@ impl Search<'_> {
             .iter()
             .map(|&id| self.lab.store.rollout(id))
             .collect::<anyhow::Result<_>>()?;
-        let case = |place: usize| &self.bench.suite.cases[self.run.train[place]];
+        let case = |place: usize| &self.evaluator.suite.cases[self.run.train[place]];
         let is_unused = |place: &usize| {
             case(*place).files.is_empty()
                 && made

@@ -10,7 +10,8 @@ use super::record::{Conditions, Manifest, Run, Stored, Verdict};
 use super::results::Offer;
 use super::search::Search;
 use super::{Bounds, Options, resume};
-use crate::eval::{Bench, Lab, some_names};
+use crate::eval::{Evaluator, Lab, some_names};
+use crate::hash;
 use crate::model::{Model, Role};
 use crate::process;
 use crate::settings::Source;
@@ -23,7 +24,7 @@ use crate::workspace::{Workspace, head};
 /// All that a search needs, checked before any call or any change.
 pub struct Setup<'a> {
     pub lab: &'a Lab,
-    pub bench: Bench,
+    pub evaluator: Evaluator,
     pub options: Options,
     pub bounds: Bounds,
     pub workspace: Workspace,
@@ -53,22 +54,22 @@ impl<'a> Setup<'a> {
         options: &Options,
         manual_base: Option<String>,
     ) -> Result<Self> {
-        let bench = Bench::of(lab, skill)?;
-        let (skill, settings) = (&bench.skill, &bench.settings);
+        let evaluator = Evaluator::of(lab, skill)?;
+        let (skill, settings) = (&evaluator.skill, &evaluator.settings);
         ensure!(
-            !bench.suite.cases.is_empty(),
+            !evaluator.suite.cases.is_empty(),
             "{} has no cases; add some, or draft them with `skillrace init {} --add 40`",
-            bench.suite.path.display(),
+            evaluator.suite.path.display(),
             text::shell_path(&skill.dir)
         );
         ensure!(
-            bench
+            evaluator
                 .suite
                 .cases
                 .iter()
                 .any(|case| case.side != Some(Side::Test)),
             "every case of {} is marked `test`; leave some to train on",
-            bench.suite.path.display()
+            evaluator.suite.path.display()
         );
         let proposer = if manual_base.is_some() {
             None
@@ -108,7 +109,7 @@ impl<'a> Setup<'a> {
                 .collect::<Result<_>>()?,
             manual_base,
             newest: Stored::all(&lab.store, skill)?.next().transpose()?,
-            bench,
+            evaluator,
         };
         if let Some(stored) = setup.unfinished().filter(|stored| stored.run.has_started()) {
             setup.ensure_unchanged(stored)?;
@@ -119,7 +120,7 @@ impl<'a> Setup<'a> {
         }
         setup.workspace.ensure_not_checked_out()?;
         head::ensure_writable(
-            &setup.bench.skill.dir,
+            &setup.evaluator.skill.dir,
             setup.workspace.private_repo.is_none(),
         )?;
         Ok(setup)
@@ -152,11 +153,11 @@ impl<'a> Setup<'a> {
     }
 
     fn conditions(&self) -> Conditions {
-        let (bench, sampling) = (&self.bench, self.bench.model.sampling);
+        let (evaluator, sampling) = (&self.evaluator, self.evaluator.model.sampling);
         Conditions {
-            suite: bench.suite_hash.clone(),
-            model: bench.model.name.clone(),
-            judge: bench.judge.as_ref().map(|judge| judge.name.clone()),
+            suite: evaluator.suite_hash.clone(),
+            model: evaluator.model.name.clone(),
+            judge: evaluator.judge.as_ref().map(|judge| judge.name.clone()),
             sampling: format!("{:?} {}", sampling.temperature, sampling.max_tokens),
             rule: self.options.rule,
             prune: self.options.prune,
@@ -167,7 +168,7 @@ impl<'a> Setup<'a> {
         let run = &stored.run;
         let then = &run.conditions;
         let now = self.conditions();
-        let skill = &self.bench.skill;
+        let skill = &self.evaluator.skill;
         match (run.is_manual, self.manual_base.is_some()) {
             (true, false) => bail!(
                 "{} has an open series of `skillrace try`; end it with `skillrace try {} --finish`, or set it aside with --fresh",
@@ -180,14 +181,14 @@ impl<'a> Setup<'a> {
             ),
             _ => {}
         }
-        let files = resume::changed_files(&self.bench, stored);
+        let files = resume::changed_files(&self.evaluator, stored);
         let mut which = String::new();
         if !files.is_empty() {
             which = format!(" ({})", some_names(files.iter().map(AsRef::as_ref)));
         }
         // Format 1 left the graders out of the suite's hash.
         let is_same_suite = then.suite == now.suite
-            || run.files.is_none() && then.suite == self.bench.suite.fingerprint();
+            || run.files.is_none() && then.suite == self.evaluator.suite.fingerprint();
         let changes = [
             ("the skill", !files.is_empty()),
             ("the suite", !is_same_suite),
@@ -218,12 +219,12 @@ impl<'a> Setup<'a> {
     }
 
     fn tip_to_continue(&self) -> Result<Stored> {
-        let earlier = Stored::required(&self.lab.store, &self.bench.skill)
+        let earlier = Stored::required(&self.lab.store, &self.evaluator.skill)
             .context("there is nothing for --continue to go on from")?;
         ensure!(
             !earlier.run.is_merged,
             "the last run of {} is merged already; run without --continue",
-            self.bench.skill.name
+            self.evaluator.skill.name
         );
         let is_worse = earlier
             .run
@@ -233,7 +234,7 @@ impl<'a> Setup<'a> {
         ensure!(
             !is_worse,
             "the last run made {} worse, so there is nothing to build on; run without --continue",
-            self.bench.skill.name
+            self.evaluator.skill.name
         );
         Ok(earlier)
     }
@@ -263,8 +264,11 @@ impl<'a> Setup<'a> {
                     )?;
                 }
                 let run = self.new_run(command)?;
-                store.save_state(store.start_job(Kind::Run, &self.bench.skill.key())?, &run)?;
-                Stored::all(store, &self.bench.skill)?
+                store.save_state(
+                    store.start_job(Kind::Run, &self.evaluator.skill.key())?,
+                    &run,
+                )?;
+                Stored::all(store, &self.evaluator.skill)?
                     .next()
                     .context("the new run is not in the store")?
             })?,
@@ -277,7 +281,7 @@ impl<'a> Setup<'a> {
         }
         if is_resumed && stored.run.has_started() {
             self.lab.watcher.note(
-                &self.bench.skill.name,
+                &self.evaluator.skill.name,
                 &format!(
                     "resuming after {}",
                     text::plural(stored.iterations.len().saturating_sub(1), "iteration")
@@ -285,24 +289,24 @@ impl<'a> Setup<'a> {
             );
             if stored.run.proposer != self.proposer_name() {
                 self.lab.watcher.note(
-                    &self.bench.skill.name,
+                    &self.evaluator.skill.name,
                     "the proposer has changed; the results so far still count, since it has no part in scoring",
                 );
             }
         }
-        self.bench.seed = stored.run.seed;
+        self.evaluator.seed = stored.run.seed;
         Search::restore(self, stored)
     }
 
     /// Leaves out of the run whatever has turned up in the skill's folder since it began.
     fn keep_to(&mut self, files: &Manifest) {
-        let subject = &mut self.bench.subject;
+        let subject = &mut self.evaluator.subject;
         let (snapshot, left_out) = resume::as_recorded(&subject.snapshot, files);
         subject.snapshot = snapshot.into();
         if subject.gets_folder && !left_out.is_empty() {
             let names = some_names(left_out.iter().map(AsRef::as_ref));
             let line = format!("new since the run began, and so left out of it: {names}");
-            self.lab.watcher.note(&self.bench.skill.name, &line);
+            self.lab.watcher.note(&self.evaluator.skill.name, &line);
         }
     }
 
@@ -311,12 +315,16 @@ impl<'a> Setup<'a> {
     }
 
     fn new_run(&self, command: u64) -> Result<Run> {
-        let (skill, cases, store) = (&self.bench.skill, &self.bench.suite.cases, &self.lab.store);
+        let (skill, cases, store) = (
+            &self.evaluator.skill,
+            &self.evaluator.suite.cases,
+            &self.lab.store,
+        );
         let sides = split::sides(cases, &store.sides(&skill.key())?);
         store.save_sides(&skill.key(), cases.iter().zip(sides.iter().copied()))?;
         let mut order: Vec<usize> = (0..cases.len()).collect();
         order.sort_by_cached_key(|&case| {
-            text::number_hash([self.lab.seed.to_string(), cases[case].key()])
+            hash::number([self.lab.seed.to_string(), cases[case].key()])
         });
         let (train, sealed) = order
             .into_iter()
@@ -333,7 +341,7 @@ impl<'a> Setup<'a> {
             is_manual: self.manual_base.is_some(),
             first: snapshot.clone(),
             snapshot,
-            files: Some(resume::manifest(&self.bench.subject.snapshot)),
+            files: Some(resume::manifest(&self.evaluator.subject.snapshot)),
             private_repo: self.workspace.private_repo.clone(),
             train,
             sealed,

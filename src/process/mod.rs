@@ -19,10 +19,11 @@ use rustix::fs::{Access, access};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, Command};
 
+use crate::file_io;
 use crate::{secrets, text};
 use watcher::Watched;
 
-const MOST_OUTPUT_BYTES: u64 = 16 * text::MEGABYTE;
+const MAX_OUTPUT_BYTES: u64 = 16 * file_io::MEGABYTE;
 const HARMLESS_VARIABLES: [&str; 5] = ["PATH", "LANG", "LC_ALL", "TZ", "TERM"];
 
 pub enum Ending {
@@ -125,7 +126,7 @@ async fn feed(pipe: Option<ChildStdin>, input: &str) -> io::Result<()> {
 async fn collect(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> io::Result<()> {
     let mut pipe = pipe
         .ok_or(io::ErrorKind::BrokenPipe)?
-        .take(MOST_OUTPUT_BYTES);
+        .take(MAX_OUTPUT_BYTES);
     while pipe.read_buf(bytes).await? > 0 {}
     if pipe.limit() == 0 {
         Err(io::ErrorKind::FileTooLarge.into())

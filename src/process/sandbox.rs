@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::process::Command;
 
-use crate::text::MEGABYTE;
+use crate::file_io::MEGABYTE;
 
-const MOST_FILE_BYTES: u64 = 256 * MEGABYTE;
+const MAX_FILE_BYTES: u64 = 256 * MEGABYTE;
 const SYSTEM: [&str; 26] = [
     "/usr",
     "/bin",
@@ -148,8 +148,8 @@ impl Sandbox {
             .env("TMPDIR", dir)
             .env("RUSTUP_HOME", rustup_home());
         let limit = Rlimit {
-            current: Some(MOST_FILE_BYTES),
-            maximum: Some(MOST_FILE_BYTES),
+            current: Some(MAX_FILE_BYTES),
+            maximum: Some(MAX_FILE_BYTES),
         };
         // SAFETY: one system call, which allocates nothing.
         unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Fsize, limit)?)) };

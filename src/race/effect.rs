@@ -4,10 +4,10 @@ use std::array::from_fn;
 use std::sync::LazyLock;
 
 pub const LEVELS: usize = 8;
-pub const RATES: Odds = [0.005, 0.03, 0.1, 0.2, 0.35, 0.55, 0.78, 0.98];
-pub const EVEN: Odds = [1.0; LEVELS];
+pub const RATES: RateDistribution = [0.005, 0.03, 0.1, 0.2, 0.35, 0.55, 0.78, 0.98];
+pub const EVEN: RateDistribution = [1.0; LEVELS];
 /// A weight for each failure rate.
-pub type Odds = [f64; LEVELS];
+pub type RateDistribution = [f64; LEVELS];
 
 /// Mends nothing, only the cases that were shown, one kind of case, most cases, or the whole check.
 pub const MENDS: usize = 5;
@@ -37,7 +37,7 @@ pub struct Standing {
 }
 
 /// `shift[from][to]`: the chance that a cell moves from one rate to another.
-type Shift = [Odds; LEVELS];
+type Shift = [RateDistribution; LEVELS];
 
 static MEND_SHIFTS: LazyLock<[[[Shift; MENDS]; 2]; 2]> = LazyLock::new(|| {
     [1.0, POOLED_REACH].map(|spread| [false, true].map(|shown| mend_shifts(shown, spread)))
@@ -96,29 +96,33 @@ fn shift(reach: impl Fn(f64) -> f64, moved: impl Fn(f64) -> [f64; 3]) -> Shift {
 }
 
 /// One cell on both sides of an edit: what is believed before it, and what was seen after it.
-pub struct Bridge {
+pub struct EditFactor {
     mends: &'static [Shift; MENDS],
     harms: &'static [Shift; HARMS],
-    mended: [Odds; MENDS],
-    harmed: [Odds; HARMS],
+    mended: [RateDistribution; MENDS],
+    harmed: [RateDistribution; HARMS],
     /// How likely each effect makes what was seen.
     pub fit: Effects,
 }
 
-impl Bridge {
-    pub fn new(before: &Odds, standing: Standing, seen_after: &Odds) -> Self {
+impl EditFactor {
+    pub fn new(
+        before: &RateDistribution,
+        standing: Standing,
+        seen_after: &RateDistribution,
+    ) -> Self {
         let (mends, harms) = (
             &MEND_SHIFTS[usize::from(standing.is_pooled)][usize::from(standing.is_shown)],
             &HARM_SHIFTS[usize::from(standing.is_pooled)],
         );
-        let mended: [Odds; MENDS] = from_fn(|mend| {
+        let mended: [RateDistribution; MENDS] = from_fn(|mend| {
             if mend == 0 {
                 *before
             } else {
                 blend(&mends[mend], before)
             }
         });
-        let harmed: [Odds; HARMS] = from_fn(|harm| {
+        let harmed: [RateDistribution; HARMS] = from_fn(|harm| {
             if harm == 0 {
                 *seen_after
             } else {
@@ -135,7 +139,7 @@ impl Bridge {
     }
 
     /// What the cell's results after the edit say about its rate before, given the odds of each effect.
-    pub fn backward(&self, odds: &Effects) -> Odds {
+    pub fn backward(&self, odds: &Effects) -> RateDistribution {
         let through = |mend: usize| {
             let after = blend(
                 &self.harmed,
@@ -143,11 +147,11 @@ impl Bridge {
             );
             self.mends[mend].map(|to| dot(&to, &after))
         };
-        normal(blend(&from_fn::<_, MENDS, _>(through), &[1.0; MENDS]))
+        normalize(blend(&from_fn::<_, MENDS, _>(through), &[1.0; MENDS]))
     }
 
     /// The cell's rate after the edit, before its own results are counted.
-    pub fn forward(&self, odds: &Effects) -> Odds {
+    pub fn forward(&self, odds: &Effects) -> RateDistribution {
         let through = |harm: usize| {
             blend(
                 &self.harms[harm],
@@ -157,16 +161,20 @@ impl Bridge {
                 ),
             )
         };
-        normal(blend(&from_fn::<_, HARMS, _>(through), &[1.0; HARMS]))
+        normalize(blend(&from_fn::<_, HARMS, _>(through), &[1.0; HARMS]))
     }
 }
 
 /// The points that each effect would gain on new cases that are like `cells`, each of which is worth `points`.
-pub fn gains(cells: impl Iterator<Item = Odds>, is_pooled: bool, points: f64) -> Effects {
+pub fn gains(
+    cells: impl Iterator<Item = RateDistribution>,
+    is_pooled: bool,
+    points: f64,
+) -> Effects {
     let sum = cells.fold([0.0; LEVELS], |sum, cell| {
         from_fn(|level| sum[level] + cell[level])
     });
-    let failures = Bridge::new(
+    let failures = EditFactor::new(
         &sum,
         Standing {
             is_shown: false,
@@ -181,11 +189,11 @@ pub fn gains(cells: impl Iterator<Item = Odds>, is_pooled: bool, points: f64) ->
 }
 
 /// The chance of one result at each rate.
-pub fn likelihood(passed: bool) -> Odds {
+pub fn likelihood(passed: bool) -> RateDistribution {
     RATES.map(|rate| if passed { 1.0 - rate } else { rate })
 }
 
-fn blend<const N: usize>(rows: &[Odds; N], weights: &[f64; N]) -> Odds {
+fn blend<const N: usize>(rows: &[RateDistribution; N], weights: &[f64; N]) -> RateDistribution {
     let mut sum = [0.0; LEVELS];
     for (row, weight) in rows.iter().zip(weights) {
         sum = from_fn(|level| sum[level] + weight * row[level]);
@@ -193,20 +201,20 @@ fn blend<const N: usize>(rows: &[Odds; N], weights: &[f64; N]) -> Odds {
     sum
 }
 
-pub fn dot(a: &Odds, b: &Odds) -> f64 {
+pub fn dot(a: &RateDistribution, b: &RateDistribution) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-pub fn times(a: &Odds, b: &Odds) -> Odds {
-    normal(from_fn(|level| a[level] * b[level]))
+pub fn multiply(a: &RateDistribution, b: &RateDistribution) -> RateDistribution {
+    normalize(from_fn(|level| a[level] * b[level]))
 }
 
-pub fn without(a: &Odds, b: &Odds) -> Odds {
-    normal(from_fn(|level| a[level] / b[level]))
+pub fn divide(a: &RateDistribution, b: &RateDistribution) -> RateDistribution {
+    normalize(from_fn(|level| a[level] / b[level]))
 }
 
 /// The floor keeps a long streak from rounding a rate's odds to zero, from which nothing recovers.
-pub fn normal(odds: Odds) -> Odds {
+pub fn normalize(odds: RateDistribution) -> RateDistribution {
     let scale = 1.0 / odds.iter().sum::<f64>();
     odds.map(|weight| (weight * scale).max(1e-60))
 }

@@ -1,16 +1,16 @@
 //! What a run has learned about the current skill.
 
-use super::effect::{self, Effects, Odds, RATES, dot};
+use super::effect::{self, Effects, RATES, RateDistribution, dot};
 use super::lineage::Lineage;
 use super::record::{TrackRecord, harm_odds};
-use super::{Outlook, Sample, Trial};
+use super::{GainPosterior, Sample, Trial};
 use crate::stats::Tally;
 
 /// Older edits are read again only at the end, so that an iteration's work does not grow with the run.
 const RECENT_EDITS: usize = 8;
 /// A failure that was shown without result is this much less worth showing again.
 const FADE: f64 = 0.75;
-const MOST_SHOWN: usize = 4;
+const MAX_SHOWN: usize = 4;
 
 struct Failure {
     id: i64,
@@ -27,7 +27,7 @@ pub struct Evidence {
     pub(super) cells: Vec<Vec<(usize, usize)>>,
     pub(super) lineages: Vec<Lineage>,
     /// For each lineage and cell: its odds in the current skill.
-    pub(super) beliefs: Vec<Vec<Odds>>,
+    pub(super) beliefs: Vec<Vec<RateDistribution>>,
     pub(super) record: TrackRecord,
     pub(super) visits: Vec<usize>,
     pub(super) retired: Vec<bool>,
@@ -162,7 +162,7 @@ impl Evidence {
 
     /// The current skill's expected score on each check, or 100 where it has never failed.
     pub fn estimate_by_check(&self) -> Vec<f64> {
-        let passing = |cells: &Vec<Odds>| {
+        let passing = |cells: &Vec<RateDistribution>| {
             100.0
                 * (1.0
                     - cells.iter().map(|cell| dot(cell, &RATES)).sum::<f64>() / cells.len() as f64)
@@ -188,7 +188,7 @@ impl Evidence {
     pub fn failures_to_show(&self) -> Vec<i64> {
         let mut ids = Vec::new();
         for failure in self.ranked_failures(|failure| failure.is_current) {
-            if !ids.contains(&failure.id) && ids.len() < MOST_SHOWN {
+            if !ids.contains(&failure.id) && ids.len() < MAX_SHOWN {
                 ids.push(failure.id);
             }
         }
@@ -205,8 +205,8 @@ impl Evidence {
         let ranked = self.ranked_failures(is_open);
         let current = ranked.iter().filter(|failure| failure.is_current).count();
         let mut cases = Vec::new();
-        for failure in ranked.iter().take(MOST_SHOWN) {
-            let is_needed = current + cases.len() < MOST_SHOWN;
+        for failure in ranked.iter().take(MAX_SHOWN) {
+            let is_needed = current + cases.len() < MAX_SHOWN;
             if is_needed && !failure.is_current && !cases.contains(&failure.case) {
                 cases.push(failure.case);
             }
@@ -258,7 +258,7 @@ impl Evidence {
                     effect::gains(check.beliefs(version), check.is_pooled, self.cell_points)
                 })
                 .collect();
-            let outlook = Outlook::of(
+            let outlook = GainPosterior::of(
                 self.lineages
                     .iter()
                     .map(|check| &check.links[edit].odds)

@@ -5,17 +5,19 @@
 
 use std::array::from_fn;
 
-use super::effect::{self, Bridge, EVEN, Effects, Odds, Standing, normal, times, without};
+use super::effect::{
+    self, EVEN, EditFactor, Effects, RateDistribution, Standing, divide, multiply, normalize,
+};
 use super::record::{Exposure, TrackRecord};
 
-const FIRST_ODDS: Odds = [0.14, 0.17, 0.16, 0.12, 0.12, 0.11, 0.1, 0.08];
+const FIRST_ODDS: RateDistribution = [0.14, 0.17, 0.16, 0.12, 0.12, 0.11, 0.1, 0.08];
 /// The first odds count as this many cells.
 const PRIOR_CELLS: f64 = 5.0;
 
 struct Version {
     /// For each cell: what its ancestors say, and what its own and its descendants' results say.
-    inherited: Vec<Odds>,
-    seen: Vec<Odds>,
+    inherited: Vec<RateDistribution>,
+    seen: Vec<RateDistribution>,
 }
 
 /// One edit's bearing on this check.
@@ -30,8 +32,8 @@ pub struct Link {
 struct LinkedCell {
     cell: usize,
     shown: bool,
-    seen: Odds,
-    told_parent: Odds,
+    seen: RateDistribution,
+    told_parent: RateDistribution,
 }
 
 pub struct Lineage {
@@ -54,19 +56,19 @@ impl Lineage {
     }
 
     /// Each cell's odds in a version: 0 is the first, and each kept edit makes the next.
-    pub fn beliefs(&self, version: usize) -> impl Iterator<Item = Odds> {
+    pub fn beliefs(&self, version: usize) -> impl Iterator<Item = RateDistribution> {
         let version = &self.versions[version];
         version
             .inherited
             .iter()
             .zip(&version.seen)
-            .map(|(inherited, seen)| times(inherited, seen))
+            .map(|(inherited, seen)| multiply(inherited, seen))
     }
 
     pub fn observe(&mut self, cell: usize, passed: bool) {
         let current = self.versions.len() - 1;
         let seen = &mut self.versions[current].seen[cell];
-        *seen = times(seen, &effect::likelihood(passed));
+        *seen = multiply(seen, &effect::likelihood(passed));
     }
 
     /// Adds an edit, given for each cell whether it was shown and what was seen of it, if anything.
@@ -74,10 +76,10 @@ impl Lineage {
         &mut self,
         exposure: Exposure,
         odds: Effects,
-        cells: impl Iterator<Item = (bool, Option<Odds>)>,
+        cells: impl Iterator<Item = (bool, Option<RateDistribution>)>,
         is_kept: bool,
     ) {
-        let linked = |(cell, (shown, seen)): (usize, (bool, Option<Odds>))| {
+        let linked = |(cell, (shown, seen)): (usize, (bool, Option<RateDistribution>))| {
             Some(LinkedCell {
                 cell,
                 shown,
@@ -122,7 +124,7 @@ impl Lineage {
         let counts = self
             .beliefs(0)
             .fold(start, |sum, cell| from_fn(|level| sum[level] + cell[level]));
-        self.versions[0].inherited.fill(normal(counts));
+        self.versions[0].inherited.fill(normalize(counts));
     }
 
     fn pass_through(&mut self, link: usize, record: TrackRecord) {
@@ -133,9 +135,9 @@ impl Lineage {
             later.first_mut().filter(|_| link.is_kept),
         );
         let bridge = |linked: &LinkedCell| {
-            parent.seen[linked.cell] = without(&parent.seen[linked.cell], &linked.told_parent);
-            let before = times(&parent.inherited[linked.cell], &parent.seen[linked.cell]);
-            Bridge::new(
+            parent.seen[linked.cell] = divide(&parent.seen[linked.cell], &linked.told_parent);
+            let before = multiply(&parent.inherited[linked.cell], &parent.seen[linked.cell]);
+            EditFactor::new(
                 &before,
                 Standing {
                     is_shown: linked.shown,
@@ -146,7 +148,7 @@ impl Lineage {
                     .map_or(&linked.seen, |child| &child.seen[linked.cell]),
             )
         };
-        let bridges: Vec<Bridge> = link.cells.iter().map(bridge).collect();
+        let bridges: Vec<EditFactor> = link.cells.iter().map(bridge).collect();
         link.odds = bridges
             .iter()
             .fold(record.prior(link.exposure), |odds, bridge| {
@@ -154,7 +156,7 @@ impl Lineage {
             });
         for (linked, bridge) in link.cells.iter_mut().zip(&bridges) {
             linked.told_parent = bridge.backward(&link.odds);
-            parent.seen[linked.cell] = times(&parent.seen[linked.cell], &linked.told_parent);
+            parent.seen[linked.cell] = multiply(&parent.seen[linked.cell], &linked.told_parent);
             if let Some(child) = &mut child {
                 child.inherited[linked.cell] = bridge.forward(&link.odds);
             }

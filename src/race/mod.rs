@@ -24,16 +24,16 @@
 mod effect;
 mod evidence;
 mod lineage;
-mod outlook;
-mod plan;
+mod posterior;
 mod record;
+mod sample_budget;
 mod trial;
 
 use serde::{Deserialize, Serialize};
 
 pub use evidence::Evidence;
-pub use outlook::Outlook;
-pub use plan::{FinalTest, Plan};
+pub use posterior::GainPosterior;
+pub use sample_budget::{FinalTest, SampleBudget};
 pub use trial::Trial;
 
 /// How an edit is judged.

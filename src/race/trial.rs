@@ -2,9 +2,9 @@
 
 use std::array::from_fn;
 
-use super::effect::{self, Bridge, EVEN, Effects, Odds, RATES, Standing, times};
+use super::effect::{self, EVEN, EditFactor, Effects, RATES, RateDistribution, Standing, multiply};
 use super::record::Exposure;
-use super::{Aim, Decision, Evidence, Outlook, Pace, Rule, Sample};
+use super::{Aim, Decision, Evidence, GainPosterior, Pace, Rule, Sample};
 use crate::stats::Tally;
 
 // The bars are shares of a fresh edit's upside, so they scale with the suite and with the proposer's record.
@@ -14,9 +14,9 @@ const KEEP_BAR: f64 = 0.9;
 const LAST_CALL_BAR: f64 = 0.65;
 /// With more rollouts than this for each iteration left, the race spends them on being surer.
 const USUAL_ROLLOUTS: f64 = 15.0;
-const MOST_ROLLOUTS: f64 = 50.0;
-const FEWEST_TO_KEEP: usize = 10;
-const FEWEST_TO_DELETE: usize = 20;
+const MAX_ROLLOUTS: f64 = 50.0;
+const MIN_TO_KEEP: usize = 10;
+const MIN_TO_DELETE: usize = 20;
 /// An addition must earn a point for this many tokens.
 const TOKENS_A_POINT: f64 = 250.0;
 /// How often an edit mends another check than the one it names.
@@ -33,7 +33,7 @@ pub(super) struct RacedCheck {
 
 pub(super) struct RacedCell {
     pub shown: bool,
-    pub seen: Option<Odds>,
+    pub seen: Option<RateDistribution>,
     /// The chance that its next result is a failure, under each effect.
     fails: Effects,
 }
@@ -57,7 +57,7 @@ impl Trial {
             evidence.failed_cells(&aim.shown),
             evidence.lineages.len() as f64,
         );
-        let raced = |(check, beliefs): (usize, &Vec<Odds>)| {
+        let raced = |(check, beliefs): (usize, &Vec<RateDistribution>)| {
             let of_shown = (0.3 + shown.iter().filter(|cell| cell.0 == check).count() as f64)
                 / (0.3 * count + shown.len() as f64);
             let named = f64::from(aim.targets.contains(&check)) / aim.targets.len().max(1) as f64;
@@ -73,12 +73,12 @@ impl Trial {
                 is_deletion: aim.is_deletion,
             };
             let is_pooled = evidence.lineages[check].is_pooled;
-            let cell = |(cell, belief): (usize, &Odds)| {
+            let cell = |(cell, belief): (usize, &RateDistribution)| {
                 let shown = shown.contains(&(check, cell));
                 RacedCell {
                     shown,
                     seen: None,
-                    fails: Bridge::new(
+                    fails: EditFactor::new(
                         belief,
                         Standing {
                             is_shown: shown,
@@ -101,7 +101,8 @@ impl Trial {
             }
         };
         let checks: Vec<_> = evidence.beliefs.iter().enumerate().map(raced).collect();
-        let stake = Outlook::of(checks.iter().map(|check| (&check.odds, &check.gains)), 0.0).upside;
+        let stake =
+            GainPosterior::of(checks.iter().map(|check| (&check.odds, &check.gains)), 0.0).upside;
         let (price, visits) = (
             aim.tokens.max(0) as f64 / TOKENS_A_POINT,
             vec![0; evidence.cells.len()],
@@ -186,13 +187,13 @@ impl Trial {
                         |fails| if passed { 1.0 - fails } else { fails },
                     ),
                 );
-                let seen = *cell.seen.insert(times(
+                let seen = *cell.seen.insert(multiply(
                     &cell.seen.unwrap_or(EVEN),
                     &effect::likelihood(passed),
                 ));
                 let [all, failing] =
                     [seen, from_fn(|level| seen[level] * RATES[level])].map(|seen| {
-                        Bridge::new(
+                        EditFactor::new(
                             belief,
                             Standing {
                                 is_shown: cell.shown,
@@ -212,17 +213,17 @@ impl Trial {
     pub fn decide(&self, evidence: &Evidence, pace: Pace) -> Option<Decision> {
         let (outlook, samples) = (self.outlook(), self.samples.len());
         let plenty = (pace.per_iteration / USUAL_ROLLOUTS).clamp(1.0, 3.0);
-        if self.rule == Rule::Classic || samples as f64 >= MOST_ROLLOUTS * plenty.sqrt() {
+        if self.rule == Rule::Classic || samples as f64 >= MAX_ROLLOUTS * plenty.sqrt() {
             return Some(self.decide_now(evidence));
         }
         let stake = self.stake / plenty;
         let (keep, drop) = if self.is_deletion {
             (
-                samples >= FEWEST_TO_DELETE && outlook.loss_odds < 0.05,
+                samples >= MIN_TO_DELETE && outlook.loss_odds < 0.05,
                 outlook.loss_odds > 0.8,
             )
         } else {
-            let is_safe = samples >= FEWEST_TO_KEEP && outlook.downside < RISK_BAR * stake;
+            let is_safe = samples >= MIN_TO_KEEP && outlook.downside < RISK_BAR * stake;
             // The dearer the next proposal, the more patience this one deserves.
             let patience = 1.0 + pace.proposal / 30.0;
             (
@@ -241,7 +242,7 @@ impl Trial {
             Rule::Classic => self.tally().pct() > evidence.own_tally().pct(),
             Rule::Race if self.is_deletion => {
                 outlook.loss_odds < 0.25
-                    && self.samples.len() >= FEWEST_TO_DELETE.min(evidence.cases().count())
+                    && self.samples.len() >= MIN_TO_DELETE.min(evidence.cases().count())
             }
             // With every case run once and no more to be had, what was measured is all that there is to go by.
             Rule::Race
@@ -255,8 +256,8 @@ impl Trial {
     }
 
     /// What the edit is believed to be worth, after the price of its tokens.
-    pub fn outlook(&self) -> Outlook {
-        Outlook::of(
+    pub fn outlook(&self) -> GainPosterior {
+        GainPosterior::of(
             self.checks.iter().map(|check| (&check.odds, &check.gains)),
             self.price,
         )

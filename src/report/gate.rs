@@ -1,9 +1,11 @@
 //! The report of `eval`.
 
 use super::{Page, change, pct, score};
+use crate::gate::{Gate, Scored};
 use crate::stats::{Estimate, Paired};
-use crate::study::gate::{Gate, Scored};
-use crate::text::{self, plural, usd};
+use crate::text;
+use crate::text::plural;
+use crate::text::usd;
 
 const MAX_CASES_SHOWN: usize = 5;
 const MAX_WORSE_CASES_SHOWN: usize = 20;

@@ -9,15 +9,15 @@ use serde_json::json;
 
 use super::Page;
 use crate::eval::{Grade, Rollout};
-use crate::optimize::{Iteration, Story};
+use crate::optimize::{Iteration, RunReport};
 use crate::stats::Tally;
 use crate::store::Store;
 use crate::text;
 
 const OWN_CHECKS: &str = "its own checks";
-const MOST_CASES: usize = 300;
-const MOST_OUTPUT_BYTES: usize = 4000;
-const MOST_PICTURE_BYTES: usize = 8 << 20;
+const MAX_CASES: usize = 300;
+const MAX_OUTPUT_BYTES: usize = 4000;
+const MAX_PICTURE_BYTES: usize = 8 << 20;
 
 fn render(name: &str, values: impl Serialize) -> Result<String> {
     let mut templates = Environment::new();
@@ -56,7 +56,7 @@ struct OutputView {
 }
 
 /// The sealed test's outputs. Until there is one, the baseline's stand beside those of the last kept edit.
-pub fn run(store: &Store, story: &Story) -> Result<String> {
+pub fn run(store: &Store, story: &RunReport) -> Result<String> {
     let last_kept = story
         .edits
         .iter()
@@ -65,7 +65,7 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
     let (mut cases, mut checks, mut picture_room) = (
         BTreeMap::<usize, CaseView>::new(),
         Vec::new(),
-        MOST_PICTURE_BYTES,
+        MAX_PICTURE_BYTES,
     );
     store.each_rollout(story.job, |_, rollout: Rollout| {
         let side = match (story.verdict, rollout.stage.as_str()) {
@@ -74,7 +74,7 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
             (None, "race" | "confirm") if Some(rollout.iteration) == last_kept => 1,
             _ => return Ok(()),
         };
-        if cases.len() >= MOST_CASES && !cases.contains_key(&rollout.case) {
+        if cases.len() >= MAX_CASES && !cases.contains_key(&rollout.case) {
             return Ok(());
         }
         if cases.is_empty() {
@@ -107,7 +107,7 @@ pub fn run(store: &Store, story: &Story) -> Result<String> {
                 })
                 .collect();
             OutputView {
-                text: text::clip(rollout.text(), MOST_OUTPUT_BYTES),
+                text: text::clip(rollout.text(), MAX_OUTPUT_BYTES),
                 grades: rollout.grades.clone(),
                 pictures,
             }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::gate::{findings, worse_cases};
+use crate::gate::{Gate, Scored};
 use crate::stats::Tally;
-use crate::study::gate::{Gate, Scored};
 use crate::text::printable;
 
 /// For each skill: its gate, then one test for each case.

@@ -8,10 +8,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Page;
+use crate::formats::json::plain;
 use crate::library::curate::archive::Restored;
 use crate::library::curate::{Action, Entry, Plan, Proposal, State};
 use crate::library::lint::{Linted, Severity};
-use crate::text::{self, json::plain, plural};
+use crate::text;
+use crate::text::plural;
 
 const MAX_LARGEST_SHOWN: usize = 5;
 const MAX_NAMES_BYTES: usize = 400;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::text;
 
-const MOST_CELL_WIDTH: usize = 60;
+const MAX_CELL_WIDTH: usize = 60;
 
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase", tag = "kind", content = "content")]
@@ -150,7 +150,7 @@ impl Page {
 
 fn aligned(rows: &[Vec<String>]) -> String {
     // The columns before the last are cut, so that one long cell does not push every row off the screen.
-    let cut = |cell| console::truncate_str(cell, MOST_CELL_WIDTH, "…");
+    let cut = |cell| console::truncate_str(cell, MAX_CELL_WIDTH, "…");
     let width = |column: usize| {
         rows.iter()
             .map(|row| console::measure_text_width(&cut(&row[column])))

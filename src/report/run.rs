@@ -3,11 +3,14 @@
 use serde_json::json;
 
 use super::{Page, pct};
+use crate::formats::json::plain;
 use crate::optimize::manual::Standing;
-use crate::optimize::{Iteration, Story};
-use crate::text::{self, json::plain, plural, usd};
+use crate::optimize::{Iteration, RunReport};
+use crate::text;
+use crate::text::plural;
+use crate::text::usd;
 
-pub fn story(story: &Story, with_every_diff: bool) -> Page {
+pub fn story(story: &RunReport, with_every_diff: bool) -> Page {
     let mut page = opening(story);
     let row = |tried: &Iteration| {
         [
@@ -47,7 +50,7 @@ pub fn story(story: &Story, with_every_diff: bool) -> Page {
     page
 }
 
-pub fn cost(story: &Story) -> String {
+pub fn cost(story: &RunReport) -> String {
     let roles: Vec<String> = story
         .spend
         .iter()
@@ -62,7 +65,7 @@ pub fn cost(story: &Story) -> String {
     format!("{} ({})", usd(story.spent_usd), roles.join(", "))
 }
 
-fn opening(story: &Story) -> Page {
+fn opening(story: &RunReport) -> Page {
     let mut page = Page::default();
     page.title(format!(
         "{}: {}",

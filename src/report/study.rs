@@ -3,13 +3,16 @@
 use serde_json::json;
 
 use super::{Page, change, gain, pct, score};
+use crate::audit::Audit;
+use crate::compare::{Cell, Comparison};
+use crate::formats::json::plain;
 use crate::stats::Estimate;
-use crate::study::audit::Audit;
-use crate::study::compare::{Cell, Comparison};
-use crate::study::status::{SkillStatus, Status};
-use crate::study::triggers::{QueryResult, Triggered};
-use crate::study::verify::Verified;
-use crate::text::{self, json::plain, plural, usd};
+use crate::status::{SkillStatus, Status};
+use crate::text;
+use crate::text::plural;
+use crate::text::usd;
+use crate::triggers::{QueryResult, Triggered};
+use crate::verify::Verified;
 
 pub fn comparison(comparison: &Comparison) -> Page {
     let mut page = Page::default();

@@ -14,7 +14,8 @@ use serde::Deserialize;
 pub use providers::{Provider, ProviderEntry, TokenField};
 pub use values::{Amount, Span};
 
-use crate::text;
+use crate::file_io;
+use crate::formats;
 
 pub const FILE: &str = "skillrace.toml";
 pub const DEFAULT_DAILY_USD: f64 = 5.0;
@@ -257,12 +258,12 @@ impl Settings {
 /// One file as settings, whose errors still know their line, and as a table that can be merged.
 fn read(file: &Path) -> Result<(Settings, toml::Table)> {
     let source = if file.exists() {
-        text::read(file, 1)?
+        file_io::read(file, 1)?
     } else {
         String::new()
     };
     Ok((
-        text::toml::parse(&source, file)?,
-        text::toml::parse(&source, file)?,
+        formats::toml::parse(&source, file)?,
+        formats::toml::parse(&source, file)?,
     ))
 }

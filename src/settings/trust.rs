@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::{Amount, DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, FILE, Overrides, home, read};
+use crate::file_io;
+use crate::hash;
 use crate::{text, workspace};
 
 /// Agrees to all that the file asks for today. Returns what that is.
 pub fn grant(file: &Path) -> Result<Vec<String>> {
     let requests = requests(file, &Overrides::default())?;
     for request in &requests {
-        text::write_file(
+        file_io::write_file(
             &marker(file, request)?,
             format!("{}\n{request}\n", file.display()),
         )?;
@@ -34,7 +36,7 @@ pub(super) fn require(file: &Path, overrides: &Overrides) -> Result<()> {
 
 /// Each request is agreed to alone, so a change to one asks again and a change elsewhere in the file does not.
 fn marker(file: &Path, request: &str) -> Result<PathBuf> {
-    Ok(home()?.join("trusted").join(text::hash([
+    Ok(home()?.join("trusted").join(hash::hex([
         file.as_os_str().as_encoded_bytes(),
         request.as_bytes(),
     ])))

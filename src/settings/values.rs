@@ -41,7 +41,7 @@ impl TryFrom<serde_json::Value> for Span {
     type Error = String;
 
     fn try_from(value: serde_json::Value) -> Result<Self, String> {
-        crate::text::json::plain(&value).parse()
+        crate::formats::json::plain(&value).parse()
     }
 }
 

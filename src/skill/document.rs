@@ -50,7 +50,7 @@ impl<'a> Document<'a> {
 
     /// The frontmatter as strict YAML reads it.
     pub fn strict_fields(&self) -> Result<Map<String, Value>, Box<serde_saphyr::Error>> {
-        let fields: Option<_> = crate::text::yaml::parse(self.yaml.unwrap_or_default())?;
+        let fields: Option<_> = crate::formats::yaml::parse(self.yaml.unwrap_or_default())?;
         Ok(fields.unwrap_or_default())
     }
 
@@ -71,7 +71,7 @@ impl<'a> Document<'a> {
     pub fn description(&self) -> String {
         self.fields()
             .get("description")
-            .map(crate::text::json::plain)
+            .map(crate::formats::json::plain)
             .unwrap_or_default()
     }
 

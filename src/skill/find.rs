@@ -290,12 +290,12 @@ mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
-    use crate::text;
+    use crate::file_io;
 
     fn library(files: &[&str]) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
         for file in files {
-            text::write_file(&root.path().join(file), "Body").unwrap();
+            file_io::write_file(&root.path().join(file), "Body").unwrap();
         }
         root
     }

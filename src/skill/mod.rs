@@ -17,11 +17,12 @@ pub use document::Document;
 pub use own_output::is_own_output;
 pub use snapshot::Snapshot;
 
+use crate::file_io;
 use crate::text;
 
 pub const BACKUP_FILE: &str = "SKILL.md.backup";
 pub const RESULTS_FILE: &str = "autoresearch-results.tsv";
-const MOST_MB: u64 = 4;
+const MAX_MB: u64 = 4;
 
 #[derive(Clone, Debug)]
 pub struct Skill {
@@ -40,7 +41,7 @@ impl Skill {
     /// Reads a `SKILL.md`, whatever it holds.
     pub fn read(file: &Path) -> Result<Self> {
         find::ensure_reachable(file)?;
-        let text = String::from_utf8(text::read_bytes(file, MOST_MB)?).map_err(|error| {
+        let text = String::from_utf8(file_io::read_bytes(file, MAX_MB)?).map_err(|error| {
             let line = text::line_at(
                 &String::from_utf8_lossy(error.as_bytes()),
                 error.utf8_error().valid_up_to(),

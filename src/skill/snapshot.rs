@@ -14,7 +14,9 @@ use super::own_output::is_own_output;
 use super::references::Index;
 use super::tree::{Node, Tree, resolve};
 use super::{Document, Skill};
-use crate::text::{self, MEGABYTE};
+use crate::file_io;
+use crate::file_io::MEGABYTE;
+use crate::hash;
 
 pub const MAX_FOLDER_MB: u64 = 200;
 /// A larger file is data, and is not searched for references.
@@ -70,7 +72,7 @@ pub struct Snapshot {
 impl Blob {
     pub fn new(name: &Path, bytes: Vec<u8>, is_executable: bool) -> Self {
         Self {
-            digest: text::hash([name.as_os_str().as_encoded_bytes(), &bytes]),
+            digest: hash::hex([name.as_os_str().as_encoded_bytes(), &bytes]),
             bytes: bytes.into(),
             is_executable,
             real_name: name.to_owned(),
@@ -95,7 +97,7 @@ impl Blob {
 
     /// Its text, with every line ending in `\n`, if it is UTF-8 or marked UTF-16.
     pub fn text(&self) -> Option<String> {
-        text::decode(&self.bytes).ok()
+        file_io::decode(&self.bytes).ok()
     }
 
     /// The text in which to look for references, if it is text.
@@ -107,7 +109,7 @@ impl Blob {
     }
 
     pub fn write_to(&self, path: &Path) -> Result<()> {
-        text::write_file(path, &self.bytes)?;
+        file_io::write_file(path, &self.bytes)?;
         if self.is_executable {
             fs::set_permissions(path, PermissionsExt::from_mode(0o755))?;
         }

@@ -104,7 +104,7 @@ mod tests {
     fn links_resolve_as_the_system_resolves_them() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        crate::text::write_file(&root.join("v1/deep/rules.md"), "rules").unwrap();
+        crate::file_io::write_file(&root.join("v1/deep/rules.md"), "rules").unwrap();
         symlink("v1/deep", root.join("current")).unwrap();
         symlink(root.join("current"), root.join("absolute")).unwrap();
         symlink("circle", root.join("circle")).unwrap();

@@ -31,7 +31,7 @@ pub struct Tally {
 }
 
 /// Above this share of errors, what is left may not be a fair sample.
-const MOST_ERRORS: f64 = 0.1;
+const MAX_ERRORS: f64 = 0.1;
 
 impl Tally {
     /// Counts a pass, a failure, or `None` for an error.
@@ -53,7 +53,7 @@ impl Tally {
 
     /// Whether there are results, and few enough errors beside them.
     pub fn is_trustworthy(&self) -> bool {
-        self.total > 0 && self.errors as f64 <= MOST_ERRORS * (self.total + self.errors) as f64
+        self.total > 0 && self.errors as f64 <= MAX_ERRORS * (self.total + self.errors) as f64
     }
 }
 

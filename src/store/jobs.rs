@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Store, is_alive, json_in, pid};
-use crate::text::json::plain;
+use crate::formats::json::plain;
 
 pub type JobId = i64;
 

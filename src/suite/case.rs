@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::check::Check;
 use super::fixtures::{Fixture, Fixtures};
+use crate::formats::json::plain;
+use crate::hash;
 use crate::skill::links;
-use crate::text::{self, json::plain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -149,7 +150,7 @@ impl Case {
 
     /// Names what the model is given, so it survives a change of id or order.
     pub fn key(&self) -> String {
-        text::hash(
+        hash::hex(
             [&self.input].into_iter().chain(
                 self.files
                     .iter()

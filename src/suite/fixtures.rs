@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::text;
+use crate::file_io;
+use crate::hash;
 
 const MAX_FILE_MB: u64 = 20;
 
@@ -33,12 +34,12 @@ impl Fixtures {
             Some(folder) => folder,
             None => self.folder.insert(TempDir::with_prefix("skillrace-")?),
         };
-        let bytes = text::read_bytes(original, MAX_FILE_MB)?;
+        let bytes = file_io::read_bytes(original, MAX_FILE_MB)?;
         let fixture = Fixture {
-            digest: text::hash([&bytes]),
+            digest: hash::hex([&bytes]),
             copy: folder.path().join(self.by_original.len().to_string()),
         };
-        text::write_file(&fixture.copy, bytes)?;
+        file_io::write_file(&fixture.copy, bytes)?;
         self.by_original.insert(original.into(), fixture.clone());
         Ok(fixture)
     }
@@ -50,6 +51,6 @@ impl Fixtures {
 
 impl Fixture {
     pub fn bytes(&self) -> Result<Vec<u8>> {
-        text::read_bytes(&self.copy, MAX_FILE_MB)
+        file_io::read_bytes(&self.copy, MAX_FILE_MB)
     }
 }

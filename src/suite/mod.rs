@@ -21,6 +21,7 @@ use anyhow::{Context, Result, bail, ensure};
 pub use case::{Case, Side};
 pub use check::{Check, CheckSpec, Method, Test};
 
+use crate::hash;
 use crate::skill::Skill;
 use crate::skill::tree::{Node, Tree, resolve};
 use crate::text;
@@ -36,7 +37,7 @@ const SUITE_FILES: [&str; 4] = [
     "promptfooconfig.yaml",
 ];
 pub const IDEAS_FILE: &str = "evals/ideas.toml";
-const MOST_MB: u64 = 256;
+const MAX_MB: u64 = 256;
 const CHECK_KEYS: [&str; 6] = [
     "contains",
     "equals",
@@ -45,7 +46,7 @@ const CHECK_KEYS: [&str; 6] = [
     "json_schema",
     "max_words",
 ];
-const MOST_CASES: usize = 1_000_000;
+const MAX_CASES: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Suite {
@@ -207,8 +208,8 @@ impl Suite {
 
     fn validate(&mut self, folders: &[&Path]) -> Result<()> {
         ensure!(
-            self.cases.len() <= MOST_CASES,
-            "{} has more than {MOST_CASES} cases",
+            self.cases.len() <= MAX_CASES,
+            "{} has more than {MAX_CASES} cases",
             self.path.display()
         );
         let mut ids = HashSet::new();
@@ -279,7 +280,7 @@ impl Suite {
 
     /// Changes whenever this case or one of its checks does, and with nothing else.
     pub fn fingerprint_of(&self, case: &Case) -> String {
-        text::hash(
+        hash::hex(
             self.checks_of(case)
                 .map(|check| check.spec.stated().to_string())
                 .chain([case.key(), serde_json::json!(case.variables).to_string()]),
@@ -294,6 +295,6 @@ impl Suite {
         let cases = self.cases.iter().map(|case| {
             serde_json::json!([case.id, case.key(), case.side, case.variables]).to_string()
         });
-        text::hash(checks.chain(cases))
+        hash::hex(checks.chain(cases))
     }
 }

@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use super::{Case, Check, CheckSpec, MOST_MB, Suite, promptfoo, table::Table};
+use super::{Case, Check, CheckSpec, MAX_MB, Suite, promptfoo, table::Table};
+use crate::file_io;
+use crate::formats;
 use crate::skill::links;
-use crate::text;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,8 +23,8 @@ struct SuiteFile {
 }
 
 pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
-    let source = text::read(path, MOST_MB)?;
-    let file: SuiteFile = text::toml::parse(&source, path)?;
+    let source = file_io::read(path, MAX_MB)?;
+    let file: SuiteFile = formats::toml::parse(&source, path)?;
     let line_starts: Vec<usize> = source.match_indices('\n').map(|(at, _)| at).collect();
     let origin = |at: usize| {
         format!(
@@ -79,7 +80,7 @@ fn schema_from(text: &str, folder: &Path) -> Result<Value> {
         return serde_json::from_str(text)
             .map_err(|error| anyhow!("`json_schema` is not valid JSON: {error}"));
     }
-    text::json::read(
+    formats::json::read(
         &links::inside(folder, text)
             .with_context(|| format!("there is no schema file `{text}` beside the suite"))?,
         16,
@@ -88,7 +89,7 @@ fn schema_from(text: &str, folder: &Path) -> Result<Value> {
 
 pub fn read_json_lines(path: &Path, suite: &mut Suite) -> Result<()> {
     for (line, fields) in
-        text::json::lines::<Map<String, Value>>(&text::read(path, MOST_MB)?, path)?
+        formats::json::lines::<Map<String, Value>>(&file_io::read(path, MAX_MB)?, path)?
     {
         suite.cases.push(Case::from_fields(
             fields,

@@ -7,8 +7,10 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::{Case, CheckSpec, Suite};
+use crate::file_io;
+use crate::formats;
+use crate::formats::json::plain;
 use crate::skill::Document;
-use crate::text::{self, json::plain};
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder)
@@ -35,7 +37,7 @@ pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
     for folder in case_folders(evals) {
         let (yaml, prompt) = (folder.join("case.yaml"), folder.join("prompt.md"));
         let spec: Value = if yaml.exists() {
-            text::yaml::read(&yaml)?
+            formats::yaml::read(&yaml)?
         } else {
             Value::Null
         };
@@ -123,7 +125,7 @@ pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
 }
 
 fn markdown(file: &Path) -> Result<(Value, String)> {
-    let source = text::read(file, 4)?;
+    let source = file_io::read(file, 4)?;
     let document = Document::split(&source);
     let fields = document
         .strict_fields()

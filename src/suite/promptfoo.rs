@@ -6,8 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::{Case, CheckSpec, Suite, table::Table};
+use crate::file_io;
+use crate::formats;
+use crate::formats::json::plain;
 use crate::skill::links;
-use crate::text::{self, json::plain};
 
 const INPUT_NAMES: [&str; 6] = ["input", "prompt", "query", "question", "message", "text"];
 /// Variables that describe the case, and are no part of its message.
@@ -26,7 +28,7 @@ struct Shared<'a> {
 }
 
 pub fn read_yaml(path: &Path, suite: &mut Suite) -> Result<()> {
-    let config: Value = text::yaml::read(path)?;
+    let config: Value = formats::yaml::read(path)?;
     let prompts = list(&config["prompts"]);
     let prompt = prompts
         .first()
@@ -75,9 +77,9 @@ pub fn read_yaml(path: &Path, suite: &mut Suite) -> Result<()> {
                     "question",
                 ],
             )?),
-            Some("jsonl") => text::json::lines(&text::read(&file, super::MOST_MB)?, &file)?,
+            Some("jsonl") => formats::json::lines(&file_io::read(&file, super::MAX_MB)?, &file)?,
             Some("yaml" | "yml" | "json") => (1..)
-                .zip(list(&text::yaml::read(&file)?).iter().cloned())
+                .zip(list(&formats::yaml::read(&file)?).iter().cloned())
                 .collect(),
             _ => bail!(
                 "{}: tests can come from CSV, JSON or YAML, not from `{name}`",
@@ -154,7 +156,7 @@ fn add_test(test: &Value, origin: String, shared: &Shared, suite: &mut Suite) ->
         let mut value = value.clone();
         if let Some(file) = file {
             let file = beside(shared.path, file)?;
-            value = text::read(&file, 16)?.into();
+            value = file_io::read(&file, 16)?.into();
             files.push((file, plain(&value)));
         }
         vars.insert(name.clone(), value);
@@ -261,7 +263,7 @@ fn filled(template: &str, vars: &Map<String, Value>) -> Result<String> {
             vars.entry(name).or_insert(value);
         }
     }
-    crate::text::template::render_within_limits(templates, template, vars)
+    crate::formats::template::render_within_limits(templates, template, vars)
 }
 
 fn check(assertion: &Value, fill: impl Fn(&str) -> Option<String>) -> Option<CheckSpec> {
@@ -330,7 +332,7 @@ fn check(assertion: &Value, fill: impl Fn(&str) -> Option<String>) -> Option<Che
             ..usual
         },
         "is-json" => CheckSpec {
-            json_schema: Some(text::yaml::parse(&value).ok()?),
+            json_schema: Some(formats::yaml::parse(&value).ok()?),
             ..usual
         },
         "is-refusal" => judge("Does the answer refuse the request?".into()),

@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Case, CheckSpec, MOST_MB, Suite};
-use crate::text::json::{self, plain};
+use super::{Case, CheckSpec, MAX_MB, Suite};
+use crate::formats::json::{self, plain};
 
 pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
-    let file: Value = json::read(path, MOST_MB)?;
+    let file: Value = json::read(path, MAX_MB)?;
     let evals = file.get("evals").unwrap_or(&file).as_array();
     let evals = evals.with_context(|| {
         format!(

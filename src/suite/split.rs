@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Case, Side};
-use crate::text::{self, similar};
+use crate::hash;
+use crate::words::similar;
 
 /// With fewer cases than this, too few would be left on either side.
-const FEWEST_TO_SEAL: usize = 16;
+const MIN_TO_SEAL: usize = 16;
 const SEALED_SHARE: f64 = 0.3;
 const NEAR_DUPLICATE: f64 = 0.7;
 /// Nobody rewords one case more often than this.
@@ -48,7 +49,7 @@ fn alike_in_own_words(cases: &[&Case]) -> Vec<usize> {
         // With nothing of its own left, or with files that carry the task, a case matches only its
         // exact twin.
         if set.is_empty() || !case.files.is_empty() {
-            *set = vec![text::number_hash([case.key()])];
+            *set = vec![hash::number([case.key()])];
         }
     }
     similar::clusters(&sets, NEAR_DUPLICATE)
@@ -96,7 +97,7 @@ pub fn sides(cases: &[Case], earlier: &HashMap<String, Earlier>) -> Vec<Side> {
     clusters.sort_by_key(|cluster| cluster.iter().map(|&case| &keys[case]).min());
 
     let author_sealed = cases.iter().any(|case| case.side == Some(Side::Test));
-    let wanted = if author_sealed || cases.len() < FEWEST_TO_SEAL {
+    let wanted = if author_sealed || cases.len() < MIN_TO_SEAL {
         0
     } else {
         (cases.len() as f64 * SEALED_SHARE).round() as usize

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
 use regex::Regex;
 
+use crate::file_io;
 use crate::text;
 
 /// How many lines of title may stand above the header.
-const MOST_TITLE_LINES: usize = 20;
+const MAX_TITLE_LINES: usize = 20;
 /// Splits nothing: in a file of one column, a comma is part of the text.
 const NO_DELIMITER: u8 = 0x1f;
 
@@ -23,7 +24,7 @@ pub struct Table {
 impl Table {
     /// The header is the first line that has one of the `known` columns, and it settles the delimiter.
     pub fn read(path: &Path, known: &[&str]) -> Result<Self> {
-        let source = text::read(path, super::MOST_MB)?;
+        let source = file_io::read(path, super::MAX_MB)?;
         let (header, delimiter, start) = find_header(&source, known).with_context(|| {
             format!(
                 "{}:1: no column is named `{}`; the first row must name the columns",
@@ -119,7 +120,7 @@ impl Table {
 /// The header's names, its delimiter, and the byte after it.
 fn find_header(source: &str, known: &[&str]) -> Option<(Vec<String>, u8, usize)> {
     let mut end = 0;
-    for line in source.split_inclusive('\n').take(MOST_TITLE_LINES) {
+    for line in source.split_inclusive('\n').take(MAX_TITLE_LINES) {
         end += line.len();
         for delimiter in [NO_DELIMITER, b',', b';', b'\t', b'|'] {
             let names: Vec<String> = split_quoted(line, delimiter)

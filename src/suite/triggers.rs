@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::formats;
 use crate::skill::Skill;
-use crate::text;
 
 const FILES: [&str; 3] = [
     "evals/trigger-evals.json",
@@ -28,7 +28,7 @@ pub fn locate(skill: &Skill) -> Result<PathBuf> {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Query>> {
-    let queries: Vec<Query> = text::json::read(path, 16)?;
+    let queries: Vec<Query> = formats::json::read(path, 16)?;
     ensure!(
         !queries.is_empty(),
         "{} has no queries; add some that should trigger the skill and some that should not",

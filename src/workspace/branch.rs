@@ -8,6 +8,7 @@ use git2::{Commit, Oid, Repository};
 
 use super::claim::{Claim, Holder};
 use super::{Checkout, git_writer};
+use crate::hash;
 use crate::skill::Skill;
 use crate::text;
 
@@ -31,7 +32,7 @@ impl Workspace {
             None => {
                 let dir = home
                     .join("repos")
-                    .join(format!("{name}-{}.git", text::hash([skill.key()])));
+                    .join(format!("{name}-{}.git", hash::hex([skill.key()])));
                 (
                     Checkout {
                         repo: private(&dir)?,
@@ -100,7 +101,7 @@ impl Workspace {
 
     /// The branch's name with a suffix, for when that name is taken.
     fn distinct_name(&self) -> String {
-        let hash = text::hash([self.checkout.path.as_os_str().as_encoded_bytes()]);
+        let hash = hash::hex([self.checkout.path.as_os_str().as_encoded_bytes()]);
         format!("{}-{}", self.branch, &hash[..6])
     }
 
@@ -112,7 +113,7 @@ impl Workspace {
             .commondir()
             .canonicalize()
             .unwrap_or_default();
-        text::hash([
+        hash::hex([
             repository.as_os_str().as_encoded_bytes(),
             self.branch.as_bytes(),
         ])
@@ -257,5 +258,5 @@ fn branch_safe(name: &str) -> String {
         .take(40)
         .map(|c| if c.is_alphanumeric() { c } else { '-' })
         .collect();
-    format!("{}-{}", kept.trim_matches('-'), &text::hash([name])[..6])
+    format!("{}-{}", kept.trim_matches('-'), &hash::hex([name])[..6])
 }

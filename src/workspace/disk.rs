@@ -11,9 +11,9 @@ use anyhow::{Context, Result, anyhow};
 use git2::Repository;
 
 use super::discover;
+use crate::file_io;
 use crate::skill::snapshot::MAX_FOLDER_MB;
 use crate::skill::tree::{Node, Tree};
-use crate::text;
 
 pub struct Disk {
     /// Where git ignores this file too, being ignored marks nothing as more private than the rest.
@@ -110,7 +110,7 @@ impl Tree for Disk {
     }
 
     fn read(&self, file: &Path) -> Result<Vec<u8>> {
-        text::read_bytes(file, MAX_FOLDER_MB)
+        file_io::read_bytes(file, MAX_FOLDER_MB)
     }
 
     fn is_ignored(&self, path: &Path) -> Result<bool> {

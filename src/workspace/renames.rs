@@ -6,15 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Disk, Revision};
+use crate::file_io;
+use crate::formats;
+use crate::hash;
 use crate::skill::tree::{Node, Tree};
 use crate::skill::{Document, Skill, find, listing};
-use crate::text::{self, similar};
+use crate::words::similar;
 
 /// The share of lines that a skill must have in common with a vanished one.
 const MIN_OVERLAP: f64 = 0.3;
 /// A line that more skills share singles out none of them.
 const MAX_SKILLS_OF_A_LINE: usize = 20;
-const MAX_FILE_BYTES: u64 = text::MEGABYTE;
+const MAX_FILE_BYTES: u64 = file_io::MEGABYTE;
 
 /// The skills of a revision that are no longer where they were.
 #[derive(Default)]
@@ -113,7 +116,7 @@ impl Traits {
         let document = Document::split(&skill_text);
         let mut names = BTreeSet::new();
         names.extend(folder.file_name().map(|name| name.display().to_string()));
-        names.extend(document.fields().get("name").map(text::json::plain));
+        names.extend(document.fields().get("name").map(formats::json::plain));
         Ok(Self {
             folder: folder.to_owned(),
             names,
@@ -147,7 +150,7 @@ fn hashed_lines(text: &str) -> Vec<u64> {
     let lines = text.lines().map(str::trim);
     let hashes: BTreeSet<u64> = lines
         .filter(|line| line.contains(char::is_alphanumeric))
-        .map(|line| text::number_hash([line]))
+        .map(|line| hash::number([line]))
         .collect();
     hashes.into_iter().collect()
 }

@@ -7,6 +7,7 @@ use walkdir::WalkDir;
 
 use super::complaints::{Complaint, Missing};
 use super::script::programs_in;
+use crate::file_io;
 use crate::model::File;
 use crate::suite::Case;
 use crate::text;
@@ -73,7 +74,7 @@ impl<'a> Authors<'a> {
         let mut unread: Vec<PathBuf> = files.map(|entry| entry.into_path()).collect();
         while let Some(index) = unread.iter().position(|path| self.leads_to(path)) {
             let path = unread.swap_remove(index);
-            let source = text::read(&path, MAX_SOURCE_MB).unwrap_or_default();
+            let source = file_io::read(&path, MAX_SOURCE_MB).unwrap_or_default();
             if path.starts_with(skill_dir.join("scripts")) {
                 self.under_test += &format!("\n{source}");
             } else {

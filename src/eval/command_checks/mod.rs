@@ -17,13 +17,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::graders::Graders;
-use super::{Grade, bench::files_of};
+use super::{Grade, evaluator::files_of};
+use crate::file_io;
 use crate::model::{File, Reply};
 use crate::process::Ending;
 use crate::process::sandbox::Sandbox;
 use crate::settings::CheckSettings;
 use crate::suite::{Case, Check, Suite};
-use crate::text;
 use blame::{Authors, SuiteFiles};
 use complaints::{Complaint, Missing};
 use runner::{Job, Run, Runner};
@@ -264,7 +264,7 @@ fn new_pictures(folder: &Path, case: &Case, reply: &Reply) -> Vec<File> {
         if is_given || !entry.file_type().is_file() {
             continue;
         }
-        let bytes = text::read_bytes(entry.path(), MAX_PICTURE_MB).unwrap_or_default();
+        let bytes = file_io::read_bytes(entry.path(), MAX_PICTURE_MB).unwrap_or_default();
         let file = File { name, bytes };
         if file.image_type().is_some() {
             pictures.push(file);

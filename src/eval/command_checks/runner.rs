@@ -13,12 +13,13 @@ use tokio::sync::Semaphore;
 
 use super::complaints::{Complaint, complaints_in};
 use super::script;
-use crate::eval::{Grade, bench::files_of};
+use crate::eval::{Grade, evaluator::files_of};
+use crate::file_io;
 use crate::model::{File, Reply};
 use crate::process::sandbox::{Processes, Sandbox};
 use crate::process::{self, Ending, Finished};
+use crate::secrets;
 use crate::suite::{Case, Check, variables};
-use crate::{secrets, text};
 
 const REPLY_FILE: &str = "output.txt";
 
@@ -129,7 +130,7 @@ impl Job<'_> {
                 file.name
             );
             let path = folder.path().join(&file.name);
-            text::write_file(&path, secrets::hide_in_bytes(&file.bytes))?;
+            file_io::write_file(&path, secrets::hide_in_bytes(&file.bytes))?;
             fs::set_permissions(path, Permissions::from_mode(0o700))?;
         }
         Ok(folder)

@@ -9,8 +9,9 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::file_io;
+use crate::hash;
 use crate::skill::{find, is_apparatus};
-use crate::text;
 
 const MAX_FILE_MB: u64 = 1024;
 const MAX_TEXT_MB: u64 = 1;
@@ -27,7 +28,7 @@ pub fn entries(dir: &Path) -> impl Iterator<Item = Result<DirEntry, walkdir::Err
 fn contents(path: &Path) -> Result<Vec<u8>> {
     Ok(match path.symlink_metadata()?.file_type() {
         kind if kind.is_symlink() => fs::read_link(path)?.into_os_string().into_encoded_bytes(),
-        kind if kind.is_file() => text::read_bytes(path, MAX_FILE_MB)?,
+        kind if kind.is_file() => file_io::read_bytes(path, MAX_FILE_MB)?,
         _ => Vec::new(),
     })
 }
@@ -36,7 +37,7 @@ fn contents(path: &Path) -> Result<Vec<u8>> {
 pub fn digest(dir: &Path) -> Result<String> {
     let line = |entry: Result<DirEntry, walkdir::Error>| {
         let entry = entry?;
-        Ok(text::hash([
+        Ok(hash::hex([
             entry
                 .path()
                 .strip_prefix(dir)?
@@ -46,7 +47,7 @@ pub fn digest(dir: &Path) -> Result<String> {
             &contents(entry.path())?,
         ]))
     };
-    Ok(text::hash(
+    Ok(hash::hex(
         entries(dir).map(line).collect::<Result<Vec<_>>>()?,
     ))
 }
@@ -85,7 +86,7 @@ fn newest_file(walk: WalkDir) -> Option<Timestamp> {
 pub fn texts(dir: &Path) -> Vec<String> {
     own_entries(dir)
         .filter(|entry| entry.depth() <= MAX_SHALLOW_DEPTH)
-        .filter_map(|entry| text::read(entry.path(), MAX_TEXT_MB).ok())
+        .filter_map(|entry| file_io::read(entry.path(), MAX_TEXT_MB).ok())
         .collect()
 }
 

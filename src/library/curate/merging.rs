@@ -8,22 +8,26 @@ use serde_json::{Value, json};
 
 use super::{Action, Inventory, Umbrella, folder};
 use crate::error::NoResult;
-use crate::eval::{Bench, Lab, Measurement, Version};
+use crate::eval::{Evaluator, Lab, Measurement, Version};
+use crate::file_io;
+use crate::formats;
+use crate::formats::json::plain;
 use crate::model::budget::Account;
 use crate::model::{Model, Request};
 use crate::skill::{Document, Skill, links};
 use crate::stats::Tally;
 use crate::store::{Kind, Summary};
 use crate::suite::Suite;
-use crate::text::{self, json::plain};
+use crate::text;
+use crate::words;
 
-const MOST_PARENTS: usize = 6;
-const MOST_BYTES: usize = 60_000;
-const MOST_CASES: usize = 100;
-const FEWEST_CASES: usize = 5;
+const MAX_PARENTS: usize = 6;
+const MAX_BYTES: usize = 60_000;
+const MAX_CASES: usize = 100;
+const MIN_CASES: usize = 5;
 const REPEATS: usize = 3;
 /// A merge holds a score if no case got worse, or if the interval rules out a loss this large.
-const MOST_LOSS: f64 = 5.0;
+const MAX_LOSS: f64 = 5.0;
 
 pub struct Merger<'a> {
     lab: &'a Lab,
@@ -78,12 +82,12 @@ impl<'a> Merger<'a> {
             .iter()
             .map(|&at| &self.inventory.skills[at])
             .collect();
-        if parents.len() > MOST_PARENTS
+        if parents.len() > MAX_PARENTS
             || parents
                 .iter()
                 .map(|parent| parent.text.len())
                 .sum::<usize>()
-                > MOST_BYTES
+                > MAX_BYTES
         {
             return doubt("they are too many or too long to merge at once");
         }
@@ -148,7 +152,7 @@ impl<'a> Merger<'a> {
              {{\"reason\": \"one sentence\", \"merge\": true or false, \"name\": \"lower-case-with-hyphens\", \"description\": \"what it does and when to use it\", \"body\": \"Markdown, without frontmatter\"}}"
         );
         let text = json!({"type": "string"});
-        let schema = Some(text::json::object_schema(
+        let schema = Some(formats::json::object_schema(
             json!({"reason": text, "merge": {"type": "boolean"}, "name": text, "description": text, "body": text}),
         ));
         let reply = self
@@ -164,7 +168,7 @@ impl<'a> Merger<'a> {
             )
             .await?
             .map_err(Doubt)?;
-        text::json::objects(&reply.text)
+        formats::json::objects(&reply.text)
             .into_iter()
             .find(|object| object["merge"].is_boolean())
             .map_or_else(|| doubt("the model's reply could not be read"), Ok)
@@ -178,7 +182,7 @@ impl<'a> Merger<'a> {
             parents[0].dir.with_file_name(name),
         );
         if name.len() > 64
-            || text::words(name).join("-") != name
+            || words::split(name).join("-") != name
             || name.is_empty()
             || !(1..=1024).contains(&description.chars().count())
             || body.trim().is_empty()
@@ -231,7 +235,7 @@ impl<'a> Merger<'a> {
     async fn scores(&self, parents: &[&Skill], name: &str, text: &str) -> Result<String> {
         let scratch = tempfile::tempdir()?;
         let file = scratch.path().join(name).join("SKILL.md");
-        text::write_file(&file, text)?;
+        file_io::write_file(&file, text)?;
         let merged = Skill::load(&file)?;
         parents
             .iter()
@@ -241,22 +245,26 @@ impl<'a> Merger<'a> {
         let none = Version::none();
         let mut scores = Vec::new();
         for &parent in parents {
-            let bench =
-                Bench::of(self.lab, parent.clone()).map_err(|error| Doubt(format!("{error:#}")))?;
-            let before = bench.version("parent", &parent.text);
-            let after = bench.version_on_disk("merged", &merged)?;
-            let cases = bench.sample(MOST_CASES);
+            let evaluator = Evaluator::of(self.lab, parent.clone())
+                .map_err(|error| Doubt(format!("{error:#}")))?;
+            let before = evaluator.version("parent", &parent.text);
+            let after = evaluator.version_on_disk("merged", &merged)?;
+            let cases = evaluator.sample(MAX_CASES);
             let what = Measurement {
                 stage: "merge test",
                 versions: &[&before, &after, &none],
                 cases: &cases,
-                repeats: 0..if bench.repeats_differ() { REPEATS } else { 1 },
+                repeats: 0..if evaluator.repeats_differ() {
+                    REPEATS
+                } else {
+                    1
+                },
             };
-            let sheets = bench
+            let sheets = evaluator
                 .measure(self.lab, &self.account, &what, |_| {})
                 .await
                 .trusted()?;
-            let test = bench.paired(&sheets[0], &sheets[1]).unwrap_or_default();
+            let test = evaluator.paired(&sheets[0], &sheets[1]).unwrap_or_default();
             // An error under one version alone counts against it.
             let pct = |row: &Vec<Tally>| {
                 let tally: Tally = row.iter().copied().sum();
@@ -271,16 +279,16 @@ impl<'a> Merger<'a> {
                 "{} {:.0} to {:.0}",
                 parent.name, test.before, test.after
             ));
-            if bench
+            if evaluator
                 .paired(&sheets[2], &sheets[0])
-                .is_none_or(|worth| worth.gain.value <= MOST_LOSS)
+                .is_none_or(|worth| worth.gain.value <= MAX_LOSS)
             {
                 return doubt(format!(
                     "the suite of {} passes as well with no skill, so it cannot vouch for a merge",
                     parent.name
                 ));
             }
-            if !is_none_worse && test.gain.low <= -MOST_LOSS {
+            if !is_none_worse && test.gain.low <= -MAX_LOSS {
                 return doubt(format!(
                     "it is not shown to hold its score ({})",
                     scores.join(", ")
@@ -299,9 +307,9 @@ fn joint_suite(parents: &[&Skill]) -> Result<String> {
             return doubt(format!("{} has no suite to test a merge on", parent.name));
         }
         let suite = Suite::of(parent).map_err(|error| Doubt(format!("{error:#}")))?;
-        if suite.cases.len() < FEWEST_CASES {
+        if suite.cases.len() < MIN_CASES {
             return doubt(format!(
-                "the suite of {} has fewer than {FEWEST_CASES} cases",
+                "the suite of {} has fewer than {MIN_CASES} cases",
                 parent.name
             ));
         }

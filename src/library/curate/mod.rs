@@ -26,8 +26,8 @@ pub use apply::apply;
 pub use inventory::{Entry, Inventory, State};
 
 use crate::eval::Lab;
+use crate::formats::json::plain;
 use crate::skill::Skill;
-use crate::text::json::plain;
 use merging::{Finding, Merger};
 use overlap::Likeness;
 

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use super::{Entry, Inventory, Proposal};
 use crate::library::real_file;
 use crate::skill::{Skill, find};
-use crate::text::{self, similar};
+use crate::words;
+use crate::words::similar;
 
 const MIN_DUPLICATE_OVERLAP: f64 = 0.5;
 const MIN_RELATED_OVERLAP: f64 = 0.4;
@@ -169,7 +170,7 @@ fn alike_beside_prefix(prefix: &str, group: &[usize], skills: &[&Skill]) -> Vec<
 
 /// The telling words of a description, as shingles: not short or stock ones, and not `except`.
 fn topic(skill: &Skill, except: &str) -> Vec<u64> {
-    let mut words = text::words(&skill.document().description());
+    let mut words = words::split(&skill.document().description());
     words.retain(|word| word.len() > 3 || !word.is_ascii());
     words.retain(|word| !STOCK_WORDS.contains(&word.as_str()) && word != except);
     similar::shingles(&words.join(" "), 1)
@@ -220,5 +221,5 @@ impl Sorter<'_> {
 }
 
 fn is_small(skill: &Skill) -> bool {
-    text::tokens(skill.document().body) <= MAX_SMALL_TOKENS
+    words::tokens(skill.document().body) <= MAX_SMALL_TOKENS
 }

@@ -10,6 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::folder;
 use super::homes::Homes;
+use crate::file_io;
 use crate::skill::find;
 use crate::text;
 use crate::workspace::tracking;
@@ -258,7 +259,7 @@ fn files_at(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// A stray byte must not hide what a file names, so it is read leniently.
 fn read(file: &Path, is_instruction: bool) -> Source {
-    let bytes = text::read_bytes(file, MAX_FILE_MB).ok();
+    let bytes = file_io::read_bytes(file, MAX_FILE_MB).ok();
     Source {
         name: text::shell_path(file),
         text: bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()),

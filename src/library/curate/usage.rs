@@ -10,9 +10,9 @@ use serde_json::Value;
 use super::folder;
 use super::homes::{self, Homes};
 use super::transcripts::{self, Session, note_latest, parse_time};
+use crate::formats;
 use crate::settings;
 use crate::store::{Kind, Store};
-use crate::text;
 use crate::workspace::{self, activity};
 
 const MAX_RECORD_MB: u64 = 256;
@@ -102,7 +102,7 @@ impl Usage {
         let Some(written) = folder::modified(file) else {
             return Ok(());
         };
-        let state: Value = text::json::read(file, MAX_RECORD_MB)?;
+        let state: Value = formats::json::read(file, MAX_RECORD_MB)?;
         self.claude.counters_written = Some(written);
         for (name, counter) in members(&state["skillUsage"]) {
             let time = time_of(&counter["lastUsedAt"]).unwrap_or(written);
@@ -119,7 +119,7 @@ impl Usage {
         let Some(written) = folder::modified(&file) else {
             return Ok(());
         };
-        let counters: Value = text::json::read(&file, MAX_RECORD_MB)?;
+        let counters: Value = formats::json::read(&file, MAX_RECORD_MB)?;
         let written = committed_in_clone(&file)?.map_or(written, |time| time.min(written));
         let records = self.hermes.entry(skills).or_default();
         records.counters_written = Some(written);

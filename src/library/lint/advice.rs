@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Subject;
+use crate::formats::json::plain;
 use crate::library::mentions::mentions;
-use crate::text::{json::plain, pattern};
+use crate::text::pattern;
 
-const MOST_LINES: usize = 500;
-const MOST_LINES_IF_STRICT: usize = 80;
+const MAX_LINES: usize = 500;
+const MAX_LINES_IF_STRICT: usize = 80;
 
 static VERIFIES: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -67,9 +68,9 @@ impl Subject<'_> {
         let (lines, most) = (
             self.skill.text.lines().count(),
             if self.profile.is_strict {
-                MOST_LINES_IF_STRICT
+                MAX_LINES_IF_STRICT
             } else {
-                MOST_LINES
+                MAX_LINES
             },
         );
         if body.trim().is_empty() {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Severity, Subject};
 use crate::text;
+use crate::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Agent {
@@ -38,8 +39,7 @@ const KEYS: [(Agent, &str); 4] = [
          command-arg-mode",
     ),
 ];
-const MOST_CHARS: [(&str, usize); 3] =
-    [("name", 64), ("description", 1024), ("compatibility", 500)];
+const MAX_CHARS: [(&str, usize); 3] = [("name", 64), ("description", 1024), ("compatibility", 500)];
 const CLAUDE_LISTING_CHARS: usize = 1536;
 /// The fields that hold sentences, in which a `#` is likely meant as text.
 const PROSE_KEYS: [&str; 3] = ["description", "when_to_use", "compatibility"];
@@ -157,7 +157,7 @@ impl Subject<'_> {
 
     fn check_name(&mut self) {
         let (name, line) = (self.field("name"), self.line_of_field("name"));
-        let name = &*text::composed(name.trim());
+        let name = &*words::composed(name.trim());
         let named_folder = self.skill.named_dir.file_name().unwrap_or_default();
         if name.is_empty() {
             return self.report(
@@ -177,7 +177,7 @@ impl Subject<'_> {
                 format!("`{name}` must be lower-case letters and digits, joined by single hyphens"),
             );
         }
-        let folder = text::composed(&self.skill.name);
+        let folder = words::composed(&self.skill.name);
         if name == folder || named_folder == name {
             return;
         }
@@ -203,7 +203,7 @@ impl Subject<'_> {
                 "there is no `description`; say what the skill does and when to use it",
             );
         }
-        for (key, most) in MOST_CHARS {
+        for (key, most) in MAX_CHARS {
             let is_listing = key == "description" && self.profile.agent == Some(Agent::ClaudeCode);
             let (text, most) = if is_listing {
                 (

@@ -20,8 +20,10 @@ pub use frontmatter::Agent;
 pub use rules::{RULES, Severity};
 pub use selection::Selection;
 
+use crate::formats;
 use crate::skill::{Document, Skill};
 use crate::text;
+use crate::words;
 
 pub struct Profile {
     pub agent: Option<Agent>,
@@ -112,7 +114,7 @@ fn lint_one(file: &Path, profile: &Profile, library: &HashSet<String>) -> Linted
     subject.check_safety();
     subject.advise(library);
     linted.description_tokens = subject.description_tokens();
-    linted.body_tokens = text::tokens(document.body);
+    linted.body_tokens = words::tokens(document.body);
     linted.findings = subject.findings;
     linted
 }
@@ -150,13 +152,13 @@ impl Subject<'_> {
             self.field("description"),
             self.field("when_to_use"),
         ];
-        text::tokens(&listing.join(" "))
+        words::tokens(&listing.join(" "))
     }
 
     fn field(&self, name: &str) -> String {
         self.fields
             .get(name)
-            .map(text::json::plain)
+            .map(formats::json::plain)
             .unwrap_or_default()
     }
 

@@ -6,9 +6,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Severity, Subject, destructive};
+use crate::file_io;
 use crate::skill::links;
+use crate::text;
 use crate::text::invisible;
-use crate::text::{self, pattern};
+use crate::text::pattern;
 
 const MAX_LINKED_MB: u64 = 4;
 
@@ -69,7 +71,7 @@ impl Subject<'_> {
             if !seen.insert(file.clone()) {
                 continue;
             }
-            let text = text::read(&file, MAX_LINKED_MB).unwrap_or_default();
+            let text = file_io::read(&file, MAX_LINKED_MB).unwrap_or_default();
             if let Some(hidden) = invisible::find(&text).iter().find(|it| it.can_mislead) {
                 let place = format!("line {} of `{}`", hidden.line, link.path);
                 self.report_hidden(hidden, self.line_in_body(link.at), &place);

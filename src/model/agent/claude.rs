@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{fault_of, folder::Folder};
+use crate::formats::json::plain;
 use crate::model::{Failure, Fault, Reply, Request, ToolCall, Usage};
 use crate::process::Finished;
 use crate::settings::AgentSettings;
-use crate::text::json::plain;
 
 /// Claude Code checks its cap between turns, so the rest of the allowance is for the turn that crosses it.
 const CAPPED_SHARE: f64 = 0.75;

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::{fault_of, folder::Folder};
+use crate::formats::json::plain;
 use crate::model::{Failure, Fault, Reply, Request, ToolCall, Usage};
 use crate::process::{self, Finished};
 use crate::settings::AgentSettings;
 use crate::skill::{Document, find};
-use crate::text::json::plain;
 
 pub fn is_on_subscription(executable: &Path, settings: &AgentSettings) -> bool {
     let mut command = process::command(executable, &std::env::temp_dir());

@@ -8,11 +8,12 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use crate::file_io;
+use crate::file_io::MEGABYTE;
 use crate::model::{File, Installed, Request};
-use crate::text::{self, MEGABYTE};
 
-const MOST_WRITTEN_BYTES: u64 = 20 * MEGABYTE;
-const MOST_WRITTEN_FILES: usize = 500;
+const MAX_WRITTEN_BYTES: u64 = 20 * MEGABYTE;
+const MAX_WRITTEN_FILES: usize = 500;
 /// Files here would set an agent up, hooks and all, and a suite may come from anyone.
 const AGENT_SETTINGS: [&str; 5] = [".claude", ".codex", ".agents", ".mcp.json", ".git"];
 const BY_PRODUCTS: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
@@ -56,7 +57,7 @@ impl Folder {
                     .any(|own| Path::new(&name.to_lowercase()).starts_with(own)),
                 "a case cannot bring the file `{name}`, which would configure the agent"
             );
-            text::write_file(&folder.work.join(name), &file.bytes)?;
+            file_io::write_file(&folder.work.join(name), &file.bytes)?;
             folder.given.insert(name.to_owned(), file.bytes.clone());
         }
         for (number, image) in request
@@ -80,7 +81,7 @@ impl Folder {
     /// Writes a file outside the working folder.
     pub fn set_aside(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.root.path().join(name);
-        text::write_file(&path, contents).map(|()| path)
+        file_io::write_file(&path, contents).map(|()| path)
     }
 
     /// The new and changed files. Links are not followed, and files past the limits keep only their names.
@@ -96,7 +97,7 @@ impl Folder {
             .into_iter()
             .filter_entry(is_wanted)
             .flatten();
-        let mut room = MOST_WRITTEN_BYTES;
+        let mut room = MAX_WRITTEN_BYTES;
         let read = |entry: walkdir::DirEntry| {
             let (name, size) = (
                 entry
@@ -119,7 +120,7 @@ impl Folder {
         entries
             .filter(|entry| entry.file_type().is_file())
             .filter_map(read)
-            .take(MOST_WRITTEN_FILES)
+            .take(MAX_WRITTEN_FILES)
             .collect()
     }
 }
@@ -128,6 +129,6 @@ fn install(skill: &Installed, target: PathBuf) -> Result<PathBuf> {
     for (name, blob) in &skill.snapshot.files {
         blob.write_to(&target.join(name))?;
     }
-    text::write_file(&target.join("SKILL.md"), &*skill.text)?;
+    file_io::write_file(&target.join("SKILL.md"), &*skill.text)?;
     Ok(target)
 }

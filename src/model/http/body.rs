@@ -2,7 +2,7 @@
 
 use reqwest::Response;
 
-use crate::text::MEGABYTE;
+use crate::file_io::MEGABYTE;
 
 /// Room for the largest answer, with its reasoning and JSON's escapes.
 const MAX_BODY_MB: u64 = 32;

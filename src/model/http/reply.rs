@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::errors::Refusal;
+use crate::file_io::MEGABYTE;
+use crate::formats::json::plain;
 use crate::model::reasoning::{self, Raw};
 use crate::model::{Failure, Fault, Reply, Request, Usage};
-use crate::text::MEGABYTE;
-use crate::text::json::plain;
 
 /// The same as for what a program prints.
 const MAX_ANSWER_MB: u64 = 16;

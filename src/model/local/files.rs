@@ -9,7 +9,7 @@ use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
-use crate::text;
+use crate::formats;
 
 #[derive(Debug)]
 pub enum Origin {
@@ -88,7 +88,7 @@ impl Origin {
         let Some(index) = index else {
             return Ok(vec![whole?]);
         };
-        let index: Value = text::json::read(&index, 16)?;
+        let index: Value = formats::json::read(&index, 16)?;
         let names: BTreeSet<&str> = index["weight_map"]
             .as_object()
             .into_iter()

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::text;
+use crate::formats;
 
 #[derive(Deserialize)]
 pub struct Config {
@@ -29,7 +29,7 @@ pub struct Config {
 
 impl Config {
     pub fn read(file: &Path) -> Result<Self> {
-        let config: Value = text::json::read(file, 1)?;
+        let config: Value = formats::json::read(file, 1)?;
         let extras = [
             "rope_scaling",
             "rope_parameters",

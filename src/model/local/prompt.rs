@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
 use super::files::Origin;
-use crate::text;
+use crate::file_io;
+use crate::formats;
 
 pub struct Prompter {
     tokenizer: Tokenizer,
@@ -19,10 +20,10 @@ impl Prompter {
     pub async fn load(origin: &Origin) -> Result<Self> {
         let tokenizer = Tokenizer::from_file(origin.file("tokenizer.json").await?)
             .map_err(|error| anyhow!("tokenizer.json: {error}"))?;
-        let config: Value = text::json::read(&origin.file("tokenizer_config.json").await?, 16)?;
+        let config: Value = formats::json::read(&origin.file("tokenizer_config.json").await?, 16)?;
         let template = match config["chat_template"].as_str() {
             Some(template) => template.to_owned(),
-            None => text::read(
+            None => file_io::read(
                 &origin
                     .file("chat_template.jinja")
                     .await
@@ -31,7 +32,7 @@ impl Prompter {
             )?,
         };
         let marks = ["bos_token", "eos_token"]
-            .map(|name| text::json::plain(config[name].get("content").unwrap_or(&config[name])));
+            .map(|name| formats::json::plain(config[name].get("content").unwrap_or(&config[name])));
         let control_tokens = tokenizer
             .get_added_tokens_decoder()
             .into_values()
@@ -77,7 +78,7 @@ impl Prompter {
             .map(|(role, content)| json!({"role": role, "content": as_text(content)}))
             .collect();
         let values = json!({"messages": messages, "add_generation_prompt": true, "bos_token": self.marks[0], "eos_token": self.marks[1]});
-        let chat = text::render(&self.template, values)
+        let chat = formats::prompt::render(&self.template, values)
             .context("cannot fill in the model's chat template")?;
         Ok(self
             .tokenizer

@@ -14,7 +14,7 @@ use super::llama::{Llama, Memory};
 /// Enough for the current skill, a candidate, a judge and a proposer.
 const KEPT_PREFIXES: usize = 4;
 /// Bounds a step's memory however long a prompt is.
-const MOST_TOKENS_A_STEP: usize = 256;
+const MAX_TOKENS_A_STEP: usize = 256;
 
 pub struct Job {
     pub prefix: Vec<u32>,
@@ -78,7 +78,7 @@ impl Worker {
             None => {
                 let mut memory = Memory::default();
                 job.prefix
-                    .chunks(MOST_TOKENS_A_STEP)
+                    .chunks(MAX_TOKENS_A_STEP)
                     .try_for_each(|tokens| {
                         self.model.step(&mut [(&mut memory, tokens)]).map(drop)
                     })?;
@@ -98,7 +98,7 @@ impl Worker {
     }
 
     fn step(&mut self) -> Result<()> {
-        let next = |rest: &[u32]| rest.len().min(MOST_TOKENS_A_STEP);
+        let next = |rest: &[u32]| rest.len().min(MAX_TOKENS_A_STEP);
         let mut batch: Vec<_> = self
             .running
             .iter_mut()

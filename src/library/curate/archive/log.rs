@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::record::Record;
+use crate::file_io;
 use crate::skill::Skill;
 use crate::skill::find::ARCHIVE_DIR;
-use crate::text;
 
 const LOG: &str = "curator-log.jsonl";
 const MAX_LOG_MB: u64 = 1024;
@@ -60,7 +60,7 @@ fn restores_in(library: &Path) -> Result<Vec<Line>> {
     if !file.exists() {
         return Ok(Vec::new());
     }
-    let lines = text::read_bytes(&file, MAX_LOG_MB)?
+    let lines = file_io::read_bytes(&file, MAX_LOG_MB)?
         .split(|&byte| byte == b'\n')
         .filter_map(|line| serde_json::from_slice::<Line>(line).ok())
         .filter(|line| line.action == Action::Restore)

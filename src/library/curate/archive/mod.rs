@@ -16,11 +16,11 @@ pub use log::restores;
 pub use restore::Restored;
 
 use super::{Umbrella, folder, relative};
+use crate::file_io;
 use crate::model::budget::today;
 use crate::process;
 use crate::skill::find::ARCHIVE_DIR;
 use crate::suite::SUITE_FILE;
-use crate::text;
 use crate::workspace::tracking::Tracking;
 use record::{Merge, Record};
 
@@ -185,8 +185,8 @@ impl Archive {
         for parent in parents {
             self.move_in(parent, reason, Some(merge.clone()))?;
         }
-        text::write_file(&staging.join(SUITE_FILE), &umbrella.suite)?;
-        text::write_file(&staging.join("SKILL.md"), &umbrella.text)?;
+        file_io::write_file(&staging.join(SUITE_FILE), &umbrella.suite)?;
+        file_io::write_file(&staging.join("SKILL.md"), &umbrella.text)?;
         fs::rename(staging, self.library.join(&umbrella.path))?;
         log::add_merge(&self.dir, parents, &umbrella.path, reason)
     }
@@ -225,9 +225,9 @@ mod tests {
         ) {
             let library = tempfile::tempdir().unwrap();
             let skill = library.path().join("group/skill");
-            text::write_file(&skill.join("skill.md"), "Body").unwrap();
+            file_io::write_file(&skill.join("skill.md"), "Body").unwrap();
             for (name, (bytes, mode, is_link)) in files {
-                text::write_file(&skill.join(&name), bytes).unwrap();
+                file_io::write_file(&skill.join(&name), bytes).unwrap();
                 fs::set_permissions(skill.join(&name), PermissionsExt::from_mode(mode)).unwrap();
                 if is_link {
                     symlink("../nowhere", skill.join(name + ".link")).unwrap();

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::formats;
 use crate::library::curate::folder;
-use crate::text;
 
 pub const FORMAT: u32 = 1;
 const MAX_RECORD_MB: u64 = 16;
@@ -41,7 +41,7 @@ impl Record {
         let mut records: Vec<Self> = folder::children(archive)
             .iter()
             .filter(|file| file.extension().is_some_and(|ending| ending == "json"))
-            .filter_map(|file| text::json::read(file, MAX_RECORD_MB).ok())
+            .filter_map(|file| formats::json::read(file, MAX_RECORD_MB).ok())
             .collect();
         for record in &records {
             record.validate()?;
