@@ -17,6 +17,7 @@ mod formats;
 mod gate;
 mod hash;
 mod library;
+mod logging;
 mod model;
 mod optimize;
 mod process;

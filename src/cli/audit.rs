@@ -23,12 +23,14 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
+    suite: flags::SuiteFlag,
+    #[command(flatten)]
     models: ModelFlags,
 }
 
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
-        let skill = Skill::load_one(&self.skill)?;
+        let skill = Skill::load_one(&self.skill)?.with_suite(self.suite.file.as_deref());
         let lab = self.models.lab(std::slice::from_ref(&skill), output)?;
         let audit = audit(
             &lab,

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     models: Vec<String>,
     /// The suites to grade them with [default: the skill's]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, alias = "suite", value_name = "A,B", value_delimiter = ',')]
     suites: Vec<PathBuf>,
     /// How often each case is run
     #[arg(long, value_name = "N", default_value = "1", value_parser = flags::repeats())]

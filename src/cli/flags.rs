@@ -135,6 +135,13 @@ impl ModelFlags {
     }
 }
 
+#[derive(clap::Args)]
+pub struct SuiteFlag {
+    /// A suite that is not beside the skill or the instruction file
+    #[arg(long = "suite", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
 /// What `eval` and `verify` share.
 #[derive(clap::Args)]
 pub struct Tolerance {

@@ -42,6 +42,9 @@ struct Cli {
     /// Print one JSON object
     #[arg(long, global = true)]
     json: bool,
+    /// Show on stderr all that happens, with each prompt to the proposer and its reply
+    #[arg(short, long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -95,6 +98,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     open_files::raise_limit();
     let output = Output::new(cli.json);
+    crate::logging::start(cli.verbose, output.bars.console());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();

@@ -41,6 +41,12 @@ impl Bars {
             .for_each(|(_, bar)| bar.finish_and_clear());
     }
 
+    /// As [`Self::say`], for any thread.
+    pub fn console(&self) -> impl Fn(&str) + Send + Sync + use<> {
+        let all = self.all.clone();
+        move |line| all.suspend(|| process::say(line))
+    }
+
     pub fn say(&self, line: &str) {
         self.all.suspend(|| process::say(line));
     }
@@ -49,6 +55,7 @@ impl Bars {
 impl Watcher for Bars {
     fn note(&self, skill: &str, line: &str) {
         self.last_line.set(Some(Instant::now()));
+        tracing::info!(target: crate::logging::SHOWN, "{line}");
         self.say(&format!("{skill}: {line}"));
     }
 

@@ -21,10 +21,6 @@ use crate::text;
 use crate::workspace::Disk;
 use crate::workspace::past::Past;
 
-/// Of all the files that one output wrote. The rest keep their names.
-const MAX_STORED_FILE_BYTES: usize = 512 * 1024;
-/// About 32,000 tokens. A longer answer is graded whole, and stored without its middle.
-const MAX_STORED_TEXT_BYTES: usize = 128 * 1024;
 const MAX_STORED_INPUT_BYTES: usize = 4000;
 
 pub struct Evaluator {
@@ -37,6 +33,8 @@ pub struct Evaluator {
     pub model: Rc<Model>,
     pub judge: Option<Rc<Model>>,
     pub seed: u64,
+    /// Set where edits may change scripts. It holds for every version, so that all run alike.
+    pub has_untrusted_scripts: bool,
     commands: Commands,
 }
 
@@ -124,6 +122,7 @@ impl Evaluator {
             model,
             judge,
             seed: lab.seed,
+            has_untrusted_scripts: false,
             commands,
         })
     }
@@ -332,6 +331,7 @@ impl Evaluator {
         request.task = self.model.runs_tasks().then(|| Task {
             skills: version.skill.iter().cloned().collect(),
             is_forced: true,
+            has_untrusted_scripts: self.has_untrusted_scripts,
             input: case.input.clone(),
             files,
         });
@@ -414,24 +414,7 @@ impl Evaluator {
 
     /// Stores a rollout, and returns its id.
     pub fn record(&self, account: &Account, mut rollout: Rollout) -> Result<i64> {
-        if let Some(output) = &mut rollout.output
-            && output.text.len() > MAX_STORED_TEXT_BYTES
-        {
-            output.text = text::clip(&output.text, MAX_STORED_TEXT_BYTES);
-            rollout.lacks_files = true;
-        }
-        let mut room = MAX_STORED_FILE_BYTES;
-        for file in rollout
-            .output
-            .iter_mut()
-            .flat_map(|output| &mut output.files)
-        {
-            room = room.checked_sub(file.bytes.len()).unwrap_or_else(|| {
-                file.bytes.clear();
-                rollout.lacks_files = true;
-                room
-            });
-        }
+        rollout.clip_for_the_store();
         account.budget.store.add_rollout(account.job, &rollout)
     }
 }

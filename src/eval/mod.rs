@@ -3,6 +3,7 @@
 mod code_checks;
 mod command_checks;
 mod evaluator;
+mod failed_output;
 mod graders;
 mod judge;
 mod lab;
@@ -14,6 +15,7 @@ mod verdict;
 mod version;
 
 pub use evaluator::{Batch, Evaluator, RolloutRequest};
+pub use failed_output::FailedOutput;
 pub use lab::{Allowance, Lab, Progress, Watcher};
 pub use measure::Measurement;
 pub use rollout::{Grade, Rollout};

@@ -3,6 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::Reply;
+use crate::text;
+
+/// Of all the files that one output wrote. The rest keep their names.
+const MAX_STORED_FILE_BYTES: usize = 512 * 1024;
+/// About 32,000 tokens. A longer answer is graded whole, and stored without its middle.
+const MAX_STORED_TEXT_BYTES: usize = 128 * 1024;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grade {
@@ -43,6 +49,25 @@ pub struct Rollout {
 }
 
 impl Rollout {
+    pub(super) fn clip_for_the_store(&mut self) {
+        let Some(output) = &mut self.output else {
+            return;
+        };
+        if output.text.len() > MAX_STORED_TEXT_BYTES {
+            output.text = text::clip(&output.text, MAX_STORED_TEXT_BYTES);
+            self.lacks_files = true;
+        }
+        let mut room = MAX_STORED_FILE_BYTES;
+        for file in &mut output.files {
+            if file.bytes.len() <= room {
+                room -= file.bytes.len();
+            } else {
+                file.bytes.clear();
+                self.lacks_files = true;
+            }
+        }
+    }
+
     pub fn results(&self) -> Vec<Option<bool>> {
         self.grades.iter().map(|grade| grade.passed).collect()
     }

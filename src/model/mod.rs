@@ -129,6 +129,12 @@ pub struct Reply {
     pub usd: f64,
 }
 
+impl Reply {
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.tools.iter()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {

@@ -9,6 +9,8 @@ pub struct Task {
     pub skills: Vec<Installed>,
     /// Whether the program is told to use the first skill, or left to choose.
     pub is_forced: bool,
+    /// Whether a model has written some of the skill's scripts, which the program may well run.
+    pub has_untrusted_scripts: bool,
     pub input: String,
     pub files: Vec<File>,
 }

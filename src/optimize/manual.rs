@@ -6,12 +6,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 
 use super::edit::Change;
-use super::proposer::Failure;
 use super::record::{Iteration, Stop, Stored};
 use super::search::Search;
 use super::start::Setup;
 use super::{Options, RunReport};
 use crate::error::NoResult;
+use crate::eval::FailedOutput;
 use crate::eval::Lab;
 use crate::hash;
 use crate::skill::{Document, Skill};
@@ -34,7 +34,7 @@ pub struct Standing {
     pub tried: Option<Iteration>,
     pub estimate: f64,
     pub checks: Vec<(String, f64)>,
-    pub failures: Vec<Failure>,
+    pub failures: Vec<FailedOutput>,
     /// The skill with the edits kept so far, on which the next edit is to be made.
     pub text: String,
     pub file_matches: bool,

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::edit::{Change, Edit, Op};
@@ -11,13 +10,12 @@ use super::guards;
 use super::record::{Iteration, Status};
 use super::search::Search;
 use super::sources::Candidate;
-use crate::eval::Rollout;
+use crate::eval::{FailedOutput, Rollout};
 use crate::formats;
 use crate::formats::json::plain;
 use crate::hash;
 use crate::model::{Answer, Halt, Reply, Request};
 use crate::skill::Document;
-use crate::suite::Method;
 use crate::text;
 
 const ASKS: usize = 3;
@@ -25,17 +23,6 @@ const MAX_HISTORY: usize = 30;
 /// A proposer whose calls fail this many iterations in a row is not stalled but dead.
 const FAILED_CALLS_OF_THE_DEAD: usize = 3;
 const CALL_FAILED: &str = "the proposer's call failed";
-
-/// A failing output on a training case, as a proposer or a coding agent is shown it.
-#[derive(Serialize)]
-pub struct Failure {
-    pub id: String,
-    pub input: String,
-    expected: Option<String>,
-    pub output: String,
-    actions: String,
-    pub reasons: Vec<String>,
-}
 
 impl Search<'_> {
     pub async fn propose(&mut self, shown: Vec<i64>, is_rewrite: bool) -> Result<Candidate, Halt> {
@@ -229,56 +216,12 @@ impl Search<'_> {
         }))
     }
 
-    pub fn failures(&self, ids: &[i64]) -> Result<Vec<Failure>> {
+    pub fn failures(&self, ids: &[i64]) -> Result<Vec<FailedOutput>> {
         let rollouts: Vec<Option<Rollout>> = ids
             .iter()
             .map(|&id| self.lab.store.rollout(id))
             .collect::<Result<_>>()?;
-        let failure = |rollout: Rollout| {
-            let case = &self.evaluator.suite.cases[rollout.case];
-            let failed = self
-                .evaluator
-                .suite
-                .checks_of(case)
-                .zip(&rollout.grades)
-                .filter(|(_, grade)| grade.passed == Some(false));
-            let reasons = failed.map(|(check, grade)| match &check.method {
-                Method::Judge(question) => {
-                    format!(
-                        "`{}` ({}): {}",
-                        check.name,
-                        text::one_line(&check.fill(question, case), 400),
-                        grade.reason
-                    )
-                }
-                _ => format!("`{}`: {}", check.name, text::one_line(&grade.reason, 600)),
-            });
-            let reply = rollout.output.unwrap_or_default();
-            let calls = reply.tools.iter().map(|tool| {
-                format!(
-                    "called {} {}\n",
-                    tool.name,
-                    text::one_line(&tool.input.to_string(), 160)
-                )
-            });
-            let actions = calls
-                .chain(reply.files.iter().map(|file| {
-                    format!(
-                        "wrote {}:\n{}\n",
-                        file.name,
-                        text::clip(file.text().unwrap_or_default(), 800)
-                    )
-                }))
-                .collect();
-            Failure {
-                id: case.id.clone(),
-                input: case.input.clone(),
-                expected: case.expected().map(Into::into),
-                output: reply.text,
-                actions,
-                reasons: reasons.collect(),
-            }
-        };
+        let failure = |rollout| FailedOutput::of(rollout, &self.evaluator.suite);
         Ok(rollouts.into_iter().flatten().map(failure).collect())
     }
 }

@@ -83,6 +83,7 @@ pub fn is_passed_over(dir: &Path) -> bool {
 }
 
 /// The skills that `paths` name. A skill's own folder means that skill alone, whatever is in it.
+/// A Markdown file of another name is an instruction file.
 pub fn named(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     gather(paths, |dir| match skill_file(dir) {
         Some(file) => Ok(vec![file]),
@@ -92,6 +93,13 @@ pub fn named(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 /// Every skill in or under `paths`, nested ones too.
 pub fn all(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    for path in paths {
+        ensure!(
+            !is_instruction_file(path),
+            "{} is no skill, since it is not named SKILL.md; name a skill's folder or its SKILL.md",
+            path.display()
+        );
+    }
     gather(paths, below)
 }
 
@@ -114,9 +122,7 @@ fn gather(
             path.display()
         );
         for file in found {
-            let dir = folder_of(&file);
-            let real_dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
-            if seen.insert(real_dir) {
+            if seen.insert(identity(&file)) {
                 files.push(file);
             }
         }
@@ -124,7 +130,23 @@ fn gather(
     Ok(files)
 }
 
-/// A skill is known by its folder, so a file of another name would be mistaken for the folder's.
+/// The same for every path to one subject. A skill is known by its folder.
+pub fn identity(file: &Path) -> PathBuf {
+    let dir = folder_of(file);
+    let real_dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+    match file.file_name() {
+        Some(name) if !is_skill_name(name) => real_dir.join(name),
+        _ => real_dir,
+    }
+}
+
+fn is_instruction_file(path: &Path) -> bool {
+    let is_markdown = path
+        .extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("md"));
+    is_markdown && path.is_file() && !path.file_name().is_some_and(is_skill_name)
+}
+
 fn ensure_skill_file(path: &Path) -> Result<()> {
     let has_skill_name = path.file_name().is_some_and(is_skill_name);
     if has_skill_name && ensure_reachable(path).is_err() {
@@ -138,8 +160,8 @@ fn ensure_skill_file(path: &Path) -> Result<()> {
         path.display()
     );
     ensure!(
-        has_skill_name,
-        "{} is no skill, since it is not named SKILL.md; name a skill's folder or its SKILL.md",
+        has_skill_name || is_instruction_file(path),
+        "{} is no skill; name a skill's folder, its SKILL.md, or a Markdown file of instructions",
         path.display()
     );
     Ok(())
@@ -255,7 +277,7 @@ pub fn folder_of(file: &Path) -> &Path {
     }
 }
 
-fn is_skill_name(name: &OsStr) -> bool {
+pub fn is_skill_name(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(SKILL_FILES[0])
 }
 

@@ -24,10 +24,25 @@ pub const BACKUP_FILE: &str = "SKILL.md.backup";
 pub const RESULTS_FILE: &str = "autoresearch-results.tsv";
 const MAX_MB: u64 = 4;
 
+/// What is measured and edited.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum SubjectKind {
+    /// A `SKILL.md` with the files in its folder.
+    #[default]
+    Skill,
+    /// One Markdown file alone: `AGENTS.md`, `CLAUDE.md` or a system prompt.
+    Instructions,
+    /// A skill's description, which decides when the skill is loaded.
+    Description,
+}
+
 #[derive(Clone, Debug)]
 pub struct Skill {
-    /// The folder's name, which is what agents call the skill.
+    pub kind: SubjectKind,
+    /// The folder's name, which is what agents call a skill; of an instruction file, its own.
     pub name: String,
+    /// The suite that the user named, in place of the one beside it.
+    pub suite: Option<PathBuf>,
     /// The folder, with links resolved.
     pub dir: PathBuf,
     /// The folder as the user named it, which differs if that was through a link.
@@ -59,12 +74,20 @@ impl Skill {
         let whole = std::path::absolute(file)?;
         let named_dir = whole.parent().context("a skill needs a folder")?.to_owned();
         let dir = named_dir.canonicalize()?;
-        let name = dir
-            .file_name()
-            .map_or("skill".into(), |name| name.to_string_lossy().into_owned());
+        let file_name = whole.file_name().unwrap_or_default();
+        let (kind, name) = if find::is_skill_name(file_name) {
+            (
+                SubjectKind::Skill,
+                dir.file_name().unwrap_or("skill".as_ref()),
+            )
+        } else {
+            (SubjectKind::Instructions, file_name)
+        };
         Ok(Self {
-            name,
-            file: dir.join(whole.file_name().unwrap_or_default()),
+            kind,
+            name: name.to_string_lossy().into_owned(),
+            suite: None,
+            file: dir.join(file_name),
             dir,
             named_dir,
             text,
@@ -111,9 +134,28 @@ impl Skill {
         Document::split(&self.text)
     }
 
-    /// The name under which the store knows this skill.
+    /// The same subject, to be measured by `suite` if one is named.
+    pub fn with_suite(mut self, suite: Option<&Path>) -> Self {
+        self.suite = suite.map(Path::to_owned);
+        self
+    }
+
+    /// The path by which a command names it.
+    pub fn path(&self) -> &Path {
+        match self.kind {
+            SubjectKind::Instructions => &self.file,
+            SubjectKind::Skill | SubjectKind::Description => &self.dir,
+        }
+    }
+
+    /// The name under which the store knows it: a real path, so that `status` can tell if it is
+    /// gone. A description is known by its skill's file.
     pub fn key(&self) -> String {
-        self.dir.to_string_lossy().into_owned()
+        let path = match self.kind {
+            SubjectKind::Skill => &self.dir,
+            SubjectKind::Instructions | SubjectKind::Description => &self.file,
+        };
+        path.to_string_lossy().into_owned()
     }
 }
 
@@ -124,7 +166,5 @@ pub fn is_apparatus(name: &str) -> bool {
 
 /// Whether a run leaves files of this name.
 pub fn is_by_product(name: &str) -> bool {
-    name.starts_with(BACKUP_FILE)
-        || name.starts_with("autoresearch-results.")
-        || name == "nohup.out"
+    name.contains(".md.backup") || name.starts_with("autoresearch-results") || name == "nohup.out"
 }

@@ -13,7 +13,7 @@ use super::listing::{self, Entry, Listing, Withheld};
 use super::own_output::is_own_output;
 use super::references::Index;
 use super::tree::{Node, Tree, resolve};
-use super::{Document, Skill};
+use super::{Document, Skill, SubjectKind};
 use crate::file_io;
 use crate::file_io::MEGABYTE;
 use crate::hash;
@@ -59,8 +59,9 @@ pub struct Referred {
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
+    pub kind: SubjectKind,
     pub name: String,
-    /// `SKILL.md`.
+    /// Its main file: `SKILL.md`, or the instruction file.
     pub text: Rc<str>,
     /// The other files that a model may be given.
     pub files: Files,
@@ -125,6 +126,12 @@ impl Snapshot {
         scope: Scope,
         answers: &BTreeSet<PathBuf>,
     ) -> Result<Self> {
+        if skill.kind != SubjectKind::Skill {
+            return Ok(Self {
+                kind: skill.kind,
+                ..Self::of_text(&skill.name, &skill.text)
+            });
+        }
         let mut listing = listing::list(tree, &skill.dir)?;
         for entry in listing.values_mut() {
             if answers.contains(&entry.real) {

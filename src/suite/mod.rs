@@ -22,8 +22,8 @@ pub use case::{Case, Side};
 pub use check::{Check, CheckSpec, Method, Test};
 
 use crate::hash;
-use crate::skill::Skill;
 use crate::skill::tree::{Node, Tree, resolve};
+use crate::skill::{Skill, SubjectKind};
 use crate::text;
 use crate::workspace::Disk;
 use fixtures::Fixtures;
@@ -111,6 +111,14 @@ impl Suite {
     }
 
     pub fn of(skill: &Skill) -> Result<Self> {
+        if let Some(path) = &skill.suite {
+            return Self::read(path, &skill.dir);
+        }
+        ensure!(
+            skill.kind != SubjectKind::Instructions || Self::locate(skill).is_some(),
+            "{} has no suite beside it; name one with --suite",
+            skill.file.display()
+        );
         let missing = || {
             let file = skill.dir.join(SUITE_FILE);
             format!(

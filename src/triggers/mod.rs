@@ -142,6 +142,7 @@ impl TriggerTest {
             let task = self.model.lists_skills().then(|| Task {
                 skills: skills.clone(),
                 is_forced: false,
+                has_untrusted_scripts: false,
                 input: input.clone(),
                 files: Vec::new(),
             });
@@ -297,7 +298,7 @@ impl TriggerTest {
 /// An agent may load a skill at any point, with its own tool or by reading the file.
 fn used_by_agent(reply: &Reply, skills: &[Installed]) -> Loaded {
     let is_used = |name: &&str| {
-        reply.tools.iter().any(|tool| {
+        reply.tool_calls().any(|tool| {
             tool.input["skill"] == *name
                 || tool
                     .input

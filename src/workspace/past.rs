@@ -12,7 +12,7 @@ use super::disk::{is_ignored, is_tracked};
 use super::renames::Vanished;
 use super::{Revision, discover};
 use crate::skill::tree::{Node, Tree, normalize, resolve};
-use crate::skill::{Skill, listing};
+use crate::skill::{Skill, SubjectKind, listing};
 
 /// One revision's name, looked up in whichever repositories the skills are in.
 pub struct Past {
@@ -173,7 +173,13 @@ impl History {
         if found.node != Some(Node::Folder) {
             return Ok(None);
         }
-        let Some(file) = listing::skill_file(&self.revision, &found.real)? else {
+        let file = if today.kind == SubjectKind::Instructions {
+            let file = found.real.join(&today.name);
+            self.revision.node(&file)?.map(|_| file)
+        } else {
+            listing::skill_file(&self.revision, &found.real)?
+        };
+        let Some(file) = file else {
             return Ok(None);
         };
         let real_file = resolve(&self.revision, &file)?;
@@ -193,11 +199,11 @@ impl History {
             )
         })?;
         Ok(Some(Skill {
-            name: today.name.clone(),
             dir: found.real,
             named_dir: folder.to_owned(),
             file,
             text,
+            ..today.clone()
         }))
     }
 

@@ -14,7 +14,7 @@ fn flags_in(text: &str) -> BTreeSet<String> {
         .unwrap()
         .find_iter(text)
         .map(|flag| flag.as_str().to_owned())
-        .filter(|flag| flag != "--help" && flag != "--json")
+        .filter(|flag| !["--help", "--json", "--verbose"].contains(&flag.as_str()))
         .collect()
 }
 
