@@ -1,7 +1,7 @@
 //! The loop of `skillrace run`, with a simulated world in place of models, git and the store.
 
 use skillrace::race::{
-    Aim, Decision, Evidence, FinalTest, Pace, Rule, Sample, SampleBudget, Trial,
+    Aim, Decision, Evidence, FinalTest, Pace, Race, Rule, Sample, SampleBudget, Step, Terms,
 };
 use skillrace::stats::{self, Estimate, Grid, Tally};
 
@@ -63,9 +63,13 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
         };
         let (edit, target) =
             world.propose(&shown.iter().map(|&id| id as usize).collect::<Vec<_>>());
-        let mut trial = Trial::new(
+        let mut race = Race::new(
             &evidence,
-            rule,
+            Terms {
+                rule,
+                round: ROUND,
+                repeats: !kind.steady,
+            },
             Aim {
                 targets: vec![check_number(target)],
                 shown,
@@ -76,17 +80,15 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
         );
         skill.push(edit);
         let decision = loop {
-            let round = trial.next_round(&evidence, ROUND, !kind.steady);
-            if round.is_empty() || world.spent + round.len() as f64 > allowance {
-                break trial.decide_now(&evidence);
-            }
-            trial.observe(&evidence, &roll(&mut world, &skill, round.into_iter()));
-            if let Some(decision) = trial.decide(&evidence, pace) {
-                break decision;
+            match race.next(&evidence, pace, allowance - world.spent) {
+                Step::Decide(decision) => break decision,
+                Step::Run(cases) => {
+                    race.observe(&evidence, &roll(&mut world, &skill, cases.into_iter()));
+                }
             }
         };
         skill.truncate(skill.len() - usize::from(decision == Decision::Drop));
-        evidence.conclude(trial, decision == Decision::Keep);
+        race.finish(&mut evidence, decision == Decision::Keep);
     }
     if rule == Rule::Race {
         skill.truncate(evidence.edits_that_held());

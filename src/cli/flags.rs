@@ -8,7 +8,7 @@ use clap::builder::{BoolishValueParser, RangedU64ValueParser};
 
 use super::output::Output;
 use crate::eval::{Allowance, Lab};
-use crate::optimize::{self, Limits};
+use crate::optimize::{self, GivenLimits, RunReport};
 use crate::settings::{self, Amount, Overrides, Span};
 use crate::skill::{Skill, find};
 use crate::stats::regression::DEFAULT_TOLERANCE;
@@ -60,15 +60,10 @@ pub struct ModelFlags {
 impl ModelFlags {
     pub fn overrides(&self) -> Overrides {
         let given = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
-        let (model, proposer, judge) = (
-            given(&self.model),
-            given(&self.proposer),
-            given(&self.judge),
-        );
         Overrides {
-            model,
-            proposer,
-            judge,
+            model: given(&self.model),
+            proposer: given(&self.proposer),
+            judge: given(&self.judge),
             concurrency: self.concurrency,
             trust_project: self.trust_project,
         }
@@ -81,8 +76,8 @@ impl ModelFlags {
         skills: &[Skill],
         is_resumable: bool,
         output: &Output,
-    ) -> Result<Limits> {
-        let given = Limits {
+    ) -> Result<GivenLimits> {
+        let given = GivenLimits {
             usd: self.budget.map(|usd| usd.0),
             calls: self.max_calls,
         };
@@ -140,6 +135,42 @@ pub struct SuiteFlag {
     /// A suite that is not beside the skill or the instruction file
     #[arg(long = "suite", value_name = "FILE")]
     pub file: Option<PathBuf>,
+}
+
+impl SuiteFlag {
+    /// The subjects that `paths` name, each with its suite.
+    pub fn subjects(&self, paths: &[PathBuf], output: &Output) -> Result<Vec<Skill>> {
+        let Some(suite) = &self.file else {
+            return skills_with_suites(paths, output);
+        };
+        let skills = Skill::load_all(paths)?.into_iter();
+        Ok(skills.map(|skill| skill.with_suite(Some(suite))).collect())
+    }
+}
+
+/// Which of a skill's runs `merge` and `report` mean.
+#[derive(clap::Args)]
+pub struct RunChoice {
+    /// A skill's folder or SKILL.md, a folder of skills, or a file of instructions
+    skill: PathBuf,
+    /// Take the run of `triggers --suggest`
+    #[arg(long)]
+    description: bool,
+}
+
+impl RunChoice {
+    pub fn subjects(&self, store: &Store, output: &Output) -> Result<Vec<Skill>> {
+        let subject = |skill: &Skill| {
+            if self.description {
+                skill.as_description()
+            } else {
+                skill.clone()
+            }
+        };
+        let has_run = |skill: &Skill| RunReport::exists(store, &subject(skill));
+        let skills = skills_having(std::slice::from_ref(&self.skill), "run", has_run, output)?;
+        Ok(skills.iter().map(subject).collect())
+    }
 }
 
 /// What `eval` and `verify` share.

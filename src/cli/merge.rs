@@ -1,19 +1,16 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags;
+use super::flags::RunChoice;
 use super::output::{Exit, Output};
-use crate::optimize::RunReport;
-use crate::optimize::merge::{Merged, Options, merge};
+use crate::optimize::merge::{MergeOptions, Merged, merge};
 use crate::store::Store;
 use crate::{settings, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A skill's folder or SKILL.md, or a folder of skills
-    skill: PathBuf,
+    #[command(flatten)]
+    run: RunChoice,
     /// Raise the skill's minor version and add a changelog line
     #[arg(long)]
     bump: bool,
@@ -25,18 +22,13 @@ pub struct Args {
 impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
         let store = Store::open(&settings::home()?)?;
-        let options = Options {
+        let options = MergeOptions {
             raises_version: self.bump,
             force: self.force,
         };
         let mut merged: Vec<Merged> = Vec::new();
         let mut exit = Exit::Done;
-        for skill in flags::skills_having(
-            &[self.skill],
-            "run",
-            |skill| RunReport::exists(&store, skill),
-            output,
-        )? {
+        for skill in self.run.subjects(&store, output)? {
             match merge(&store, &skill, options) {
                 Ok(result) => merged.push(result),
                 Err(error) => exit = exit.max(output.complain(&error)),

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::flags;
+use super::flags::RunChoice;
 use super::output::{Exit, Output};
 use crate::file_io;
 use crate::optimize::RunReport;
@@ -14,8 +14,8 @@ use crate::{settings, text};
 #[derive(clap::Args)]
 #[command(override_usage = "skillrace report <SKILL> [OPTIONS]")]
 pub struct Args {
-    /// A skill's folder or SKILL.md, or a folder of skills
-    skill: PathBuf,
+    #[command(flatten)]
+    run: RunChoice,
     /// Print Markdown, or write it to a file
     #[arg(long, value_name = "FILE")]
     markdown: Option<Option<PathBuf>>,
@@ -30,44 +30,34 @@ pub struct Args {
 impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
         let store = Store::open(&settings::home()?)?;
-        let skills = flags::skills_having(
-            &[self.skill],
-            "run",
-            |skill| RunReport::exists(&store, skill),
-            output,
-        )?;
-        let stories: Vec<RunReport> = skills
-            .iter()
-            .map(|skill| RunReport::of(&store, skill))
-            .collect::<Result<_>>()?;
-        let mut value = json!({"spent_usd": stories.iter().map(|story| story.spent_usd).sum::<f64>(), "skills": stories});
+        let mut reports = Vec::new();
+        for skill in self.run.subjects(&store, output)? {
+            reports.push(RunReport::of(&store, &skill)?);
+        }
+        let spent_usd: f64 = reports.iter().map(|report| report.spent_usd).sum();
+        let mut value = json!({"spent_usd": spent_usd, "skills": reports});
         if let Some(file) = self.html {
-            ensure!(
-                stories.len() == 1,
-                "--html shows one skill's run; name one of the {}",
-                stories.len()
-            );
-            let file = file.unwrap_or_else(|| format!("{}-report.html", stories[0].name).into());
-            file_io::write_file(&file, html::run(&store, &stories[0])?)?;
+            let [report] = &reports[..] else {
+                bail!(
+                    "--html shows one skill's run; name one of the {}",
+                    reports.len()
+                );
+            };
+            let file = file.unwrap_or_else(|| format!("{}-report.html", report.name).into());
+            file_io::write_file(&file, html::run(&store, report)?)?;
             value["html"] = json!(file);
-            return output.text(&value, || {
-                format!("{}\n", text::printable(&file.to_string_lossy()))
-            });
+            return output.text(&value, || text::printable(&file.to_string_lossy()) + "\n");
         }
         let mut page = Page::default();
-        for story in &stories {
-            page.append(report::run::story(story, self.diffs));
+        for report in &reports {
+            page.append(report::run::page(report, self.diffs));
         }
-        self.markdown
-            .iter()
-            .flatten()
-            .try_for_each(|file| file_io::write_file(file, page.markdown()))?;
-        output.text(&value, || {
-            if self.markdown == Some(None) {
-                page.markdown()
-            } else {
-                page.terminal()
-            }
+        if let Some(Some(file)) = &self.markdown {
+            file_io::write_file(file, page.markdown())?;
+        }
+        output.text(&value, || match self.markdown {
+            Some(None) => page.markdown(),
+            _ => page.terminal(),
         })
     }
 }

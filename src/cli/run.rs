@@ -4,16 +4,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::flags::{self, ModelFlags};
+use super::flags::{self, ModelFlags, SuiteFlag};
 use super::output::{Exit, Output};
-use crate::optimize::{self, Options};
+use crate::optimize::{self, Finished, Options};
 use crate::race::Rule;
 use crate::report::{self, Page};
 use crate::settings::{Amount, Span};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A skill's folder or SKILL.md, or a folder of skills
+    /// A skill's folder or SKILL.md, a folder of skills, or a file of instructions
     #[arg(required = true, value_name = "SKILL")]
     skills: Vec<PathBuf>,
     /// The most edits to try for each skill [default: 30]
@@ -23,6 +23,8 @@ pub struct Args {
     #[arg(long, value_name = "PCT", value_parser = flags::percent)]
     target: Option<f64>,
     #[command(flatten)]
+    suite: SuiteFlag,
+    #[command(flatten)]
     race: RaceFlags,
     /// The least time between iterations
     #[arg(long, value_name = "TIME")]
@@ -31,8 +33,11 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     patience: Option<std::num::NonZeroUsize>,
     /// How an edit is judged
-    #[arg(long, default_value = "race", value_parser = ["race", "classic"])]
-    rule: String,
+    #[arg(long, value_enum, default_value_t)]
+    rule: Rule,
+    /// More files that edits may change, such as 'scripts/*.py'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    edit: Vec<String>,
     /// Only shorten the skill, at a score that holds
     #[arg(long, conflicts_with = "rewrite_first")]
     prune: bool,
@@ -55,7 +60,7 @@ pub struct RaceFlags {
     /// Outputs in a round [default: 5]
     #[arg(short)]
     n: Option<usize>,
-    /// The most that the body may grow to, as a multiple of its first size [default: 2]
+    /// The most that the skill may grow to, as a multiple of its first size [default: 2, or 3,000 characters]
     #[arg(long, value_name = "TIMES")]
     max_growth: Option<Amount>,
     /// Set unfinished work aside and start anew
@@ -76,7 +81,7 @@ impl RaceFlags {
 
 impl Args {
     pub async fn execute(mut self, output: &Output) -> Result<Exit> {
-        let skills = flags::skills_with_suites(&self.skills, output)?;
+        let skills = self.suite.subjects(&self.skills, output)?;
         let limits = self.models.keep_limits(&skills, !self.race.fresh, output)?;
         let lab = self.models.lab(&skills, output)?;
         let options = Options {
@@ -85,33 +90,29 @@ impl Args {
             target: self.target,
             interval: self.interval.map(|interval| interval.0).unwrap_or_default(),
             patience: self.patience.map(Into::into),
-            rule: if self.rule == "classic" {
-                Rule::Classic
-            } else {
-                Rule::Race
-            },
+            rule: self.rule,
+            edit_globs: self.edit,
             prune: self.prune,
             rewrite_first: self.rewrite_first,
             continue_from_tip: self.continue_from_tip,
             ..self.race.options()
         };
         let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        let Some(results) = optimize::run(&lab, skills, &options, async || {
-            self.yes || !is_watched || agrees(output).await
-        })
-        .await?
-        else {
-            return output.text(
-                &json!({"spent_usd": lab.budget.spent_usd(), "skills": []}),
-                || "Not started. The same command goes on from this baseline.\n".into(),
-            );
+        let may_start = async || self.yes || !is_watched || agrees(output).await;
+        let Some(results) = optimize::run(&lab, skills, &options, may_start).await? else {
+            let value = json!({"spent_usd": lab.budget.spent_usd(), "skills": []});
+            return output.text(&value, || {
+                "Not started. The same command goes on from this baseline.\n".into()
+            });
         };
-        let (mut page, mut skills, mut exit) = (Page::default(), Vec::new(), Exit::Done);
-        for (name, result) in results {
+        let mut page = Page::default();
+        let mut skills = Vec::new();
+        let mut exit = Exit::Done;
+        for Finished { name, result } in results {
             match result {
-                Ok(story) => {
-                    page.append(report::run::story(&story, false));
-                    skills.push(json!(story));
+                Ok(report) => {
+                    page.append(report::run::page(&report, false));
+                    skills.push(json!(report));
                 }
                 Err(error) => {
                     skills.push(json!({"name": name, "error": format!("{error:#}")}));
@@ -119,12 +120,9 @@ impl Args {
                 }
             }
         }
-        output
-            .page(
-                &json!({"spent_usd": lab.budget.spent_usd(), "skills": skills}),
-                || page,
-            )
-            .map(|_| exit)
+        let value = json!({"spent_usd": lab.budget.spent_usd(), "skills": skills});
+        output.page(&value, || page)?;
+        Ok(exit)
     }
 }
 
@@ -132,5 +130,8 @@ async fn agrees(output: &Output) -> bool {
     output.bars.clear();
     eprint!("Start? [Y/n] ");
     let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
-    matches!(answer, Ok(Some(Ok(answer))) if ["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    let Ok(Some(Ok(answer))) = answer else {
+        return false;
+    };
+    ["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }

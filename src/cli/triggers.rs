@@ -5,11 +5,10 @@ use serde_json::json;
 
 use super::flags::{self, ModelFlags};
 use super::output::{Exit, Output};
+use crate::eval::Evaluator;
 use crate::report::{self, Page};
 use crate::store::{Kind, Summary};
-use crate::suite::triggers;
-use crate::triggers::TriggerTest;
-use crate::triggers::suggest::suggest;
+use crate::{suite, triggers};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,7 +21,7 @@ pub struct Args {
     /// How often each query is run
     #[arg(long, value_name = "N", default_value = "3", value_parser = flags::repeats())]
     repeats: usize,
-    /// Race better descriptions, and print the winner
+    /// Race better descriptions, for `merge --description` to apply
     #[arg(long)]
     suggest: bool,
     #[command(flatten)]
@@ -34,54 +33,50 @@ impl Args {
         let skills = flags::skills_having(
             &self.skills,
             "queries",
-            |skill| self.queries.is_some() || triggers::locate(skill).is_ok(),
+            |skill| self.queries.is_some() || suite::triggers::locate(skill).is_ok(),
             output,
         )?;
         let lab = self.models.lab(&skills, output)?;
-        let tests: Vec<TriggerTest> = skills
-            .into_iter()
-            .map(|skill| TriggerTest::new(&lab, skill, self.queries.as_deref()))
-            .collect::<Result<_>>()?;
-        let (mut results, mut page, mut exit) = (Vec::new(), Page::default(), Exit::Done);
-        for test in &tests {
-            let (writer, account) = (
-                self.suggest
-                    .then(|| lab.writer(&test.settings))
-                    .transpose()?,
-                lab.start_job(Kind::Triggers, &test.skill)?,
-            );
-            let runs = test
-                .measure(
-                    &lab,
-                    &account,
-                    &test.skill.text,
-                    &(0..test.queries.len()).collect::<Vec<_>>(),
-                    self.repeats,
-                )
-                .await?;
-            let mut result = test.summarize(&runs);
-            if let Some(writer) = writer {
-                match suggest(&lab, &account, test, &writer, &runs).await {
+        let mut evaluators = Vec::new();
+        for skill in &skills {
+            let description = skill.as_description().with_suite(self.queries.as_deref());
+            let evaluator = Evaluator::of(&lab, description)?;
+            if self.suggest {
+                // Before any money is spent.
+                lab.writer(&evaluator.settings)?;
+            }
+            evaluators.push(evaluator);
+        }
+        let mut results = Vec::new();
+        let mut page = Page::default();
+        let mut exit = Exit::Done;
+        for (skill, evaluator) in skills.iter().zip(&evaluators) {
+            let account = lab.start_job(Kind::Triggers, skill)?;
+            let mut result = triggers::measure(&lab, &account, evaluator, self.repeats).await?;
+            lab.store.finish_job(account.job, &Summary::default())?;
+            account.close();
+            if self.suggest {
+                match triggers::suggest(&lab, &evaluator.skill).await {
                     Ok(suggestion) => result.suggestion = suggestion,
                     Err(error) => {
-                        exit = output
-                            .complain(&error.context("the search for a description did not finish"))
+                        let error = error.context("the search for a description did not finish");
+                        exit = output.complain(&error);
                     }
                 }
             }
-            lab.store.finish_job(account.job, &Summary::default())?;
-            account.close();
-            page.append(report::study::triggers(
-                &result,
-                self.suggest && exit == Exit::Done,
-            ));
+            let has_searched = self.suggest && exit == Exit::Done;
+            page.append(report::study::triggers(&result, has_searched));
+            if let Some(command) = result
+                .suggestion
+                .as_ref()
+                .and_then(|it| it.merge_command.as_ref())
+            {
+                page.command("Take it with:", command);
+            }
             results.push(result);
         }
-        output
-            .page(
-                &json!({"spent_usd": lab.budget.spent_usd(), "skills": results}),
-                || page,
-            )
-            .map(|_| exit)
+        let value = json!({"spent_usd": lab.budget.spent_usd(), "skills": results});
+        output.page(&value, || page)?;
+        Ok(exit)
     }
 }

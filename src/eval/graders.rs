@@ -15,12 +15,12 @@ use regex::Regex;
 use tempfile::TempDir;
 
 use crate::file_io::MEGABYTE;
-use crate::skill::listing::{self, Entry, Withheld};
+use crate::skill::listing::{self, Entry, Listing, Withheld};
 use crate::skill::references::Index;
 use crate::skill::snapshot::{Blob, Files, MAX_FOLDER_MB};
 use crate::skill::tree::{Node, Tree};
-use crate::skill::{Skill, Snapshot, is_own_output};
-use crate::suite::{Check, Suite};
+use crate::skill::{Skill, Snapshot, SubjectKind, is_own_output};
+use crate::suite::{Case, Check, Suite};
 use crate::text;
 use crate::workspace::Disk;
 
@@ -32,6 +32,7 @@ static IN_SKILL_DIR: LazyLock<Regex> =
 pub struct Graders {
     /// By their names from the skill's folder.
     files: Files,
+    originals: Vec<PathBuf>,
     /// Those of them that hold cases or answers.
     answers: BTreeSet<PathBuf>,
     /// Those that are hidden, or that git ignores.
@@ -75,8 +76,7 @@ impl Graders {
             return Ok(graders);
         }
         let disk = Disk::around(&skill.file);
-        let mut entries = listing::list(&disk, &skill.dir)?;
-        entries.retain(|_, entry| entry.withheld.is_some());
+        let mut entries = withheld_entries(&disk, skill)?;
         if let Some(evals) = entries.remove(Path::new("evals"))
             && evals.real.starts_with(&skill.dir)
         {
@@ -106,6 +106,7 @@ impl Graders {
             if answers.contains(&entry.real) {
                 graders.answers.insert(name.clone());
             }
+            graders.originals.push(entry.real);
             graders.files.insert(name, blob);
         }
         Ok(graders)
@@ -147,6 +148,11 @@ impl Graders {
 
     pub fn files(&self) -> &Files {
         &self.files
+    }
+
+    /// Where those files really are.
+    pub fn originals(&self) -> impl Iterator<Item = &PathBuf> {
+        self.originals.iter()
     }
 
     pub fn packages(&self) -> impl Iterator<Item = &PathBuf> {
@@ -211,10 +217,15 @@ impl Graders {
     }
 
     /// `$SKILL_DIR` for this check and this version of the skill.
-    pub fn folder_for(&self, check: &Check, snapshot: &Rc<Snapshot>) -> Result<PathBuf> {
+    pub fn folder_for(
+        &self,
+        check: &Check,
+        _case: &Case,
+        snapshot: &Rc<Snapshot>,
+    ) -> Result<PathBuf> {
         let key = FolderKey {
             snapshot: Rc::as_ptr(snapshot),
-            gets_evals: !paths_in(check).is_empty(),
+            gets_evals: names_skill_dir(check),
             named: self.uses(check, snapshot).named.clone(),
         };
         if let Some(folder) = self.folders.borrow().get(&key) {
@@ -242,6 +253,30 @@ impl Graders {
         self.folders.borrow_mut().insert(key, folder);
         Ok(path)
     }
+}
+
+/// What a snapshot leaves out, and so a grader may be among.
+fn withheld_entries(disk: &Disk, skill: &Skill) -> Result<Listing> {
+    if skill.kind == SubjectKind::Skill {
+        let mut entries = listing::list(disk, &skill.dir)?;
+        entries.retain(|_, entry| entry.withheld.is_some());
+        return Ok(entries);
+    }
+    // An instruction file's folder is a whole project, of which only `evals/` is ours.
+    let mut entries = Listing::new();
+    if let Ok(real) = skill.dir.join("evals").canonicalize() {
+        let evals = Entry {
+            real,
+            node: Node::Folder,
+            withheld: Some(Withheld::Apparatus),
+        };
+        entries.insert("evals".into(), evals);
+    }
+    Ok(entries)
+}
+
+pub fn names_skill_dir(check: &Check) -> bool {
+    !paths_in(check).is_empty()
 }
 
 /// The paths under `$SKILL_DIR` in a check's commands. After a bare `cd "$SKILL_DIR"`, any word of

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Grade, evaluator::files_of, verdict};
+use super::{Grade, fixtures::files_of, verdict};
 use crate::formats;
 use crate::model::budget::Account;
 use crate::model::{File, Halt, Model, Reply, Request};

@@ -64,11 +64,10 @@ impl Allowance {
                 .map(|usd| usd.0)
                 .reduce(f64::min)
         };
-        let (daily, monthly) = (lowest(|set| set.daily_usd), lowest(|set| set.monthly_usd));
-        let (usual, shards) = (
-            |usd: f64| self.usd.is_none().then_some(usd),
-            self.shards.unwrap_or(1),
-        );
+        let daily = lowest(|set| set.daily_usd);
+        let monthly = lowest(|set| set.monthly_usd);
+        let usual = |usd: f64| self.usd.is_none().then_some(usd);
+        let shards = self.shards.unwrap_or(1);
         Limits {
             usd: self.usd.unwrap_or(DEFAULT_BUDGET_USD) / shards as f64,
             calls: self.calls.map(|calls| calls / shards as u64),
@@ -93,12 +92,8 @@ impl Lab {
             .iter()
             .filter_map(|skill| Settings::load(&[&skill.dir, &skill.named_dir], &overrides).ok())
             .collect();
-        let limits = allowance.limits(
-            &each
-                .iter()
-                .map(|settings| settings.limits)
-                .collect::<Vec<_>>(),
-        );
+        let ceilings: Vec<Ceilings> = each.iter().map(|settings| settings.limits).collect();
+        let limits = allowance.limits(&ceilings);
         let notifier = each
             .iter()
             .find(|settings| settings.notify.url_env.is_some())

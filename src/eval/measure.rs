@@ -17,11 +17,11 @@ pub struct Measurement<'a> {
 impl<'a> Measurement<'a> {
     /// Versions take turns, so that a provider's drift falls on all alike.
     pub fn orders(&self) -> impl Iterator<Item = RolloutRequest<'a>> + use<'a> {
-        let (versions, cases) = (self.versions, self.cases);
-        let places = self
-            .repeats
-            .clone()
-            .flat_map(move |repeat| cases.iter().map(move |&case| (repeat, case)));
+        let Self {
+            versions, cases, ..
+        } = *self;
+        let repeats = self.repeats.clone();
+        let places = repeats.flat_map(move |repeat| cases.iter().map(move |&case| (repeat, case)));
         places.flat_map(move |(repeat, case)| {
             versions.iter().map(move |&version| RolloutRequest {
                 version,
@@ -42,11 +42,13 @@ pub struct Measured {
 impl Measured {
     /// The sheets, if all of them can be relied on.
     pub fn trusted(self) -> anyhow::Result<Vec<Scores>> {
-        self.halt.map_or(Ok(()), Err)?;
-        self.sheets
-            .iter()
-            .find_map(Scores::doubt)
-            .map_or(Ok(self.sheets), |doubt| Err(NoResult(doubt).into()))
+        if let Some(halt) = self.halt {
+            return Err(halt.into());
+        }
+        if let Some(doubt) = self.sheets.iter().find_map(Scores::doubt) {
+            return Err(NoResult(doubt).into());
+        }
+        Ok(self.sheets)
     }
 }
 
@@ -96,15 +98,12 @@ impl Evaluator {
             .iter()
             .map(|version| Scores::new(&version.label, &self.suite))
             .collect();
-        let (mut done, total) = (
-            0,
-            what.versions.len() * what.cases.len() * what.repeats.len(),
-        );
-        let take = |rollout: Rollout| {
-            sheets
-                .iter_mut()
-                .filter(|sheet| sheet.label == rollout.version)
-                .for_each(|sheet| sheet.add(&rollout, &self.suite));
+        let total = what.versions.len() * what.cases.len() * what.repeats.len();
+        let mut done = 0;
+        let take = |mut rollout: Rollout| {
+            for sheet in sheets.iter_mut().filter(|it| it.label == rollout.version) {
+                sheet.add(&rollout, &self.suite);
+            }
             look(&rollout);
             done += 1;
             lab.watcher.progress(Progress {
@@ -115,7 +114,8 @@ impl Evaluator {
                 score: None,
                 usd: lab.budget.spent_usd(),
             });
-            self.record(account, rollout).map(drop)
+            self.record(account, &mut rollout)?;
+            Ok(())
         };
         let halt = self
             .fan_out(account, Batch::once(what.stage), orders, take)

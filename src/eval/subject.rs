@@ -126,7 +126,9 @@ impl Subject {
             .map(|file| Path::new(&file.name))
             .collect();
         if !given.is_empty() || !fixtures.is_empty() {
-            let files = [Path::new("SKILL.md")].into_iter().chain(given.clone());
+            let files = [Path::new(self.snapshot.main_file())]
+                .into_iter()
+                .chain(given.clone());
             let mut line = format!("sends {} to the model", some_names(files));
             if !fixtures.is_empty() {
                 line += &format!(", and with their cases {}", some_names(fixtures));

@@ -17,7 +17,6 @@ pub struct Version {
     pub label: String,
     /// `None` for no skill at all.
     pub(super) skill: Option<Installed>,
-    /// All that a chat model is told of it.
     pub(super) system: Rc<str>,
     pub linked: Linked,
     /// Of the skill's text and the texts that it links to.
@@ -83,6 +82,11 @@ impl Version {
             content_hash,
             folder_hash,
         }
+    }
+
+    /// All that a chat model is told of it.
+    pub fn prompt(&self) -> &str {
+        &self.system
     }
 
     pub fn snapshot(&self) -> Option<&Rc<Snapshot>> {

@@ -420,3 +420,18 @@ impl Model {
 fn backoff(waits: u32) -> Duration {
     Duration::from_millis(200 << waits.min(5)).mul_f64(rand::random_range(0.5..1.0))
 }
+
+impl Model {
+    pub async fn ask_json<T: serde::de::DeserializeOwned + schemars::JsonSchema>(
+        &self,
+        account: &Account,
+        label: Option<&str>,
+        mut request: Request,
+    ) -> Result<Answer<super::JsonReply<T>>, Halt> {
+        request
+            .schema
+            .get_or_insert_with(super::json_reply::strict_schema::<T>);
+        let answer = self.ask(account, label, &request).await?;
+        Ok(answer.map(super::JsonReply::new))
+    }
+}

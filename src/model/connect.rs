@@ -51,7 +51,12 @@ impl Models {
         settings: &Settings,
         budget: &Budget,
     ) -> Result<Rc<Model>> {
-        let key = format!("{name} {role:?} {:?}", settings.project_dir);
+        // A resumed run may be sampled otherwise than its project's other skills.
+        let sampled = (
+            settings.temperature.map(|it| it.0),
+            settings.max_answer_tokens,
+        );
+        let key = format!("{name} {role:?} {:?} {sampled:?}", settings.project_dir);
         if let Some(model) = self.connected.borrow().get(&key) {
             return Ok(model.clone());
         }

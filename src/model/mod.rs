@@ -3,6 +3,8 @@
 mod agent;
 pub mod budget;
 mod call;
+mod json_reply;
+pub use json_reply::{JsonReply, strict_schema};
 mod connect;
 mod http;
 #[cfg(feature = "local")]
@@ -174,7 +176,7 @@ impl From<Halt> for anyhow::Error {
 }
 
 /// A reply, or why this one call gave none while others still may.
-pub type Answer = Result<Reply, String>;
+pub type Answer<T = Reply> = Result<T, String>;
 
 #[async_trait(?Send)]
 trait Backend {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use super::landing::CHANGELOG;
 use super::record::Rewrite;
 use crate::file_io;
 use crate::skill::{Document, Skill};
@@ -20,7 +21,7 @@ pub fn bump(skill: &Skill, text: &mut String, summary: &str) -> Result<Option<Re
         crate::model::budget::today(),
         text::one_line(summary, 300)
     );
-    let file = skill.dir.join("CHANGELOG.md");
+    let file = skill.dir.join(CHANGELOG);
     if !file.exists() {
         *text = with_entry(&raised, &line);
         return Ok(None);
@@ -29,9 +30,9 @@ pub fn bump(skill: &Skill, text: &mut String, summary: &str) -> Result<Option<Re
         .with_context(|| format!("{} is not UTF-8 text", file.display()))?;
     *text = raised;
     Ok(Some(Rewrite {
-        file,
-        new: with_entry(&old, &line),
-        old,
+        name: CHANGELOG.into(),
+        new: Some(with_entry(&old, &line)),
+        old: Some(old),
     }))
 }
 

@@ -12,77 +12,114 @@ const SHORTEST_WHOLE: usize = 4;
 /// Wording that more cases share is the task's format, which a skill may well state.
 const MAX_CASES_SHARING: usize = 2;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Original {
+    /// By its place in the suite.
     Case(usize),
     Question,
 }
 
+#[derive(Debug, PartialEq)]
+pub struct Copied {
+    pub words: String,
+    pub original: Original,
+}
+
+/// Each run of words in a suite, with where it stands.
 #[derive(Default)]
 pub struct Wordings(HashMap<String, Vec<Original>>);
 
 impl Wordings {
     pub fn of(suite: &Suite, cases: impl Iterator<Item = usize>) -> Self {
-        let mut wordings: HashMap<String, Vec<Original>> = HashMap::new();
-        let mut add = |text: &str, original: Original| {
-            let words = words::split(text);
-            for run in words.windows(words.len().clamp(SHORTEST_WHOLE, RUN)) {
-                let originals = wordings.entry(run.join(" ")).or_default();
-                originals.extend((!originals.contains(&original)).then_some(original));
-            }
-        };
+        let mut wordings = Self::default();
         for index in cases {
             let case = &suite.cases[index];
-            let answers = case
-                .checks
-                .iter()
-                .flat_map(|check| [&check.spec.contains, &check.spec.equals])
-                .flatten();
-            [&case.input]
-                .into_iter()
-                .chain(case.variables.values())
-                .chain(answers)
-                .for_each(|text| add(text, Original::Case(index)));
+            wordings.add(&case.input, Original::Case(index));
+            for value in case.variables.values() {
+                wordings.add(value, Original::Case(index));
+            }
+            for check in &case.checks {
+                for answer in check.spec.contains.iter().chain(&check.spec.equals) {
+                    wordings.add(answer, Original::Case(index));
+                }
+            }
             for check in suite.checks_of(case) {
                 if let Method::Judge(question) = &check.method {
-                    add(question, Original::Question);
+                    wordings.add(question, Original::Question);
                 }
             }
         }
-        wordings.retain(|_, originals| {
+        wordings.0.retain(|_, originals| {
             originals.contains(&Original::Question) || originals.len() <= MAX_CASES_SHARING
         });
-        Self(wordings)
+        wordings
     }
 
-    /// The first copied wording in `added` that `skill` does not hold already, and that is not `allowed`.
+    fn add(&mut self, text: &str, original: Original) {
+        let words = words::split(text);
+        for run in words.windows(words.len().clamp(SHORTEST_WHOLE, RUN)) {
+            let originals = self.0.entry(run.join(" ")).or_default();
+            if !originals.contains(&original) {
+                originals.push(original);
+            }
+        }
+    }
+
+    /// The first wording in `added` that is copied, not `allowed`, and not in `skill` already.
     pub fn copied(
         &self,
         added: &str,
         skill: &str,
         allowed: impl Fn(Original) -> bool,
-    ) -> Option<(String, Original)> {
-        let words = words::split(added);
-        let runs = (SHORTEST_WHOLE..=RUN)
-            .rev()
-            .flat_map(|length| words.windows(length))
-            .map(|run| run.join(" "));
-        let found: Vec<_> = runs
-            .filter_map(|run| self.0.get_key_value(&run))
-            .filter(|(_, originals)| !originals.iter().any(|&original| allowed(original)))
-            .collect();
-        let own = if found.is_empty() {
-            Vec::new()
-        } else {
-            words::split(skill)
-        };
-        let own: HashSet<String> = (SHORTEST_WHOLE..=RUN)
-            .flat_map(|length| own.windows(length))
-            .map(|run| run.join(" "))
-            .collect();
-        found
-            .into_iter()
-            .find(|(run, _)| !own.contains(*run))
-            .map(|(run, originals)| (run.clone(), originals[0]))
+    ) -> Option<Copied> {
+        let mut copies = Vec::new();
+        for words in runs(added) {
+            if let Some(originals) = self.0.get(&words)
+                && !originals.iter().copied().any(&allowed)
+            {
+                let original = originals[0];
+                copies.push(Copied { words, original });
+            }
+        }
+        // The skill may be large, so it is split only if it has to be.
+        if copies.is_empty() {
+            return None;
+        }
+        let own: HashSet<String> = runs(skill).into_iter().collect();
+        copies.into_iter().find(|copy| !own.contains(&copy.words))
+    }
+}
+
+/// Every run of words that could be a copy, the longest first.
+fn runs(text: &str) -> Vec<String> {
+    let words = words::split(text);
+    let mut runs = Vec::new();
+    for length in (SHORTEST_WHOLE..=RUN).rev() {
+        runs.extend(words.windows(length).map(|run| run.join(" ")));
+    }
+    runs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_is_found_unless_it_is_allowed_or_was_there() {
+        let mut wordings = Wordings::default();
+        wordings.add(
+            "My kettle leaks from the lid since Monday",
+            Original::Case(3),
+        );
+        let added = "If a KETTLE leaks, from the lid since monday...";
+        let copy = wordings.copied(added, "", |_| false).unwrap();
+        assert_eq!(copy.words, "kettle leaks from the lid since");
+        assert_eq!(copy.original, Original::Case(3));
+        assert_eq!(wordings.copied(added, "", |_| true), None);
+        assert_eq!(wordings.copied(added, added, |_| false), None);
+        assert_eq!(
+            wordings.copied("A kettle leaks from the lid", "", |_| false),
+            None
+        );
     }
 }

@@ -1,42 +1,51 @@
-//! `try`: a series of edits by a person or a coding agent, raced like any others. The user's file is only read.
+//! `try`: a series of edits by a person or a coding agent, raced like any others. The user's files
+//! are only read.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Serialize;
+use tracing::Instrument;
 
-use super::edit::Change;
-use super::record::{Iteration, Stop, Stored};
+use super::guards::Mutation;
+use super::options::Options;
+use super::proposer::Proposal;
+use super::record::{Iteration, IterationStatus, Origin, Stop, StoredRun};
+use super::run_report::RunReport;
 use super::search::Search;
-use super::start::Setup;
-use super::{Options, RunReport};
+use super::setup::Setup;
+use super::{history, learning};
 use crate::error::NoResult;
-use crate::eval::FailedOutput;
-use crate::eval::Lab;
-use crate::hash;
-use crate::skill::{Document, Skill};
+use crate::eval::{FailedOutput, Lab};
+use crate::skill::patch::{self, Patch, Texts};
+use crate::skill::{Document, Skill, Snapshot};
 use crate::text;
 use crate::workspace::Checkout;
+use crate::workspace::past::{Past, Point};
 
 pub struct Attempt {
     pub hypothesis: String,
     pub targets: Vec<String>,
-    /// The whole edited `SKILL.md`, if it is not the user's own file.
+    /// The whole edited main file, if the edit is not in the user's own files.
     pub text: Option<String>,
 }
 
 /// Where a series stands. It holds nothing of the sealed cases.
 #[derive(Serialize)]
-pub struct Standing {
+pub struct SeriesReport {
     pub name: String,
     pub branch: String,
     /// The edit that this command raced.
     pub tried: Option<Iteration>,
     pub estimate: f64,
+    /// Each check's name and score, as a pair in JSON.
     pub checks: Vec<(String, f64)>,
     pub failures: Vec<FailedOutput>,
-    /// The skill with the edits kept so far, on which the next edit is to be made.
+    /// The main file with the edits kept so far, on which the next edit is to be made.
     pub text: String,
+    /// Whether the user's files are the skill as kept so far.
     pub file_matches: bool,
     pub room_chars: usize,
     pub spent_usd: f64,
@@ -48,61 +57,24 @@ pub async fn advance(
     skill: Skill,
     options: &Options,
     attempt: Option<Attempt>,
-) -> Result<Standing> {
-    let is_in_file = attempt
+) -> Result<SeriesReport> {
+    let is_on_disk = attempt
         .as_ref()
         .is_some_and(|attempt| attempt.text.is_none());
-    let base = if is_in_file && (options.fresh || !has_open_series(lab, &skill)?) {
-        committed(&skill)?
-    } else {
-        skill.text.clone()
+    let starts_from_head = is_on_disk && (options.fresh || !has_open_series(lab, &skill)?);
+    let mut setup = Setup::check(lab, skill, options)?;
+    let on_disk = setup.evaluator.subject.snapshot.clone();
+    // The author edits these very files, so the series keeps its own copy of them all.
+    setup.originals = setup.editable.texts(&on_disk);
+    if starts_from_head {
+        setup.originals = committed_texts(&setup)?;
+    }
+    let mut series = Series {
+        search: setup.open(rand::random())?,
+        on_disk,
     };
-    let mut search = Setup::check(lab, skill, options, Some(base))?.open(rand::random())?;
-    ensure!(
-        search.run.stop.is_none(),
-        "this series is being closed; end it with --finish"
-    );
-    let edited = attempt.as_ref().map(|attempt| {
-        with_line_ends_of(
-            &search.text,
-            attempt
-                .text
-                .as_ref()
-                .unwrap_or(&search.evaluator.skill.text),
-        )
-    });
-    let is_resumed = search
-        .undecided()
-        .and_then(|undecided| undecided.change.as_ref())
-        .is_some_and(|change| Some(change.applied_to(&search.text)) == edited);
-    if let Some(edited) = edited.as_ref().filter(|_| search.undecided().is_none()) {
-        single_change(&search, edited)?;
-    }
-    search.score_baseline().await?;
-    search.claim_branch_and_files()?;
-    search.race().await?;
-    if let (Some(attempt), Some(edited), false) = (&attempt, &edited, is_resumed) {
-        race_attempt(&mut search, attempt, edited).await?;
-    }
-    let failures = search.current_failures().await?;
-    Ok(Standing {
-        name: search.evaluator.skill.name.clone(),
-        branch: search.run.branch.clone(),
-        tried: attempt.and(search.iterations.last().cloned()),
-        estimate: search.evidence.estimate(),
-        checks: search
-            .check_names()
-            .into_iter()
-            .zip(search.evidence.estimate_by_check())
-            .collect(),
-        failures: search.failures(&failures)?,
-        file_matches: search.text == search.evaluator.skill.text,
-        room_chars: search
-            .most_chars()
-            .saturating_sub(Document::split(&search.text).body.chars().count()),
-        spent_usd: search.account.spent_usd(),
-        text: search.text.clone(),
-    })
+    let log = series.search.log.clone();
+    series.advance(attempt).instrument(log).await
 }
 
 /// Tests the whole series on the sealed cases, once.
@@ -111,91 +83,210 @@ pub async fn finish(lab: &Lab, skill: Skill, options: &Options) -> Result<RunRep
         has_open_series(lab, &skill)?,
         "{} has no open series; start one with `skillrace try {}`",
         skill.name,
-        text::shell_path(&skill.dir)
+        text::shell_path(skill.path())
     );
-    let base = Some(skill.text.clone());
-    let mut search = Setup::check(lab, skill, options, base)?.open(rand::random())?;
-    search.score_baseline().await?;
-    search.claim_branch_and_files()?;
-    search.race().await?;
-    if search.run.stop.is_none() {
-        search.end_search(Stop::Iterations)?;
-    }
-    search.run_final_test().await
+    let mut search = Setup::check(lab, skill, options)?.open(rand::random())?;
+    let log = search.log.clone();
+    let ending = async {
+        catch_up(&mut search).await?;
+        if search.journal.stored.run.stop.is_none() {
+            search.end_search(Stop::Iterations)?;
+        }
+        search.run_final_test().await
+    };
+    ending.instrument(log).await
+}
+
+/// Does whatever an earlier command of the series left undone.
+async fn catch_up(search: &mut Search<'_>) -> Result<()> {
+    search.prepare().await?;
+    search.start()?;
+    Ok(search.race_committed_edit().await?)
 }
 
 fn has_open_series(lab: &Lab, skill: &Skill) -> Result<bool> {
-    Ok(Stored::all(&lab.store, skill)?
-        .next()
-        .transpose()?
-        .is_some_and(|stored| {
-            stored.run.is_manual && !stored.job.is_finished && stored.run.has_started()
-        }))
+    let newest = StoredRun::newest(&lab.store, skill)?;
+    Ok(newest.is_some_and(|it| it.run.is_manual && it.run.has_started() && !it.job.is_finished))
 }
 
-fn committed(skill: &Skill) -> Result<String> {
-    let text = Checkout::around(&skill.file)?
-        .and_then(|checkout| checkout.committed_text())
-        .map(|text| with_line_ends_of(&skill.text, &text));
-    text.filter(|text| *text != skill.text).with_context(|| {
-        format!("there is no uncommitted edit of {} to try. Run `skillrace try {}` before you edit it, or pass the edited copy with --from", skill.name, text::shell_path(&skill.dir))
-    })
-}
-
-/// An editor or git may have changed every line end, which is no part of the edit.
-fn with_line_ends_of(model: &str, text: &str) -> String {
-    let end = Document::split(model).line_end();
-    if Document::split(text).line_end() == end {
-        text.to_owned()
-    } else {
-        text.replace("\r\n", "\n").replace('\n', end)
+/// The editable files as HEAD has them.
+fn committed_texts(setup: &Setup) -> Result<Texts> {
+    let skill = &setup.evaluator.skill;
+    let on_disk = &setup.originals;
+    let mut texts = on_disk.clone();
+    if Checkout::of(skill)?.is_some_and(|checkout| checkout.has_main_file())
+        && let Some(head) = setup
+            .evaluator
+            .version_in(&Past::new("HEAD", Point::TheRevision))?
+        && let Some(snapshot) = head.snapshot()
+    {
+        texts = on_disk.keys().map(|name| (name.clone(), None)).collect();
+        texts.extend(with_line_ends_of(on_disk, setup.editable.texts(snapshot)));
     }
-}
-
-fn single_change(search: &Search, edited: &str) -> Result<Change> {
-    let change = Change::between(&search.text, edited);
-    change
-        .guarded(&search.text, search.most_chars())
-        .map_err(|reason| anyhow!("the edit was not tried: {reason}"))?;
-    let diff = text::diff(&search.text, edited);
-    let places = diff.lines().filter(|line| line.starts_with("@@")).count();
     ensure!(
-        places == 1,
-        "the text differs in {places} places from the skill as kept so far. Try one edit at a time, and take out any that was dropped:\n{diff}"
+        texts != *on_disk,
+        "there is no uncommitted edit of {} to try. Run `skillrace try {}` before you edit it, or \
+         pass the edited copy with --from",
+        skill.name,
+        text::shell_path(skill.path())
     );
-    Ok(change)
+    Ok(texts)
 }
 
-async fn race_attempt(search: &mut Search<'_>, attempt: &Attempt, edited: &str) -> Result<()> {
-    let mut candidate = search.candidate(
-        "try",
-        &attempt.hypothesis,
-        Ok(single_change(search, edited)?),
-        &attempt.targets,
-        Vec::new(),
-    );
-    if let Err(reason) = &candidate.change {
-        bail!("the edit was not tried: {reason}");
+/// An editor or git may have changed every line end, which is no part of an edit.
+fn with_line_ends_of(models: &Texts, mut texts: Texts) -> Texts {
+    for (name, text) in &mut texts {
+        let (Some(text), Some(model)) = (text, patch::text_in(models, name)) else {
+            continue;
+        };
+        let end = Document::split(model).line_end();
+        if Document::split(text).line_end() != end {
+            *text = text.replace("\r\n", "\n").replace('\n', end);
+        }
     }
-    if let Some(tried) = search.iterations.iter().find(|tried| {
-        tried.key == candidate.key
-            && tried.tally.total > 0
-            && tried.base == hash::hex([&search.text])
-    }) {
-        bail!(
-            "this edit was tried as iteration {} ({}), so it is not paid for again",
-            tried.number,
-            tried.reason
+    texts
+}
+
+struct Series<'a> {
+    search: Search<'a>,
+    on_disk: Rc<Snapshot>,
+}
+
+impl Series<'_> {
+    async fn advance(&mut self, attempt: Option<Attempt>) -> Result<SeriesReport> {
+        let stored = &self.search.journal.stored;
+        ensure!(
+            stored.run.stop.is_none(),
+            "this series is being closed; end it with --finish"
         );
+        let mut new_attempt = attempt.as_ref();
+        if let Some(attempt) = &attempt {
+            let patch = self.patch_to(attempt.text.as_deref());
+            match stored.undecided() {
+                // The same command again, after it was interrupted in its race.
+                Some(undecided) if undecided.patch == Some(patch) => new_attempt = None,
+                Some(_) => {}
+                // Before the baseline is paid for.
+                None => drop(self.mutate(attempt)?),
+            }
+        }
+        catch_up(&mut self.search).await?;
+        if let Some(attempt) = new_attempt {
+            self.race(attempt).await?;
+        }
+        self.report(attempt.is_some()).await
     }
-    let lack = "what is left of the budget is needed for the final test; close the series with --finish, or raise --budget";
-    ensure!(
-        search
-            .binding_limit(search.bounds.round, false, Duration::ZERO)?
-            .is_none(),
-        NoResult(lack.into())
-    );
-    candidate.aim.shown = search.evidence.failures_to_show();
-    search.commit_candidate(candidate)?;
-    Ok(search.race().await?)
+
+    /// From the skill as kept so far to the user's files, or to a main file that holds `text`.
+    fn patch_to(&self, text: Option<&str>) -> Patch {
+        let current = &self.search.current;
+        let editable = &self.search.guards.editable;
+        let mut names = BTreeSet::from([current.main_file()]);
+        let after = if let Some(text) = text {
+            Texts::from([(current.main_file().to_owned(), Some(text.to_owned()))])
+        } else {
+            // A note or a draft that the model never meets is no part of the edit.
+            let blobs = editable
+                .in_effect(current)
+                .into_iter()
+                .chain(editable.in_effect(&self.on_disk));
+            names.extend(blobs.filter_map(|blob| blob.real_name.to_str()));
+            self.on_disk.texts(names.iter().copied())
+        };
+        let before = current.texts(names);
+        Patch::between(&before, &with_line_ends_of(&before, after))
+    }
+
+    fn mutate(&self, attempt: &Attempt) -> Result<(Proposal, Mutation)> {
+        let patch = self.patch_to(attempt.text.as_deref());
+        let proposal = Proposal {
+            targets: attempt.targets.clone(),
+            ..Proposal::new(Origin::Try, &attempt.hypothesis, Ok(patch))
+        };
+        let mutation = self.search.mutate(&proposal);
+        let mutation = mutation.map_err(|reason| anyhow!("the edit was not tried: {reason}"))?;
+        let base = history::base_of(&self.search.current);
+        for tried in &self.search.journal.stored.iterations {
+            let number = tried.number;
+            if tried.key == proposal.key && tried.tally.total > 0 && tried.base == base {
+                bail!(
+                    "this edit was tried as iteration {number} ({}), so it is not paid for again",
+                    tried.reason
+                );
+            }
+            if tried.base == base && is_left_over(tried, &mutation) {
+                bail!(
+                    "the edit of iteration {number} was dropped, and is still there. Take it out, \
+                     and try one edit at a time:\n{}",
+                    patch::diff(&mutation.before, &mutation.after)
+                );
+            }
+        }
+        Ok((proposal, mutation))
+    }
+
+    async fn race(&mut self, attempt: &Attempt) -> Result<()> {
+        let (proposal, mutation) = self.mutate(attempt)?;
+        let search = &mut self.search;
+        let limit = search
+            .sampler
+            .pacing()?
+            .binding_limit(search.bounds.round, Duration::ZERO);
+        let lack = "what is left of the budget is needed for the final test; close the series \
+                    with --finish, or raise --budget";
+        ensure!(limit.is_none(), NoResult(lack.into()));
+        search.commit(proposal, Ok(mutation), search.evidence.failures_to_show())?;
+        Ok(search.race_committed_edit().await?)
+    }
+
+    async fn report(&mut self, has_raced: bool) -> Result<SeriesReport> {
+        let failures = self.search.analyse().await?;
+        let Search {
+            sampler,
+            evidence,
+            journal,
+            current,
+            ..
+        } = &self.search;
+        let names = learning::check_names(sampler);
+        Ok(SeriesReport {
+            name: sampler.evaluator.skill.name.clone(),
+            branch: journal.stored.run.branch.clone(),
+            tried: journal
+                .stored
+                .iterations
+                .last()
+                .filter(|_| has_raced)
+                .cloned(),
+            estimate: evidence.estimate(),
+            checks: names
+                .into_iter()
+                .zip(evidence.estimate_by_check())
+                .collect(),
+            failures: learning::failed_outputs(sampler, &failures)?,
+            text: current.text.to_string(),
+            file_matches: self.patch_to(None).changes.is_empty(),
+            room_chars: self.search.room_chars(),
+            spent_usd: sampler.account.spent_usd(),
+        })
+    }
+}
+
+/// Whether a dropped edit stands unchanged in this one, apart from the rest of it.
+fn is_left_over(tried: &Iteration, mutation: &Mutation) -> bool {
+    let Some(dropped) = tried
+        .patch
+        .as_ref()
+        .filter(|_| tried.status == Some(IterationStatus::Discard))
+    else {
+        return false;
+    };
+    let is_there = |old: &patch::Change| {
+        let mut changes = mutation.patch.changes.iter();
+        changes
+            .any(|new| new.file == old.file && new.removed == old.removed && new.added == old.added)
+    };
+    let places = |diff: &str| diff.lines().filter(|line| line.starts_with("@@")).count();
+    dropped.changes.iter().all(is_there)
+        && places(&patch::diff(&mutation.before, &mutation.after)) > places(&tried.diff)
 }

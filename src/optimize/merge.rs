@@ -1,23 +1,20 @@
-//! Takes a run's result into the user's file.
+//! Takes a run's result into the user's files.
 
-use std::collections::HashSet;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::record::{Rewrite, Stored, Verdict};
+use super::landing::{self, Landing};
+use super::record::{Rewrite, StoredRun, Verdict};
 use super::results::{self, Objection, Offer};
 use super::run_report::WORN_SEAL;
-use super::{bump, commit_message, start};
-use crate::file_io;
-use crate::skill::Skill;
+use super::{bump, commit_message, setup};
+use crate::skill::{Skill, SubjectKind, patch};
 use crate::store::{Store, Summary};
-use crate::text;
-use crate::text::plural;
-use crate::workspace::{Checkout, head, merge::three_way};
+use crate::text::{self, plural};
+use crate::workspace::head;
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct MergeOptions {
     pub raises_version: bool,
     /// Take the latest run's edits whatever their evidence.
     pub force: bool,
@@ -26,14 +23,14 @@ pub struct Options {
 #[derive(Serialize)]
 pub struct Merged {
     pub name: String,
-    pub status: Status,
+    pub status: MergeStatus,
     pub message: String,
     pub commit: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum MergeStatus {
     Merged,
     Nothing,
     /// It measured below the skill that it started from, whether or not that is proven.
@@ -42,20 +39,25 @@ pub enum Status {
     Conflict,
 }
 
-impl Status {
+impl MergeStatus {
     pub fn is_refusal(self) -> bool {
         !matches!(self, Self::Merged | Self::Nothing)
     }
 }
 
-pub fn merge(store: &Store, skill: &Skill, options: Options) -> Result<Merged> {
-    let _lock = start::lock(skill)?;
+pub fn merge(store: &Store, skill: &Skill, options: MergeOptions) -> Result<Merged> {
+    ensure!(
+        !options.raises_version || skill.kind != SubjectKind::Instructions,
+        "{} is no skill, so it has no version for --bump to raise",
+        skill.name
+    );
+    let _lock = setup::lock(skill)?;
     let merger = Merger {
         store,
         skill,
         options,
     };
-    let latest = Offer::of(store, Stored::required(store, skill)?)?;
+    let latest = Offer::of(store, StoredRun::required(store, skill)?)?;
     if options.force && latest.has_edits() {
         return merger.take(latest);
     }
@@ -67,7 +69,7 @@ pub fn merge(store: &Store, skill: &Skill, options: Options) -> Result<Merged> {
         if !is_latest {
             merged.message += &format!(" (the result of an earlier run, on {branch})");
         }
-        if merged.status == Status::Merged {
+        if merged.status == MergeStatus::Merged {
             return Ok(merged);
         }
         first_setback.get_or_insert(merged);
@@ -83,9 +85,11 @@ fn latest_with_a_say(store: &Store, skill: &Skill, latest: Offer) -> Result<Offe
     if latest.has_edits() || latest.stored.run.outcome.is_none() {
         return Ok(latest);
     }
-    for stored in Stored::all(store, skill)? {
+    for stored in StoredRun::all(store, skill)? {
         let stored = stored?;
-        if stored.run.is_merged && stored.run.snapshot == skill.text {
+        if stored.run.is_merged
+            && patch::text_in(&stored.run.originals, skill.main_file()) == Some(&skill.text)
+        {
             return Offer::of(store, stored);
         }
         if stored.run.is_merged {
@@ -98,11 +102,11 @@ fn latest_with_a_say(store: &Store, skill: &Skill, latest: Offer) -> Result<Offe
 struct Merger<'a> {
     store: &'a Store,
     skill: &'a Skill,
-    options: Options,
+    options: MergeOptions,
 }
 
 impl Merger<'_> {
-    fn ended(&self, status: Status, message: impl Into<String>) -> Result<Merged> {
+    fn ended(&self, status: MergeStatus, message: impl Into<String>) -> Result<Merged> {
         Ok(Merged {
             name: self.skill.name.clone(),
             status,
@@ -114,7 +118,7 @@ impl Merger<'_> {
     fn take_unless_refused(&self, offer: Offer) -> Result<Merged> {
         let run = &offer.stored.run;
         if run.is_merged && self.has_landed(&offer)? {
-            return self.ended(Status::Nothing, "this run is merged already");
+            return self.ended(MergeStatus::Nothing, "this run is merged already");
         }
         let Some(outcome) = &run.outcome else {
             let command = if run.is_manual { "try --finish" } else { "run" };
@@ -126,14 +130,14 @@ impl Merger<'_> {
         };
         if !offer.has_edits() {
             return self.ended(
-                Status::Nothing,
+                MergeStatus::Nothing,
                 "no edit was kept, so there is nothing to merge",
             );
         }
         match offer.objection() {
             None => self.take(offer),
             Some(Objection::Untested) => self.ended(
-                Status::Untested,
+                MergeStatus::Untested,
                 "not merged: it holds edits of an earlier run that no final test compared; \
                  --force takes it anyway",
             ),
@@ -144,7 +148,7 @@ impl Merger<'_> {
                     "not merged: the result {verb} worse than the skill was, by {points:.1} \
                      points; --force takes it anyway"
                 );
-                self.ended(Status::Worse, message)
+                self.ended(MergeStatus::Worse, message)
             }
         }
     }
@@ -158,8 +162,12 @@ impl Merger<'_> {
         {
             return Ok(true);
         }
-        Ok(holds_edits(&self.skill.text, offer)
-            || three_way(&run.snapshot, &self.skill.text, &offer.tip)?.is_none())
+        Ok(
+            match landing::plan(self.skill, &run.originals, &offer.tip)? {
+                Landing::Clean(rewrites) => rewrites.is_empty(),
+                Landing::Conflict(_) => true,
+            },
+        )
     }
 
     fn take(&self, mut offer: Offer) -> Result<Merged> {
@@ -169,77 +177,92 @@ impl Merger<'_> {
                 "not merged: {} is the run's own branch; switch to the one that should get its edits",
                 run.branch
             );
-            return self.ended(Status::Conflict, message);
+            return self.ended(MergeStatus::Conflict, message);
         }
-        let rewrites = if is_under_way(&run.merging) {
-            run.merging.clone()
-        } else if holds_edits(&self.skill.text, &offer) {
-            self.record(offer, None)?;
-            return self.ended(Status::Nothing, "the skill has this run's edits already");
-        } else if let Some(merged) = three_way(&run.snapshot, &self.skill.text, &offer.tip)? {
-            self.rewrites(&offer, merged)?
-        } else {
-            let message = format!(
-                "not merged: your changes since the run began touch the same lines as its edits. \
-                 Nothing was changed; `skillrace report` shows the diff, which is on {}",
-                run.branch
-            );
-            return self.ended(Status::Conflict, message);
-        };
-        // Stored first, so that after a kill the same command finishes this very merge.
-        offer.stored.run.merging = rewrites.clone();
-        self.store
-            .save_state(offer.stored.job.id, &offer.stored.run)?;
+        if !landing::is_under_way(self.skill, &run.merging) {
+            match landing::plan(self.skill, &run.originals, &offer.tip)? {
+                Landing::Conflict(name) => {
+                    let message = format!(
+                        "not merged: your changes to {name} since the run began touch the same \
+                         lines as its edits. Nothing was changed; `skillrace report` shows the \
+                         diff, which is on {}",
+                        run.branch
+                    );
+                    return self.ended(MergeStatus::Conflict, message);
+                }
+                Landing::Clean(rewrites) if rewrites.is_empty() => {
+                    self.record(offer, None)?;
+                    return self.ended(
+                        MergeStatus::Nothing,
+                        "the skill has this run's edits already",
+                    );
+                }
+                Landing::Clean(rewrites) => {
+                    offer.stored.run.merging = self.with_version(rewrites, &offer)?;
+                }
+            }
+            // Stored first, so that after a kill the same command finishes this very merge.
+            self.store
+                .save_state(offer.stored.job.id, &offer.stored.run)?;
+        }
+        self.write(offer)
+    }
 
-        let kept = offer.stored.run.hypotheses(&offer.stored.iterations);
+    fn write(&self, offer: Offer) -> Result<Merged> {
+        let kept = offer.stored.hypotheses();
         let edits = plural(kept.len(), "edit");
         let subject = commit_message::subject(&self.skill.name, &format!("merge {edits}"));
         let message = commit_message::with_body(&subject, &evidence(&offer), &kept);
-        let mut commit = write(&rewrites[0], &message)?;
-        if let Some(changelog) = rewrites.get(1) {
-            let second = write(changelog, &format!("{subject}, in the changelog"))?;
-            if commit.is_some() && second.is_some() {
-                commit = second;
-            }
-        }
+        let rewrites = &offer.stored.run.merging;
+        let commit = landing::write(self.skill, rewrites, &message)?;
+        let files: Vec<String> = rewrites
+            .iter()
+            .map(|it| text::shell_path(&self.skill.path_of(&it.name)))
+            .collect();
         self.record(offer, commit.clone())?;
 
         let state = match &commit {
             Some(commit) => format!("committed it as {commit:.7}"),
             None => "left it uncommitted".into(),
         };
-        let file = text::shell_path(&self.skill.file);
+        let message = format!("merged {edits} into {} and {state}", files.join(", "));
         Ok(Merged {
             commit,
-            ..self.ended(
-                Status::Merged,
-                format!("merged {edits} into {file} and {state}"),
-            )?
+            ..self.ended(MergeStatus::Merged, message)?
         })
     }
 
-    /// The skill's file, then its changelog if that gets a line.
-    fn rewrites(&self, offer: &Offer, merged: String) -> Result<Vec<Rewrite>> {
-        let mut own = Rewrite {
-            file: self.skill.file.clone(),
-            old: self.skill.text.clone(),
-            new: merged,
-        };
+    /// With `--bump`, adds the next version and its line in the changelog.
+    fn with_version(&self, mut rewrites: Vec<Rewrite>, offer: &Offer) -> Result<Vec<Rewrite>> {
         if !self.options.raises_version {
-            return Ok(vec![own]);
+            return Ok(rewrites);
         }
-        let kept = offer.stored.run.hypotheses(&offer.stored.iterations);
         let gain = match offer.gain {
             Some(gain) => format!("{gain:+.1} points"),
             None => "untested".into(),
         };
-        let summary = format!("{} from skillrace, {gain}", plural(kept.len(), "edit"));
-        let changelog = bump::bump(self.skill, &mut own.new, &summary)?;
-        Ok([own].into_iter().chain(changelog).collect())
+        let edits = plural(offer.stored.hypotheses().len(), "edit");
+        let name = self.skill.main_file();
+        let merged = rewrites.extract_if(.., |it| it.name == name).next();
+        let mut text = merged
+            .and_then(|it| it.new)
+            .unwrap_or_else(|| self.skill.text.clone());
+        let changelog = bump::bump(
+            self.skill,
+            &mut text,
+            &format!("{edits} from skillrace, {gain}"),
+        )?;
+        rewrites.push(Rewrite {
+            name: name.to_owned(),
+            old: Some(self.skill.text.clone()),
+            new: Some(text),
+        });
+        rewrites.extend(changelog);
+        Ok(rewrites)
     }
 
     fn record(&self, offer: Offer, commit: Option<String>) -> Result<()> {
-        let Stored { job, mut run, .. } = offer.stored;
+        let StoredRun { job, mut run, .. } = offer.stored;
         run.is_merged = true;
         run.merging.clear();
         run.merge_commit = commit;
@@ -255,27 +278,6 @@ impl Merger<'_> {
     }
 }
 
-/// Whether a merge was begun, and nothing else has touched its files since.
-fn is_under_way(rewrites: &[Rewrite]) -> bool {
-    let is_untouched = |rewrite: &Rewrite| {
-        let text = std::fs::read_to_string(&rewrite.file);
-        text.is_ok_and(|text| text == rewrite.old || text == rewrite.new)
-    };
-    !rewrites.is_empty() && rewrites.iter().all(is_untouched)
-}
-
-/// Whether `text` has every line that the run added, and none that it removed.
-fn holds_edits(text: &str, offer: &Offer) -> bool {
-    let [before, after, now] = [offer.stored.run.snapshot.as_str(), &offer.tip, text]
-        .map(|text| text.lines().collect::<HashSet<&str>>());
-    if before == after {
-        // The run only moved or repeated lines.
-        return text.lines().eq(offer.tip.lines());
-    }
-    let mut changed = before.symmetric_difference(&after);
-    changed.all(|line| now.contains(line) == after.contains(line))
-}
-
 /// What the commit may claim.
 fn evidence(offer: &Offer) -> String {
     let run = &offer.stored.run;
@@ -283,7 +285,7 @@ fn evidence(offer: &Offer) -> String {
         return "No final test compared these edits.".into();
     };
     let mut evidence = offer.stored.job.summary.outcome.clone();
-    if *run.tested_against() != run.snapshot {
+    if run.is_tested_in_parts() {
         evidence += &format!("\nWith the runs that it continued: {gain:+.1} points.");
     }
     if outcome.sealed_uses >= WORN_SEAL {
@@ -294,23 +296,4 @@ fn evidence(offer: &Offer) -> String {
         );
     }
     evidence
-}
-
-/// Replaces a file, and commits it if it had no changes of the user's.
-fn write(rewrite: &Rewrite, message: &str) -> Result<Option<String>> {
-    let file = &rewrite.file;
-    let checkout = Checkout::around(file)?.filter(|checkout| {
-        checkout.ensure_unfiltered().is_ok() && checkout.is_clean(&rewrite.old).unwrap_or(false)
-    });
-    file_io::replace_file(file, rewrite.new.as_bytes())?;
-    let Some(checkout) = checkout else {
-        return Ok(None);
-    };
-    let commit = checkout.commit_to_head(&rewrite.new, message);
-    commit.map(Some).with_context(|| {
-        format!(
-            "{} holds the merged text, but could not be committed; commit it yourself",
-            file.display()
-        )
-    })
 }

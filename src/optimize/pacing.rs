@@ -1,40 +1,41 @@
-//! Turns the money, calls and time that are left into rollouts, keeping back what the final test needs.
+//! Turns the money, calls and time that are left into rollouts, keeping back what the final test
+//! needs.
 
 use std::time::Duration;
 
-use anyhow::Result;
-
 use super::record::Stop;
-use super::search::Search;
-use crate::model::Request;
-use crate::model::budget::Limit;
+use crate::model::budget::{Limit, Room};
 use crate::race::Pace;
 
-/// The skill grows, so recent rollouts price the next ones best.
-const RECENT_ROLLOUTS: usize = 200;
-/// Until one has been paid for, a proposal is taken to cost this share of its worst case.
-const USUAL_SHARE_OF_WORST: f64 = 0.2;
 /// A provider's speed varies more than its prices.
 const TIME_MARGIN: f64 = 1.5;
+/// So that rounding never costs a run its last round.
+const ROUNDING: f64 = 1e-6;
 
-#[derive(Default)]
-pub struct Costs {
-    timed_calls: u64,
-    seconds: f64,
-    longest_proposal: f64,
-    /// The price of a rollout before any is stored.
-    pub pilot_usd: f64,
+/// What one piece of work takes of each limit.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub usd: f64,
+    pub calls: f64,
+    pub seconds: f64,
 }
 
-impl Costs {
-    pub fn time(&mut self, calls: u64, taken: Duration) {
-        self.timed_calls += calls;
-        self.seconds += taken.as_secs_f64();
-    }
+/// A run's means at one moment.
+pub struct Pacing {
+    pub room: Room,
+    pub rollout: Cost,
+    pub proposal: Cost,
+    /// Even the last call must be able to reserve its worst case.
+    pub headroom_usd: f64,
+    /// The rollouts that are set aside for the final test.
+    pub reserve: f64,
+}
 
-    pub fn time_proposal(&mut self, taken: Duration) {
-        self.longest_proposal = self.longest_proposal.max(taken.as_secs_f64());
-    }
+/// How many rollouts the tightest limit allows, and which limit that is.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub rollouts: f64,
+    pub limit: Stop,
 }
 
 impl From<Limit> for Stop {
@@ -47,130 +48,108 @@ impl From<Limit> for Stop {
     }
 }
 
-impl Search<'_> {
-    pub fn rollout_usd(&self) -> f64 {
-        let recent = &self.rolled[self.rolled.len().saturating_sub(RECENT_ROLLOUTS)..];
-        if recent.is_empty() {
-            self.costs.pilot_usd
-        } else {
-            recent.iter().map(|rolled| rolled.usd).sum::<f64>() / recent.len() as f64
-        }
+impl Pacing {
+    /// All that is left, the reserve included.
+    pub fn capacity(&self) -> Capacity {
+        self.capacity_after(Cost::default())
     }
 
-    pub fn proposal_usd(&self) -> f64 {
-        let paid: Vec<f64> = self
-            .iterations
-            .iter()
-            .map(|iteration| iteration.proposal_usd)
-            .filter(|&usd| usd > 0.0)
-            .collect();
-        let guess = || {
-            self.proposers.first().map_or(0.0, |model| {
-                USUAL_SHARE_OF_WORST
-                    * model.worst_usd(&Request {
-                        prompt: self.text.clone(),
-                        ..Request::default()
-                    })
-            })
-        };
-        if paid.is_empty() {
-            guess()
-        } else {
-            paid.iter().sum::<f64>() / paid.len() as f64
-        }
-    }
-
-    pub fn calls_a_rollout(&self) -> f64 {
-        if self.evaluator.judge.is_some() {
-            2.0
-        } else {
-            1.0
-        }
-    }
-
-    /// Even the last call must be able to reserve its worst case.
-    pub fn headroom_usd(&self) -> f64 {
-        self.evaluator.model.headroom_usd().max(
-            self.evaluator
-                .judge
-                .as_ref()
-                .map_or(0.0, |judge| judge.headroom_usd()),
-        )
-    }
-
-    /// How many rollouts the tightest limit allows after a proposal and a pause, and which limit that is.
-    pub fn rollouts_left(&self, after_proposal: bool, pause: Duration) -> Result<(f64, Stop)> {
-        let (room, proposals) = (
-            self.account.room()?,
-            f64::from(after_proposal && !self.proposers.is_empty()),
-        );
-        let seconds_each = TIME_MARGIN * self.calls_a_rollout() * self.costs.seconds
-            / self.costs.timed_calls.max(1) as f64;
-        let within = |left: f64, each: f64| {
-            if left < 0.0 {
-                0.0
-            } else if each > 0.0 {
-                left / each
-            } else {
-                f64::INFINITY
+    fn capacity_after(&self, first: Cost) -> Capacity {
+        let usd = self.room.usd - self.headroom_usd - first.usd;
+        let calls = self.room.calls - first.calls;
+        let seconds = self.room.seconds - first.seconds;
+        let mut tightest = Capacity::of(Stop::Budget, usd, self.rollout.usd);
+        for other in [
+            Capacity::of(Stop::Calls, calls, self.rollout.calls),
+            Capacity::of(Stop::Time, seconds, TIME_MARGIN * self.rollout.seconds),
+        ] {
+            if other.rollouts < tightest.rollouts {
+                tightest = other;
             }
-        };
-        let limits = [
-            (
-                within(
-                    room.usd - self.headroom_usd() - proposals * self.proposal_usd(),
-                    self.rollout_usd(),
-                ),
-                Stop::Budget,
-            ),
-            (
-                within(room.calls - proposals, self.calls_a_rollout()),
-                Stop::Calls,
-            ),
-            (
-                within(
-                    room.seconds - pause.as_secs_f64() - proposals * self.costs.longest_proposal,
-                    seconds_each,
-                ),
-                Stop::Time,
-            ),
-        ];
-        Ok(limits
-            .into_iter()
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .unwrap_or(limits[0]))
+        }
+        tightest
     }
 
-    pub fn kept_back(&self) -> f64 {
-        self.run
-            .plan
-            .map_or(0.0, |plan| 2.0 * plan.final_test.rollouts as f64)
+    /// The rollouts that the search can still have.
+    pub fn spare(&self) -> f64 {
+        self.capacity().rollouts - self.reserve + ROUNDING
     }
 
-    /// The limit that leaves no room for this many more rollouts beside the final test, if any does.
-    pub fn binding_limit(
-        &self,
-        rollouts: usize,
-        after_proposal: bool,
-        pause: Duration,
-    ) -> Result<Option<Stop>> {
-        let (left, stop) = self.rollouts_left(after_proposal, pause)?;
-        Ok((left + 1e-6 < self.kept_back() + rollouts as f64).then_some(stop))
+    pub fn can_afford(&self, rollouts: usize) -> bool {
+        self.spare() >= rollouts as f64
     }
 
-    pub fn pace(&self) -> Result<Pace> {
-        let iterations_left = (self.bounds.max_iterations + 2)
-            .saturating_sub(self.iterations.len())
-            .max(1);
-        let proposal = if self.rollout_usd() > 0.0 {
-            self.proposal_usd() / self.rollout_usd()
+    /// The limit that leaves no room for a pause, a proposal and one round, if any does.
+    pub fn binding_limit(&self, round: usize, pause: Duration) -> Option<Stop> {
+        let mut first = self.proposal;
+        first.seconds += pause.as_secs_f64();
+        let capacity = self.capacity_after(first);
+        let needed = self.reserve + round as f64;
+        (capacity.rollouts + ROUNDING < needed).then_some(capacity.limit)
+    }
+
+    /// What a proposal costs, in rollouts.
+    pub fn proposal_price(&self) -> f64 {
+        if self.rollout.usd > 0.0 {
+            self.proposal.usd / self.rollout.usd
         } else {
             0.0
+        }
+    }
+
+    pub fn pace(&self, iterations_left: usize) -> Pace {
+        Pace {
+            per_iteration: self.spare() / iterations_left.max(1) as f64,
+            proposal: self.proposal_price(),
+        }
+    }
+}
+
+impl Capacity {
+    fn of(limit: Stop, left: f64, each: f64) -> Self {
+        let rollouts = if left < 0.0 {
+            0.0
+        } else if each > 0.0 {
+            left / each
+        } else {
+            f64::INFINITY
         };
-        Ok(Pace {
-            per_iteration: (self.rollouts_left(false, Duration::ZERO)?.0 - self.kept_back())
-                / iterations_left as f64,
-            proposal,
-        })
+        Self { rollouts, limit }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pacing(usd: f64, calls: f64, seconds: f64) -> Pacing {
+        let cost = |usd| Cost {
+            usd,
+            calls: 1.0,
+            seconds: 1.0,
+        };
+        Pacing {
+            room: Room {
+                usd,
+                calls,
+                seconds,
+                shares: 1,
+                ceiling: None,
+            },
+            rollout: cost(0.1),
+            proposal: cost(0.3),
+            headroom_usd: 0.2,
+            reserve: 10.0,
+        }
+    }
+
+    #[test]
+    fn an_iteration_must_fit_beside_the_final_test() {
+        let limit =
+            |usd, calls, seconds| pacing(usd, calls, seconds).binding_limit(5, Duration::ZERO);
+        assert_eq!(limit(2.0, 16.0, 23.5), None);
+        assert_eq!(limit(1.99, 16.0, 23.5), Some(Stop::Budget));
+        assert_eq!(limit(2.0, 15.0, 23.5), Some(Stop::Calls));
+        assert_eq!(limit(2.0, 16.0, 23.0), Some(Stop::Time));
     }
 }

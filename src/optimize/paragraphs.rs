@@ -1,12 +1,13 @@
 //! A body's paragraphs, and which of them the cases cannot speak for.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use pulldown_cmark::{Event, Parser, Tag};
+use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
 use regex::Regex;
 
-use super::guards;
+use super::wording;
 use crate::text;
 use crate::words;
 
@@ -31,47 +32,67 @@ pub struct Paragraph<'a> {
     heading: &'a str,
 }
 
-pub fn of(body: &str) -> Vec<Paragraph<'_>> {
-    let (mut blocks, mut covered) = (Vec::new(), 0);
+/// A heading, or whatever else stands at the top level of a text or of a list.
+struct Block {
+    range: Range<usize>,
+    heading_level: Option<HeadingLevel>,
+}
+
+fn blocks(body: &str) -> Vec<Block> {
+    let mut blocks: Vec<Block> = Vec::new();
     for (event, range) in Parser::new(body).into_offset_iter() {
-        if let Event::Start(
-            tag @ (Tag::Heading { .. }
-            | Tag::Paragraph
-            | Tag::Item
-            | Tag::CodeBlock(_)
-            | Tag::BlockQuote(_)),
-        ) = event
-            && range.start >= covered
+        let heading_level = match event {
+            Event::Start(Tag::Heading { level, .. }) => Some(level),
+            Event::Start(Tag::Paragraph | Tag::Item | Tag::CodeBlock(_) | Tag::BlockQuote(_)) => {
+                None
+            }
+            _ => continue,
+        };
+        if blocks
+            .last()
+            .is_none_or(|last| range.start >= last.range.end)
         {
-            covered = range.end;
-            blocks.push((matches!(tag, Tag::Heading { .. }), range));
+            blocks.push(Block {
+                range,
+                heading_level,
+            });
         }
     }
-    let (mut paragraphs, mut heading) = (Vec::new(), 0..0);
-    for (at, (is_heading, range)) in blocks.iter().enumerate() {
-        if *is_heading {
-            heading = range.clone();
+    blocks
+}
+
+pub fn of(body: &str) -> Vec<Paragraph<'_>> {
+    let blocks = blocks(body);
+    let mut paragraphs = Vec::new();
+    let mut heading = "";
+    for (at, block) in blocks.iter().enumerate() {
+        if block.heading_level.is_some() {
+            heading = &body[block.range.clone()];
             continue;
         }
-        let level = |range: &std::ops::Range<usize>| {
-            body[range.clone()]
-                .bytes()
-                .take_while(|&byte| byte == b'#')
-                .count()
-        };
-        let ends_section = blocks
-            .get(at + 1)
-            .is_none_or(|next| next.0 && level(&next.1) <= level(&heading));
-        let start = if at > 1 && blocks[at - 1].0 && ends_section {
-            heading.start
-        } else {
-            range.start
-        };
-        paragraphs.push(Paragraph {
-            text: body[start..range.end].trim_end(),
-            heading: &body[heading.clone()],
-        });
+        let mut start = block.range.start;
+        // The first heading is the title, which stays.
+        if at > 1 && is_whole_section(&blocks[at - 1], blocks.get(at + 1)) {
+            start = blocks[at - 1].range.start;
+        }
+        let text = body[start..block.range.end].trim_end();
+        paragraphs.push(Paragraph { text, heading });
     }
+    paragraphs
+}
+
+/// Whether the block between these two is all that stands under its heading.
+fn is_whole_section(before: &Block, after: Option<&Block>) -> bool {
+    let Some(level) = before.heading_level else {
+        return false;
+    };
+    after.is_none_or(|after| after.heading_level.is_some_and(|next| next <= level))
+}
+
+/// The paragraphs of `old` that `new` no longer has word for word.
+pub fn lost<'a>(old: &'a str, new: &str) -> Vec<Paragraph<'a>> {
+    let mut paragraphs = of(old);
+    paragraphs.retain(|paragraph| !new.contains(paragraph.text));
     paragraphs
 }
 
@@ -103,12 +124,32 @@ impl Paragraph<'_> {
             || CONDITION
                 .captures_iter(self.text)
                 .any(|found| is_unmet(&found[1]));
-        if guards::has_placeholder(self.text, skill) {
+        if wording::has_placeholder(self.text, skill) {
             Some("text that an agent fills in")
         } else if self.is_safety_rule() {
             Some("a safety rule")
         } else {
             is_rare.then_some("for a situation that no case seems to have")
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_heading_goes_with_the_only_paragraph_under_it() {
+        let body = "# Title\n\nOne.\n\n## Alone\n\nTwo.\n\n## Pair\n\n- a\n- b\n";
+        let texts: Vec<&str> = of(body).iter().map(|paragraph| paragraph.text).collect();
+        assert_eq!(texts, ["One.", "## Alone\n\nTwo.", "- a", "- b"]);
+    }
+
+    #[test]
+    fn a_condition_is_protected_unless_the_cases_meet_it() {
+        let paragraphs = of("If the invoice is overdue, add a reminder.");
+        let is_protected = |cases| paragraphs[0].protection(&topics(cases), "").is_some();
+        assert!(is_protected("a parcel that came late"));
+        assert!(!is_protected("an overdue invoice"));
     }
 }

@@ -1,98 +1,120 @@
 //! What this suite and budget can show, said before the first edit.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
-use anyhow::Result;
-
-use super::search::Search;
+use super::baseline::USUAL_RACE_ROLLOUTS;
+use super::options::Bounds;
+use super::pacing::Pacing;
+use super::record::Run;
 use crate::eval::Scores;
-use crate::skill::Document;
+use crate::skill::{Skill, SubjectKind};
 use crate::stats;
-use crate::text;
-use crate::text::plural;
-use crate::text::usd;
+use crate::text::{plural, shell_path, usd};
 
 /// About two sentences.
 const LITTLE_ROOM: usize = 200;
 /// Above this score, even a large test has little to show.
 const SATURATED: f64 = 95.0;
-pub const USUAL_RACE_ROLLOUTS: f64 = 20.0;
 
-impl Search<'_> {
-    pub fn preflight(&self, baseline: &Scores) -> Result<Vec<String>> {
-        let (mut lines, test) = (
-            Vec::new(),
-            self.run
-                .plan
-                .map(|plan| plan.final_test)
-                .unwrap_or_default(),
-        );
-        let (cases, score) = (
-            plural(self.evaluator.suite.cases.len(), "case"),
-            stats::total(&baseline.grid).pct().unwrap_or(0.0),
-        );
-        let provable = stats::detectable_gain(
-            &baseline.grid,
-            test.cases,
-            test.rollouts / test.cases.max(1),
-        );
-        if self.run.sealed.is_empty() {
+pub struct Preflight<'a> {
+    pub skill: &'a Skill,
+    pub run: &'a Run,
+    pub bounds: Bounds,
+    pub baseline: &'a Scores,
+    pub pacing: Pacing,
+    pub spent_usd: f64,
+    /// How many characters the subject may grow by.
+    pub room_chars: usize,
+}
+
+/// What to do about a suite that is too small.
+pub fn how_to_add_cases(skill: &Skill) -> String {
+    match skill.kind {
+        SubjectKind::Skill => format!("skillrace init {} --add 40", shell_path(&skill.dir)),
+        SubjectKind::Instructions | SubjectKind::Description => "it takes 16 or more".into(),
+    }
+}
+
+impl Preflight<'_> {
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = vec![self.power()];
+        if !self.run.conditions.prune {
+            lines.extend(self.ceiling());
+        }
+        lines.push(self.cost());
+        if self.room_chars < LITTLE_ROOM && !self.run.conditions.prune {
+            let room = plural(self.room_chars, "character");
             lines.push(format!(
-                "{cases}: too few to seal any, so no gain can be proven. Add some: {}",
-                super::run_report::command_to_add_cases(&self.evaluator.skill.dir)
-            ));
-        } else {
-            lines.push(format!(
-                "{cases}, {} of them in the sealed test: gains under about {provable:.0} points cannot be proven",
-                test.cases
+                "the growth limit leaves room for only {room}; --max-growth raises it"
             ));
         }
-        if !self.options.prune && score >= self.bounds.target.min(SATURATED) {
-            lines.push(format!(
+        lines
+    }
+
+    fn tested_cases(&self) -> usize {
+        self.run.plan.map_or(0, |plan| plan.final_test.cases)
+    }
+
+    fn provable_gain(&self) -> f64 {
+        let rollouts = self.run.plan.map_or(0, |plan| plan.final_test.rollouts);
+        let cases = self.tested_cases();
+        stats::detectable_gain(&self.baseline.grid, cases, rollouts / cases.max(1))
+    }
+
+    fn power(&self) -> String {
+        let cases = plural(self.baseline.grid.len(), "case");
+        if self.run.sealed.is_empty() {
+            let remedy = how_to_add_cases(self.skill);
+            return format!(
+                "{cases}: too few to seal any, so no gain can be proven. Add some: {remedy}"
+            );
+        }
+        format!(
+            "{cases}, {} of them in the sealed test: gains under about {:.0} points cannot be proven",
+            self.tested_cases(),
+            self.provable_gain()
+        )
+    }
+
+    /// Why there is too little room above the baseline, if there is.
+    fn ceiling(&self) -> Option<String> {
+        let score = self.baseline.tally().pct()?;
+        if score >= self.bounds.target.min(SATURATED) {
+            return Some(format!(
                 "the suite is saturated: at {score:.0}% there is little left to gain; add harder \
                  cases, or shorten the skill with --prune"
             ));
-        } else if !self.options.prune
-            && test.cases < self.run.sealed.len()
-            && score + provable > 100.0
-        {
-            lines.push(format!(
-                "the limits pay for only {} of the {} sealed cases, too few to prove a gain from \
-                 {score:.0}%; raise --budget or --max-calls",
-                test.cases,
-                self.run.sealed.len()
-            ));
         }
-        let left = self.rollouts_left(false, Duration::ZERO)?.0 - self.kept_back();
-        let iterations = (left / (USUAL_RACE_ROLLOUTS + self.pace()?.proposal))
+        let tested = self.tested_cases();
+        let sealed = self.run.sealed.len();
+        (tested < sealed && score + self.provable_gain() > 100.0).then(|| {
+            format!(
+                "the limits pay for only {tested} of the {sealed} sealed cases, too few to prove a \
+                 gain from {score:.0}%; raise --budget or --max-calls"
+            )
+        })
+    }
+
+    fn cost(&self) -> String {
+        let pacing = &self.pacing;
+        let affordable = pacing.spare() / (USUAL_RACE_ROLLOUTS + pacing.proposal_price());
+        let iterations = affordable
             .clamp(0.0, self.bounds.max_iterations as f64)
             .round();
-        let rollouts = iterations * USUAL_RACE_ROLLOUTS + self.kept_back();
-        let cost = self.account.spent_usd()
-            + (rollouts * self.rollout_usd() + iterations * self.proposal_usd())
-                .min(self.account.room()?.usd);
-        let models: std::collections::BTreeSet<&str> = [&self.evaluator.model]
+        let rollouts = iterations * USUAL_RACE_ROLLOUTS + pacing.reserve;
+        let to_come = rollouts * pacing.rollout.usd + iterations * pacing.proposal.usd;
+        let conditions = &self.run.conditions;
+        let models = [&conditions.model]
             .into_iter()
-            .chain(&self.evaluator.judge)
-            .chain(self.proposers.first())
-            .map(|model| model.name.as_str())
-            .collect();
-        lines.push(format!(
+            .chain(&conditions.judge)
+            .chain(&self.run.proposer);
+        let models: BTreeSet<&str> = models.map(String::as_str).collect();
+        format!(
             "expected cost: about {} for {} and {:.0} more calls to {}",
-            usd(cost),
+            usd(self.spent_usd + to_come.min(pacing.room.usd)),
             plural(iterations as usize, "iteration"),
-            rollouts * self.calls_a_rollout() + iterations,
+            rollouts * pacing.rollout.calls + iterations,
             Vec::from_iter(models).join(", ")
-        ));
-        let spare = self
-            .most_chars()
-            .saturating_sub(Document::split(&self.text).body.chars().count());
-        if spare < LITTLE_ROOM && !self.options.prune {
-            lines.push(format!(
-                "the growth limit leaves room for only {}; --max-growth raises it",
-                text::plural(spare, "character")
-            ));
-        }
-        Ok(lines)
+        )
     }
 }

@@ -1,175 +1,186 @@
-//! One edit's rounds, until the race decides.
+//! Drives one edit's race with real rollouts, and says in words what it showed.
 
-use super::deletion::Consent;
-use super::record::{Iteration, Status};
-use super::rollouts::Stage;
-use super::search::Search;
+use super::learning;
+use super::record::{Iteration, IterationStatus, MovedCheck};
+use super::sampler::{Sampler, Stage, tally_of};
+use crate::eval::Version;
 use crate::model::Halt;
-use crate::race::{Decision, Rule, Trial};
+use crate::model::budget::Limit;
+use crate::race::{Decision, Evidence, Race, Rule, Step, Trial};
 use crate::stats;
 
-/// A promising edit with too many errors gets this many outputs to show that they were bad luck.
-const MAX_OUTPUTS_WITH_ERRORS: usize = 30;
+/// A smaller change of a check, in points of the whole score, is not worth a mention.
+const MIN_MOVE: f64 = 0.5;
+/// From this chance on, reports speak of a gain or a loss as likely.
+pub const LIKELY: f64 = 0.9;
 
-impl Search<'_> {
-    /// Races the undecided edit, if there is one, then keeps it or resets the branch.
-    pub async fn race(&mut self) -> Result<(), Halt> {
-        let Some(mut iteration) = self.undecided().cloned() else {
-            return Ok(());
+pub struct RaceEnd {
+    pub decision: Decision,
+    /// The limit that cut the race short, and so ends the search.
+    pub limit: Option<Limit>,
+}
+
+/// Generates and grades outputs of `edited`, a round at a time, until the race decides.
+pub async fn run(
+    race: &mut Race,
+    evidence: &Evidence,
+    sampler: &mut Sampler<'_>,
+    edited: &Version,
+    iteration: usize,
+    max_iterations: usize,
+) -> Result<RaceEnd, Halt> {
+    let iterations_left = (max_iterations + 1).saturating_sub(iteration);
+    let mut limit = None;
+    loop {
+        let pacing = sampler.pacing()?;
+        let cases = match race.next(evidence, pacing.pace(iterations_left), pacing.spare()) {
+            Step::Decide(decision) => return Ok(RaceEnd { decision, limit }),
+            Step::Run(_) if limit.is_some() => {
+                let decision = race.decide_now(evidence);
+                return Ok(RaceEnd { decision, limit });
+            }
+            Step::Run(cases) => cases,
         };
-        let edited = iteration
-            .change
-            .as_ref()
-            .map_or_else(String::new, |change| change.applied_to(&self.text));
-        let (version, mut limit) = (self.evaluator.version("candidate", &edited), None);
-        self.evaluator.announce_new_links(self.lab, &version);
-        let mut trial = self.trial_of(&iteration);
-        let decision = loop {
-            let (tally, outputs) = (trial.tally(), trial.samples().len());
-            let decision = trial
-                .decide(&self.evidence, self.pace()?)
-                .filter(|_| outputs > 0);
-            let needs_more = decision == Some(Decision::Keep)
-                && !tally.is_trustworthy()
-                && outputs < MAX_OUTPUTS_WITH_ERRORS
-                && self.options.rule == Rule::Race;
-            if let Some(decision) = decision
-                .filter(|_| !needs_more)
-                .or((outputs > 0 && tally.total == 0).then_some(Decision::Drop))
-            {
-                break decision;
-            }
-            let round = trial.next_round(
-                &self.evidence,
-                self.bounds.round,
-                self.evaluator.repeats_differ(),
-            );
-            if round.is_empty()
-                || limit.is_some()
-                || outputs > 0
-                    && self
-                        .binding_limit(round.len(), false, Default::default())?
-                        .is_some()
-            {
-                break trial.decide_now(&self.evidence);
-            }
-            self.show_progress("racing");
-            let samples;
-            (samples, limit) = self
-                .roll_round(Stage::Race, iteration.number, &version, &round)
-                .await?;
-            trial.observe(&self.evidence, &samples);
-        };
-        self.weigh(&mut iteration, &trial, decision);
-        if iteration.is_kept() && iteration.aim.is_deletion && self.options.rule == Rule::Race {
-            let objection = match self.consent_to_delete(&iteration, &version).await? {
-                Consent::Given => None,
-                Consent::NeededBy(case) => Some(format!("case {case} needs this text")),
-                Consent::Unknown => Some("no room was left to try it on every case".into()),
-            };
-            if let Some(reason) = objection {
-                iteration.status = Some(Status::Discard);
-                iteration.reason = reason;
-                iteration.moved.clear();
-            }
-        }
-        self.conclude(&iteration, trial);
-        if iteration.is_kept() {
-            (self.text, self.commit) = (edited, iteration.commit.clone());
-        }
-        self.record(iteration)?;
-        limit.map_or(Ok(()), |limit| Err(Halt::Limit(limit)))
+        let score = Some(evidence.estimate());
+        sampler.show_progress("racing", iteration - 1, max_iterations, score);
+        let round = sampler
+            .sample(Stage::Race.of(iteration), edited, &cases)
+            .await?;
+        race.observe(evidence, &round.results);
+        limit = round.limit;
+    }
+}
+
+/// Writes the race's figures into the iteration. `last_kept` made the current skill.
+pub fn measure(
+    iteration: &mut Iteration,
+    trial: &Trial,
+    evidence: &Evidence,
+    sampler: &Sampler,
+    last_kept: usize,
+) {
+    iteration.tally = trial.tally();
+    iteration.posterior = trial.outlook();
+    iteration.outputs = trial.samples().len();
+    let cases: Vec<usize> = trial.samples().iter().map(|sample| sample.case).collect();
+    if !cases.is_empty() {
+        iteration.current_pct = Some(evidence.estimate_on(cases.iter().copied()));
     }
 
-    /// Writes what the race showed into the iteration.
-    fn weigh(&self, iteration: &mut Iteration, trial: &Trial, decision: Decision) {
-        let (tally, outlook, outputs) = (trial.tally(), trial.outlook(), trial.samples().len());
-        let error = || {
-            self.rolled
-                .iter()
-                .rev()
-                .find_map(|rolled| rolled.error.clone())
-                .unwrap_or_default()
-        };
-        // A belief that is too hopeful makes every later edit look harmful, so the plain counts must bear that out.
-        let cases: Vec<usize> = trial.samples().iter().map(|sample| sample.case).collect();
-        let at_best = stats::proportion(tally.passed, tally.total).map(|share| share.high);
-        // Cases are picked for having failed or passed before, so their own past alone would be no fair bar.
-        let bars = [cases.clone(), self.evidence.cases().collect()]
-            .map(|cases| self.recent_tally(&cases, iteration.number).pct());
-        iteration.is_harmful =
-            outlook.loss_odds > 0.5 && at_best.is_some() && bars.iter().all(|&bar| at_best < bar);
-        let (status, reason) = match decision {
-            _ if outputs == 0 => (
-                Status::Crash,
-                "the run's limit was reached before it could be tested".into(),
-            ),
-            Decision::Drop if tally.total == 0 => (
-                Status::Crash,
-                format!("every check gave an error: {}", error()),
-            ),
-            Decision::Keep if !tally.is_trustworthy() => (
-                Status::Crash,
-                format!(
-                    "{} checks gave an error, too many to keep it: {}",
-                    tally.errors,
-                    error()
-                ),
-            ),
-            Decision::Keep if self.options.rule == Rule::Classic => {
-                (Status::Keep, "above the best score so far".into())
-            }
-            Decision::Drop if self.options.rule == Rule::Classic => {
-                (Status::Discard, "not above the best score so far".into())
-            }
-            Decision::Keep if iteration.aim.is_deletion && outlook.gain_odds <= 0.9 => (
-                Status::Keep,
-                format!(
-                    "{} tokens shorter, with {} chance of a loss",
-                    -iteration.aim.tokens,
-                    chance(outlook.loss_odds)
-                ),
-            ),
-            Decision::Keep => (
-                Status::Keep,
-                format!(
-                    "{} chance of a gain, of about {:.1} points",
-                    chance(outlook.gain_odds),
-                    outlook.mean
-                ),
-            ),
-            Decision::Drop if iteration.is_harmful => (
-                Status::Discard,
-                format!("{} chance of a loss", chance(outlook.loss_odds)),
-            ),
-            Decision::Drop if iteration.aim.is_deletion => {
-                (Status::Discard, "not shown to be harmless".into())
-            }
-            Decision::Drop if outlook.gain_odds > 0.5 => (
-                Status::Discard,
-                "too small a gain for its risk and its tokens".into(),
-            ),
-            Decision::Drop => (Status::Discard, "no sign of a gain".into()),
-        };
-        (
-            iteration.status,
-            iteration.reason,
-            iteration.tally,
-            iteration.outlook,
-            iteration.outputs,
-        ) = (Some(status), reason, tally, outlook, outputs);
-        iteration.current_pct =
-            (outputs > 0).then(|| self.evidence.estimate_on(cases.iter().copied()));
-        iteration.moved = self
-            .check_names()
-            .into_iter()
-            .zip(trial.gain_by_check())
-            .filter(|moved| moved.1.abs() >= 0.5 && (iteration.is_kept() || iteration.is_harmful))
-            .collect();
+    // A belief that is too hopeful makes every later edit look harmful, so the plain counts must
+    // bear that out. Cases are picked for how they did before, so their own past is no fair bar
+    // alone.
+    let recent_pct = |cases: &[usize]| {
+        let recent = sampler.samples_in(last_kept..iteration.number);
+        tally_of(recent.filter(|sample| cases.contains(&sample.case))).pct()
+    };
+    let all_cases: Vec<usize> = evidence.cases().collect();
+    let bars = [recent_pct(&cases), recent_pct(&all_cases)];
+    let share = stats::proportion(iteration.tally.passed, iteration.tally.total);
+    let is_surely_lower = share.is_some_and(|share| bars.iter().all(|&bar| Some(share.high) < bar));
+    iteration.is_harmful = iteration.posterior.loss_odds > 0.5 && is_surely_lower;
+
+    for (check, points) in learning::check_names(sampler)
+        .into_iter()
+        .zip(trial.gain_by_check())
+    {
+        if points.abs() >= MIN_MOVE {
+            iteration.moved.push(MovedCheck { check, points });
+        }
+    }
+}
+
+/// Gives a measured iteration its status and its reason. `error` is the last one that was seen.
+pub fn decide(iteration: &mut Iteration, decision: Decision, rule: Rule, error: &str) {
+    if let Some(reason) = why_untested(iteration, decision, error) {
+        iteration.status = Some(IterationStatus::Crash);
+        iteration.reason = reason;
+    } else if decision == Decision::Keep {
+        iteration.status = Some(IterationStatus::Keep);
+        iteration.reason = why_kept(iteration, rule);
+    } else {
+        iteration.status = Some(IterationStatus::Discard);
+        iteration.reason = why_dropped(iteration, rule);
+    }
+    if !iteration.is_kept() && !iteration.is_harmful {
+        iteration.moved.clear();
+    }
+}
+
+fn why_untested(iteration: &Iteration, decision: Decision, error: &str) -> Option<String> {
+    let tally = iteration.tally;
+    if iteration.outputs == 0 {
+        Some("the run's limit was reached before it could be tested".into())
+    } else if tally.total == 0 {
+        Some(format!("every check gave an error: {error}"))
+    } else if decision == Decision::Keep && !tally.is_trustworthy() {
+        Some(format!(
+            "{} checks gave an error, too many to keep it: {error}",
+            tally.errors
+        ))
+    } else {
+        None
+    }
+}
+
+fn why_kept(iteration: &Iteration, rule: Rule) -> String {
+    let posterior = iteration.posterior;
+    if rule == Rule::Classic {
+        "above the best score so far".into()
+    } else if iteration.aim.is_deletion && posterior.gain_odds <= LIKELY {
+        let saved = -iteration.aim.tokens;
+        format!(
+            "{saved} tokens shorter, with {} chance of a loss",
+            chance(posterior.loss_odds)
+        )
+    } else {
+        let chance = chance(posterior.gain_odds);
+        format!(
+            "{chance} chance of a gain, of about {:.1} points",
+            posterior.mean
+        )
+    }
+}
+
+fn why_dropped(iteration: &Iteration, rule: Rule) -> String {
+    if rule == Rule::Classic {
+        "not above the best score so far".into()
+    } else if iteration.is_harmful {
+        format!("{} chance of a loss", chance(iteration.posterior.loss_odds))
+    } else if iteration.aim.is_deletion {
+        "not shown to be harmless".into()
+    } else if iteration.posterior.gain_odds > 0.5 {
+        "too small a gain for its risk and its tokens".into()
+    } else {
+        "no sign of a gain".into()
     }
 }
 
 /// The model is never certain, so neither is its wording.
-fn chance(odds: f64) -> String {
-    format!("{:.0}%", (100.0 * odds).clamp(1.0, 99.0))
+fn chance(probability: f64) -> String {
+    format!("{:.0}%", (100.0 * probability).clamp(1.0, 99.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::Tally;
+
+    #[test]
+    fn an_edit_with_many_errors_is_never_kept() {
+        let status = |errors| {
+            let mut iteration = Iteration {
+                outputs: 10,
+                tally: Tally {
+                    passed: 10 - errors,
+                    total: 10 - errors,
+                    errors,
+                },
+                ..Iteration::default()
+            };
+            decide(&mut iteration, Decision::Keep, Rule::Race, "HTTP 400");
+            iteration.status_name()
+        };
+        assert_eq!([1, 2, 10].map(status), ["keep", "crash", "crash"]);
+    }
 }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
-use super::edit::Change;
 use crate::race::{Aim, FinalTest, GainPosterior, Rule, SampleBudget};
 use crate::skill::Skill;
+use crate::skill::patch::{Patch, Texts};
 use crate::stats::{Paired, Tally};
-use crate::store::{Job, Kind, Store};
+use crate::store::{Job, JobId, Kind, Store};
 use crate::text;
 
 /// What must stay the same for results to be counted together.
@@ -19,9 +20,13 @@ pub struct Conditions {
     pub suite: String,
     pub model: String,
     pub judge: Option<String>,
-    pub sampling: String,
+    pub temperature: Option<f64>,
+    pub max_tokens: u32,
     pub rule: Rule,
     pub prune: bool,
+    /// Edits may change scripts, so programs run confined.
+    #[serde(default)]
+    pub edit_globs: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,28 +35,23 @@ pub struct Run {
     /// Shared by the runs that one command started.
     pub command: u64,
     pub conditions: Conditions,
+    pub limits: GivenLimits,
     pub proposer: Option<String>,
     pub seed: u64,
     /// Its edits come from `skillrace try`.
     pub is_manual: bool,
-    /// The user's file when the work began: the base of a merge.
-    pub snapshot: String,
-    /// The skill's files on disk when this run began.
-    pub files: Option<Manifest>,
-    /// What format 1 has in place of `files`: one hash of them all.
-    pub disk_hash: String,
-    pub limits: Limits,
-    /// The text of iteration 0: the snapshot, or the tip of the run that this one continues.
-    pub first: String,
-    /// The hypotheses of the edits that `first` has from the run that this one continues.
-    pub inherited: Vec<String>,
-    /// No final test has spoken for those edits, so this run's starts from the snapshot.
-    pub tests_inherited: bool,
+    pub files: RecordedFiles,
+    /// The main file, and each file that an edit has touched, as the user had them when the work
+    /// began: the base of a merge.
+    pub originals: Texts,
+    pub inherited: Option<Inherited>,
+    /// The size, in tokens, of the version that the final test starts from.
+    pub first_tokens: usize,
     pub first_commit: Option<String>,
     /// Empty until the user has agreed to start, and the branch, backup and TSV are this run's.
     pub branch: String,
     pub private_repo: Option<PathBuf>,
-    /// Cases by their place in the suite. Once there is a plan, `train` is only those that races use.
+    /// Cases by their place in the suite. Once there is a plan, `train` is only the race's pool.
     pub train: Vec<usize>,
     pub sealed: Vec<usize>,
     pub plan: Option<SampleBudget>,
@@ -64,17 +64,39 @@ pub struct Run {
     pub merge_commit: Option<String>,
 }
 
-/// Each file's fingerprint, by its name.
+/// The subject's files on disk when a run began.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordedFiles {
+    /// Each file's fingerprint, by its name.
+    Each(Manifest),
+    /// One hash of them all, which is what a migrated run has until it is resumed.
+    Hash(String),
+    #[default]
+    Unknown,
+}
+
 pub type Manifest = BTreeMap<String, String>;
+
+/// The unmerged edits that a run takes over with `--continue`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inherited {
+    pub job: JobId,
+    /// The files that they changed.
+    pub texts: Texts,
+    pub hypotheses: Vec<String>,
+    /// No final test has spoken for them, so this run's covers them too.
+    pub needs_test: bool,
+}
 
 /// `--budget` and `--max-calls`, where they were given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Limits {
+pub struct GivenLimits {
     pub usd: Option<f64>,
     pub calls: Option<u64>,
 }
 
-impl Limits {
+impl GivenLimits {
     /// These limits, with `other`'s where these have none.
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -84,15 +106,17 @@ impl Limits {
     }
 }
 
+/// What a merge does to one file. `None` where it does not exist.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rewrite {
-    pub file: PathBuf,
-    pub old: String,
-    pub new: String,
+    pub name: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Stop {
     Target,
     Iterations,
@@ -102,8 +126,9 @@ pub enum Stop {
     Stalled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Improved,
     Worse,
@@ -124,13 +149,35 @@ pub struct Outcome {
     pub for_the_author: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+#[strum(serialize_all = "lowercase")]
+pub enum IterationStatus {
     Baseline,
     Keep,
     Discard,
     Crash,
+}
+
+/// Where an iteration's edit came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    #[default]
+    Baseline,
+    Idea,
+    Examples,
+    Deletion,
+    Proposer,
+    Rewrite,
+    Try,
+}
+
+impl Origin {
+    /// Whether the edit's author was shown failing outputs, which then say less about the edit.
+    pub fn sees_failures(self) -> bool {
+        matches!(self, Self::Proposer | Self::Rewrite | Self::Try)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -138,18 +185,19 @@ pub enum Status {
 pub struct Iteration {
     pub number: usize,
     /// `None` while it is being raced.
-    pub status: Option<Status>,
-    pub source: String,
+    pub status: Option<IterationStatus>,
+    pub source: Origin,
     pub hypothesis: String,
     /// Names the edit wherever it is put, so that it is not tried twice.
     pub key: String,
     /// The hash of the text that it was made on.
     pub base: String,
-    pub change: Option<Change>,
+    /// `None` if the guards refused the edit.
+    pub patch: Option<Patch>,
     pub diff: String,
     pub commit: Option<String>,
     pub aim: Aim,
-    /// The cases, by their place in `Run::train`, that it puts in the skill as worked examples.
+    /// The cases, by their place in the pool, that it puts in the skill as worked examples.
     pub examples: Vec<usize>,
     pub reason: String,
     pub outputs: usize,
@@ -158,30 +206,118 @@ pub struct Iteration {
     pub current_pct: Option<f64>,
     /// What the skill is believed to score on all training cases after this iteration.
     pub estimate: f64,
-    pub outlook: GainPosterior,
+    pub posterior: GainPosterior,
     /// The race and the plain counts agree that it lowers the score.
     pub is_harmful: bool,
-    /// The checks that it seems to move, in points of the whole score.
-    pub moved: Vec<(String, f64)>,
+    /// The checks that it seems to move.
+    pub moved: Vec<MovedCheck>,
     pub skill_tokens: usize,
     pub proposal_usd: f64,
     pub usd: f64,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MovedCheck {
+    pub check: String,
+    /// In points of the whole score.
+    pub points: f64,
+}
+
 impl Iteration {
     pub fn is_kept(&self) -> bool {
-        self.status == Some(Status::Keep)
+        self.status == Some(IterationStatus::Keep)
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.status == Some(IterationStatus::Crash)
+    }
+
+    pub fn discard(&mut self, reason: String) {
+        self.status = Some(IterationStatus::Discard);
+        self.reason = reason;
+        self.moved.clear();
+    }
+
+    pub fn status_name(&self) -> String {
+        match self.status {
+            Some(status) => status.to_string(),
+            None => "racing".into(),
+        }
+    }
+
+    /// For a person watching.
+    pub fn line(&self) -> String {
+        let mut details = Vec::new();
+        if let Some(pct) = self.tally.pct() {
+            let outputs = text::plural(self.outputs, "output");
+            details.push(format!("{pct:.1}% on {outputs}"));
+        }
+        if self.tally.errors > 0 {
+            details.push(text::plural(self.tally.errors, "error"));
+        }
+        if !self.reason.is_empty() {
+            details.push(self.reason.clone());
+        }
+        format!(
+            "iter {} {}: {} ({})",
+            self.number,
+            self.status_name(),
+            text::one_line(&self.hypothesis, 100),
+            details.join("; ")
+        )
+    }
+}
+
+impl Run {
+    pub fn has_started(&self) -> bool {
+        !self.branch.is_empty()
+    }
+
+    /// The files of iteration 0.
+    pub fn first(&self) -> Texts {
+        let mut texts = self.originals.clone();
+        if let Some(inherited) = &self.inherited {
+            texts.extend(inherited.texts.clone());
+        }
+        texts
+    }
+
+    pub fn continues(&self, job: JobId) -> bool {
+        self.inherited
+            .as_ref()
+            .is_some_and(|inherited| inherited.job == job)
+    }
+
+    /// The files with which the final test compares the tip.
+    pub fn tested_against(&self) -> Texts {
+        match &self.inherited {
+            Some(inherited) if !inherited.needs_test => self.first(),
+            _ => self.originals.clone(),
+        }
+    }
+
+    /// Whether it has edits for which an earlier run's final test speaks, and not its own.
+    pub fn is_tested_in_parts(&self) -> bool {
+        self.tested_against() != self.originals
     }
 }
 
 /// A run with its job and its iterations.
-pub struct Stored {
+pub struct StoredRun {
     pub job: Job,
     pub run: Run,
     pub iterations: Vec<Iteration>,
 }
 
-impl Stored {
+impl StoredRun {
+    pub fn load(store: &Store, job: Job) -> Result<Self> {
+        Ok(Self {
+            run: store.state(job.id)?.unwrap_or_default(),
+            iterations: store.iterations(job.id)?,
+            job,
+        })
+    }
+
     /// The skill's runs, the newest first, each read when it is reached.
     pub fn all<'a>(
         store: &'a Store,
@@ -191,71 +327,69 @@ impl Stored {
         Ok(jobs.into_iter().map(|job| Self::load(store, job)))
     }
 
-    pub fn load(store: &Store, job: Job) -> Result<Self> {
-        Ok(Self {
-            run: store.state(job.id)?.unwrap_or_default(),
-            iterations: store.iterations(job.id)?,
-            job,
-        })
+    pub fn newest(store: &Store, skill: &Skill) -> Result<Option<Self>> {
+        Self::all(store, skill)?.next().transpose()
     }
 
-    /// The newest run that has started.
-    pub fn latest(store: &Store, skill: &Skill) -> Result<Option<Self>> {
-        Self::all(store, skill)?
-            .find(|stored| {
-                stored
-                    .as_ref()
-                    .map_or(true, |stored| stored.run.has_started())
-            })
-            .transpose()
+    pub fn newest_started(store: &Store, skill: &Skill) -> Result<Option<Self>> {
+        for stored in Self::all(store, skill)? {
+            let stored = stored?;
+            if stored.run.has_started() {
+                return Ok(Some(stored));
+            }
+        }
+        Ok(None)
     }
 
     pub fn required(store: &Store, skill: &Skill) -> Result<Self> {
-        Self::latest(store, skill)?.with_context(|| {
+        Self::newest_started(store, skill)?.with_context(|| {
             format!(
                 "{} has no run yet; start one with `skillrace run {}`",
                 skill.name,
-                text::shell_path(&skill.dir)
+                text::shell_path(skill.path())
             )
         })
     }
-}
 
-impl Run {
-    pub fn has_started(&self) -> bool {
-        !self.branch.is_empty()
+    /// How many final tests of the skill have used sealed cases so far.
+    pub fn sealed_uses(store: &Store, skill: &Skill) -> Result<usize> {
+        for stored in Self::all(store, skill)? {
+            if let Some(outcome) = stored?.run.outcome {
+                return Ok(outcome.sealed_uses);
+            }
+        }
+        Ok(0)
     }
 
-    /// The text with which the final test compares the tip.
-    pub fn tested_against(&self) -> &String {
-        if self.tests_inherited {
-            &self.snapshot
-        } else {
-            &self.first
+    pub fn kept(&self) -> impl DoubleEndedIterator<Item = &Iteration> {
+        self.iterations.iter().filter(|it| it.is_kept())
+    }
+
+    /// The iteration that is being raced, if any is.
+    pub fn undecided(&self) -> Option<&Iteration> {
+        self.iterations.last().filter(|it| it.status.is_none())
+    }
+
+    /// The files after the kept edits.
+    pub fn tip(&self) -> Texts {
+        let mut texts = self.run.first();
+        for patch in self.kept().filter_map(|it| it.patch.as_ref()) {
+            patch.apply_to(&mut texts);
+        }
+        texts
+    }
+
+    pub fn tip_commit(&self) -> Option<&str> {
+        match self.kept().next_back() {
+            Some(last) => last.commit.as_deref(),
+            None => self.run.first_commit.as_deref(),
         }
     }
 
-    /// The hypotheses of all the edits between the snapshot and the tip.
-    pub fn hypotheses(&self, iterations: &[Iteration]) -> Vec<String> {
-        let kept = iterations
-            .iter()
-            .filter(|iteration| iteration.is_kept())
-            .map(|iteration| iteration.hypothesis.clone());
-        self.inherited.iter().cloned().chain(kept).collect()
-    }
-
-    /// The text and the commit after the kept edits.
-    pub fn tip(&self, iterations: &[Iteration]) -> (String, Option<String>) {
-        let kept = || iterations.iter().filter(|iteration| iteration.is_kept());
-        let text = kept()
-            .filter_map(|iteration| iteration.change.as_ref())
-            .fold(self.first.clone(), |text, change| change.applied_to(&text));
-        (
-            text,
-            kept()
-                .next_back()
-                .map_or(&self.first_commit, |iteration| &iteration.commit)
-                .clone(),
-        )
+    /// Those of all the edits between the originals and the tip.
+    pub fn hypotheses(&self) -> Vec<String> {
+        let inherited = self.run.inherited.iter().flat_map(|it| &it.hypotheses);
+        let own = self.kept().map(|it| &it.hypothesis);
+        inherited.chain(own).cloned().collect()
     }
 }

@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 
-use super::record::{Run, Stored, Verdict};
+use super::record::{StoredRun, Verdict};
+use crate::skill::patch::{self, Texts};
 use crate::store::{Kind, Store};
 
 /// A run's edits, with the evidence on them.
 pub struct Offer {
-    pub stored: Stored,
-    /// The skill with those edits.
-    pub tip: String,
-    /// What final tests measured between the run's snapshot and its tip. `None` if they left a gap.
+    pub stored: StoredRun,
+    /// The files with those edits.
+    pub tip: Texts,
+    /// What final tests measured between the originals and the tip. `None` if they left a gap.
     pub gain: Option<f64>,
     /// One of those tests proved a gain.
     pub is_proven: bool,
@@ -25,41 +26,42 @@ pub enum Objection {
 }
 
 impl Offer {
-    pub fn of(store: &Store, stored: Stored) -> Result<Self> {
-        let run = &stored.run;
-        let outcome = run.outcome.as_ref();
+    pub fn of(store: &Store, stored: StoredRun) -> Result<Self> {
+        let outcome = stored.run.outcome.as_ref();
         let mut gain = outcome.map(|outcome| outcome.test.gain.value);
         let mut is_proven = outcome.is_some_and(|outcome| outcome.verdict == Verdict::Improved);
-        if *run.tested_against() != run.snapshot {
+        if stored.run.is_tested_in_parts() {
             let parent = Self::continued_by(store, &stored)?;
             let inherited = parent.as_ref().and_then(|parent| parent.gain);
             gain = gain.zip(inherited).map(|(own, inherited)| own + inherited);
             is_proven |= parent.is_some_and(|parent| parent.is_proven);
         }
         Ok(Self {
-            tip: run.tip(&stored.iterations).0,
+            tip: stored.tip(),
             stored,
             gain,
             is_proven,
         })
     }
 
-    /// The run from whose tip this one went on.
-    fn continued_by(store: &Store, child: &Stored) -> Result<Option<Self>> {
-        for job in store.jobs_of(&child.job.skill, Some(Kind::Run))? {
-            if job.id >= child.job.id {
-                continue;
-            }
-            let stored = Stored::load(store, job)?;
-            if stored.run.has_started() && stored.run.tip(&stored.iterations).0 == child.run.first {
-                return Self::of(store, stored).map(Some);
-            }
+    fn continued_by(store: &Store, child: &StoredRun) -> Result<Option<Self>> {
+        let jobs = store.jobs_of(&child.job.skill, Some(Kind::Run))?;
+        match jobs.into_iter().find(|job| child.run.continues(job.id)) {
+            Some(job) => Self::of(store, StoredRun::load(store, job)?).map(Some),
+            None => Ok(None),
         }
-        Ok(None)
     }
 
     pub fn has_edits(&self) -> bool {
-        self.tip != self.stored.run.snapshot
+        !patch::changed_names(&self.stored.run.originals, &self.tip).is_empty()
+    }
+
+    /// Whether this later offer leaves no place for `earlier`: it builds on it, or has measured the
+    /// same edits anew and found a loss.
+    fn supersedes(&self, earlier: &Self) -> bool {
+        let is_loss = matches!(self.objection(), Some(Objection::Loss(_)));
+        let is_same = patch::changed_names(&self.tip, &earlier.tip).is_empty();
+        is_loss && is_same || self.is_waiting() && self.stored.run.continues(earlier.stored.job.id)
     }
 
     pub fn objection(&self) -> Option<Objection> {
@@ -81,22 +83,19 @@ pub fn waiting(store: &Store, skill: &str) -> Result<Vec<Offer>> {
     let mut jobs = store.jobs_of(skill, Some(Kind::Run))?;
     let oldest = jobs.iter().rposition(|job| job.summary.unmerged.is_some());
     jobs.truncate(oldest.map_or(0, |place| place + 1));
-    let mut offers: Vec<Offer> = Vec::new();
+    let mut later: Vec<Offer> = Vec::new();
+    let mut superseded = Vec::new();
     for job in jobs {
-        if job.summary.unmerged.is_none() {
-            if store.state::<Run>(job.id)?.is_some_and(|run| run.is_merged) {
-                break;
-            }
-            continue;
+        let offer = Offer::of(store, StoredRun::load(store, job)?)?;
+        if offer.stored.run.is_merged {
+            break;
         }
-        let offer = Offer::of(store, Stored::load(store, job)?)?;
-        let is_continued = offers
-            .iter()
-            .any(|later| later.stored.run.first == offer.tip);
-        if offer.is_waiting() && !is_continued {
-            offers.push(offer);
+        if later.iter().any(|later| later.supersedes(&offer)) {
+            superseded.push(offer.stored.job.id);
         }
+        later.push(offer);
     }
-    offers.sort_by_key(|offer| !offer.is_proven);
-    Ok(offers)
+    later.retain(|offer| offer.is_waiting() && !superseded.contains(&offer.stored.job.id));
+    later.sort_by_key(|offer| !offer.is_proven);
+    Ok(later)
 }

@@ -1,24 +1,25 @@
 //! A run, finished or not, as its reports tell it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use super::record::{Iteration, Run, Status, Stop, Stored, Verdict};
+use super::preflight;
+use super::racing::LIKELY;
+use super::record::{Iteration, Run, Stop, StoredRun, Verdict};
 use super::results::{self, Objection, Offer};
-use crate::formats;
-use crate::skill::{Document, Skill};
-use crate::store::{JobId, Spend, Store};
-use crate::text;
-use crate::text::plural;
-use crate::text::shell_path;
-use crate::words;
+use crate::logging;
+use crate::skill::{Skill, SubjectKind, patch};
+use crate::stats::Paired;
+use crate::store::{JobId, Spend, Store, Summary};
+use crate::text::{plural, shell_path};
 
 /// From this many uses on, choosing between runs by their sealed scores starts to fit those cases too.
 pub const WORN_SEAL: usize = 5;
 
+/// In points, between two scores of the first version.
 const FAR_APART: f64 = 30.0;
 
 #[derive(Serialize)]
@@ -40,6 +41,7 @@ pub struct RunReport {
     pub summary: String,
     pub path: PathBuf,
     pub private_repo: Option<PathBuf>,
+    pub log: Option<PathBuf>,
     pub model: String,
     pub seed: u64,
     pub test_cases: usize,
@@ -58,61 +60,64 @@ pub struct RunReport {
     pub lessons: Vec<String>,
     pub notes: Vec<String>,
     pub edits: Vec<Iteration>,
-    /// Whether `merge` would take its edits.
-    #[serde(skip)]
-    pub is_waiting: bool,
     #[serde(skip)]
     pub job: JobId,
-}
-
-pub fn command_to_add_cases(dir: &Path) -> String {
-    format!("skillrace init {} --add 40", shell_path(dir))
+    #[serde(skip)]
+    pub test: Option<Paired>,
+    /// The main file with the kept edits.
+    #[serde(skip)]
+    pub main_text: String,
 }
 
 impl RunReport {
     pub fn exists(store: &Store, skill: &Skill) -> bool {
-        !matches!(Stored::latest(store, skill), Ok(None))
+        !matches!(StoredRun::newest_started(store, skill), Ok(None))
     }
 
     /// The skill's latest run.
     pub fn of(store: &Store, skill: &Skill) -> Result<Self> {
-        let offer = Offer::of(store, Stored::required(store, skill)?)?;
-        let is_waiting = offer.is_waiting();
-        let merge_notes = merge_notes(&offer, &results::waiting(store, &skill.key())?);
-        let tip = offer.tip;
-        let Stored {
+        let offer = Offer::of(store, StoredRun::required(store, skill)?)?;
+        let mut report = Self::figures(store, skill, &offer)?;
+        let StoredRun { job, run, .. } = &offer.stored;
+        report.summary = report.sentence(job.is_live(), run.conditions.prune);
+        report.lessons = report.lessons();
+        report.notes = merge_notes(&offer, &results::waiting(store, &skill.key())?);
+        report.notes.extend(report.test_caveats(run));
+        report.notes.extend(report.caveats(skill, run));
+        if let Some(outcome) = &run.outcome {
+            report.notes.extend(outcome.for_the_author.clone());
+        }
+        Ok(report)
+    }
+
+    /// All but the sentences.
+    fn figures(store: &Store, skill: &Skill, offer: &Offer) -> Result<Self> {
+        let StoredRun {
             job,
             run,
             iterations,
-        } = offer.stored;
+        } = &offer.stored;
         let spend = store.spend_by_role(job.id)?;
-        let (outcome, tokens) = (run.outcome.as_ref(), |text: &str| {
-            words::tokens(Document::split(text).body)
-        });
-        let (test, verdict) = (
-            outcome.map(|outcome| outcome.test),
-            outcome.map(|outcome| outcome.verdict),
-        );
-        let mut story = Self {
+        let outcome = run.outcome.as_ref();
+        let test = outcome.map(|outcome| outcome.test);
+        let decided: Vec<&Iteration> = iterations.iter().filter(|it| it.status.is_some()).collect();
+        let log = logging::file_of(&store.home, job.id);
+        Ok(Self {
             name: skill.name.clone(),
+            branch: run.branch.clone(),
             stop: run.stop,
-            verdict,
+            verdict: outcome.map(|outcome| outcome.verdict),
             baseline: test.map(|test| test.before),
             last: test.map(|test| test.after),
             gain: test.map(|test| test.gain.value),
             gain_low: test.map(|test| test.gain.low),
             gain_high: test.map(|test| test.gain.high),
-            kept: iterations
-                .iter()
-                .filter(|iteration| iteration.is_kept())
-                .count(),
-            iterations: iterations
-                .iter()
-                .filter(|iteration| iteration.status.is_some())
-                .count()
-                - 1,
+            kept: offer.stored.kept().count(),
+            iterations: decided.len() - 1,
             summary: String::new(),
-            path: skill.dir.clone(),
+            path: skill.path().to_owned(),
+            private_repo: run.private_repo.clone(),
+            log: log.exists().then_some(log),
             model: run.conditions.model.clone(),
             seed: run.seed,
             test_cases: test.map_or(0, |test| test.cases),
@@ -120,90 +125,90 @@ impl RunReport {
             errors_after: test.map_or(0, |test| test.errors_after),
             is_sealed: !run.sealed.is_empty(),
             sealed_uses: outcome.map_or(0, |outcome| outcome.sealed_uses),
-            tokens_before: tokens(run.tested_against()),
-            tokens_after: tokens(&tip),
+            tokens_before: run.first_tokens,
+            tokens_after: decided.last().map_or(0, |last| last.skill_tokens),
             spent_usd: spend.values().map(|spend| spend.usd).sum(),
             spend,
-            diff: text::diff(&run.snapshot, &tip),
-            is_waiting,
-            merge_command: is_waiting
-                .then(|| format!("skillrace merge {}", shell_path(&skill.dir))),
+            diff: patch::diff(&run.originals, &offer.tip),
+            merge_command: offer.is_waiting().then(|| merge_command(skill)),
             lessons: Vec::new(),
             notes: Vec::new(),
-            edits: iterations,
+            edits: iterations.clone(),
             job: job.id,
-            branch: run.branch.clone(),
-            private_repo: run.private_repo.clone(),
-        };
-        story.summary = story.sentence(job.is_live(), run.conditions.prune);
-        story.lessons = story.lessons();
-        story.notes = merge_notes;
-        story.notes.extend(story.test_caveats(&run));
-        story.notes.extend(story.caveats(&run));
-        story.notes.extend(
-            outcome
-                .into_iter()
-                .flat_map(|outcome| outcome.for_the_author.clone()),
-        );
-        Ok(story)
+            test,
+            main_text: patch::text_in(&offer.tip, skill.main_file())
+                .unwrap_or_default()
+                .to_owned(),
+        })
+    }
+
+    pub fn verdict_name(&self) -> String {
+        self.verdict
+            .map_or("unfinished".into(), |verdict| verdict.to_string())
     }
 
     /// For a listing or a notice.
     pub fn headline(&self) -> String {
-        let name = |value: serde_json::Value| formats::json::plain(&value);
-        let (verdict, stop) = (
-            name(serde_json::json!(self.verdict)),
-            name(serde_json::json!(self.stop)),
-        );
-        format!(
-            "{verdict}, {:+.1} points, stop: {stop}",
-            self.gain.unwrap_or(0.0)
-        )
+        let stop = self.stop.map(|stop| stop.to_string()).unwrap_or_default();
+        let gain = self.gain.unwrap_or(0.0);
+        format!("{}, {gain:+.1} points, stop: {stop}", self.verdict_name())
+    }
+
+    /// What `status` shows of the finished run.
+    pub fn listing(&self, outputs: usize) -> Summary {
+        Summary {
+            score: self.baseline,
+            outputs,
+            outcome: self.headline(),
+            unmerged: self.merge_command.is_some().then(|| self.branch.clone()),
+            alert: self
+                .has_stalled_on_crashes()
+                .then(|| "its last run stalled".into()),
+        }
+    }
+
+    fn has_stalled_on_crashes(&self) -> bool {
+        self.stop == Some(Stop::Stalled) && self.edits.last().is_some_and(Iteration::has_crashed)
     }
 
     fn sentence(&self, is_live: bool, is_pruning: bool) -> String {
-        let [before, after, gain, low, high] = [
-            self.baseline,
-            self.last,
-            self.gain,
-            self.gain_low,
-            self.gain_high,
-        ]
-        .map(|value| value.unwrap_or(0.0));
-        let cases = plural(
-            self.test_cases,
-            if self.is_sealed {
-                "sealed case"
+        let (Some(verdict), Some(test)) = (self.verdict, self.test) else {
+            let state = if is_live {
+                "is going on"
             } else {
-                "training case"
-            },
-        );
+                "is unfinished"
+            };
+            let iterations = plural(self.iterations, "iteration");
+            return format!("The run {state} after {iterations}, so it has no verdict yet.");
+        };
+        let Paired {
+            before,
+            after,
+            gain,
+            ..
+        } = test;
+        let kind = if self.is_sealed {
+            "sealed case"
+        } else {
+            "training case"
+        };
+        let cases = plural(self.test_cases, kind);
         let change = format!(
-            "from {before:.1}% to {after:.1}% on {cases} ({gain:+.1} points, 95% interval {low:+.1} to {high:+.1})"
+            "from {before:.1}% to {after:.1}% on {cases} ({:+.1} points, 95% interval {:+.1} to {:+.1})",
+            gain.value, gain.low, gain.high
         );
-        let saved = self.tokens_before.saturating_sub(self.tokens_after);
-        match self.verdict {
-            None => format!(
-                "The run {} after {}, so it has no verdict yet.",
-                if is_live {
-                    "is going on"
-                } else {
-                    "is unfinished"
-                },
-                plural(self.iterations, "iteration")
-            ),
-            Some(Verdict::Unchanged) => {
+        match verdict {
+            Verdict::Unchanged => {
                 format!("No edit was kept. The skill scores {before:.1}% on {cases}.")
             }
-            Some(Verdict::Worse) => format!("The skill got worse, {change}. Do not merge it."),
-            Some(_) if is_pruning => {
-                format!(
-                    "Pruning saved about {saved} of {} tokens, and the score went {change}.",
-                    self.tokens_before
-                )
-            }
-            Some(Verdict::Improved) => format!("The skill improved, {change}."),
-            Some(Verdict::Unproven) => format!("No gain is proven: the score went {change}."),
+            Verdict::Worse => format!("The skill got worse, {change}. Do not merge it."),
+            _ if is_pruning => format!(
+                "Pruning saved about {} of {} tokens, and the score went {change}.",
+                self.tokens_before.saturating_sub(self.tokens_after),
+                self.tokens_before
+            ),
+            Verdict::Improved => format!("The skill improved, {change}."),
+            Verdict::Unproven => format!("No gain is proven: the score went {change}."),
         }
     }
 
@@ -252,20 +257,21 @@ impl RunReport {
         notes
     }
 
-    fn caveats(&self, run: &Run) -> Vec<String> {
+    fn caveats(&self, skill: &Skill, run: &Run) -> Vec<String> {
         let mut notes = Vec::new();
         if !self.is_sealed {
-            notes.push(format!("The suite is too small to seal any cases, so this does not show how the skill does on new ones. Add cases: {}", command_to_add_cases(&self.path)));
-        } else if self.sealed_uses > 0 {
-            let advice = if self.sealed_uses >= WORN_SEAL {
-                " The best of many runs overstates its gain; add new cases."
-            } else {
-                ""
-            };
             notes.push(format!(
-                "The sealed cases have been used in {}.{advice}",
-                plural(self.sealed_uses, "final test")
+                "The suite is too small to seal any cases, so this does not show how the skill \
+                 does on new ones. Add cases: {}",
+                preflight::how_to_add_cases(skill)
             ));
+        } else if self.sealed_uses > 0 {
+            let uses = plural(self.sealed_uses, "final test");
+            let mut note = format!("The sealed cases have been used in {uses}.");
+            if self.sealed_uses >= WORN_SEAL {
+                note += " The best of many runs overstates its gain; add new cases.";
+            }
+            notes.push(note);
         }
         if let Some((sealed, trained)) = self.far_apart_scores() {
             notes.push(format!(
@@ -273,19 +279,10 @@ impl RunReport {
                  training cases, so the two sets may not be alike, or the provider has changed."
             ));
         }
-        if self.stop == Some(Stop::Stalled) {
-            let has_crashed = self
-                .edits
-                .last()
-                .is_some_and(|last| last.status == Some(Status::Crash));
-            notes.push(format!(
-                "It stalled: {}.",
-                if has_crashed {
-                    "its last edits could not be tested"
-                } else {
-                    "no edit was left to try, or --patience ran out"
-                }
-            ));
+        if self.has_stalled_on_crashes() {
+            notes.push("It stalled: its last edits could not be tested.".into());
+        } else if self.stop == Some(Stop::Stalled) {
+            notes.push("It stalled: no edit was left to try, or --patience ran out.".into());
         }
         if self.verdict == Some(Verdict::Unchanged) && self.iterations > 0 {
             notes.push(format!(
@@ -293,12 +290,12 @@ impl RunReport {
                 shell_path(&self.path)
             ));
         }
-        if *run.tested_against() != run.snapshot {
+        if run.is_tested_in_parts() {
             notes.push(
                 "The gain is over the tip of the run that this one continued. The diff covers both."
                     .into(),
             );
-        } else if run.first != run.snapshot {
+        } else if run.first() != run.originals {
             notes.push("The gain and the diff also cover the run that this one continued.".into());
         }
         notes.extend(self.private_repo.as_ref().map(|repo| {
@@ -327,52 +324,53 @@ fn merge_notes(latest: &Offer, waiting: &[Offer]) -> Vec<String> {
     }
     for (place, offer) in waiting.iter().enumerate() {
         let stored = &offer.stored;
-        if stored.job.id == latest.stored.job.id || offer.tip == run.first {
+        if stored.job.id == latest.stored.job.id || run.continues(stored.job.id) {
             continue;
         }
         let is_taken = place == 0 && (!latest.is_waiting() || offer.is_proven && !latest.is_proven);
         if is_taken || offer.is_proven {
-            notes.push(format!(
-                "An earlier run's result ({}) is not merged, and is on {}.{}",
-                stored.job.summary.outcome,
-                stored.run.branch,
-                if is_taken {
-                    " `merge` takes that one."
-                } else {
-                    ""
-                }
-            ));
+            let mut note = format!(
+                "An earlier run's result ({}) is not merged, and is on {}.",
+                stored.job.summary.outcome, stored.run.branch
+            );
+            if is_taken {
+                note += " `merge` takes that one.";
+            }
+            notes.push(note);
         }
     }
     notes
 }
 
+fn merge_command(skill: &Skill) -> String {
+    let command = format!("skillrace merge {}", shell_path(skill.path()));
+    match skill.kind {
+        SubjectKind::Description => command + " --description",
+        SubjectKind::Skill | SubjectKind::Instructions => command,
+    }
+}
+
 fn has_gained(tried: &Iteration) -> bool {
-    tried.outlook.gain_odds > 0.9
+    tried.posterior.gain_odds > LIKELY
 }
 
 /// What an edit was shown to do, on the training cases.
 fn lesson(tried: &Iteration) -> Option<String> {
-    let moved: Vec<String> = tried
-        .moved
-        .iter()
-        .map(|(check, points)| format!("{check} {points:+.0}"))
-        .collect();
+    let has_hurt = tried.is_harmful && tried.posterior.loss_odds > LIKELY;
     let kind = match (tried.is_kept(), tried.aim.is_deletion) {
-        (true, true) if has_gained(tried) => "Likely helped",
-        (true, true) => "Not needed",
-        (true, false) => "Likely helped",
-        (false, true) if tried.is_harmful && tried.outlook.loss_odds > 0.9 => "Needed after all",
-        (false, false) if tried.is_harmful && tried.outlook.loss_odds > 0.9 => "Likely hurt",
-        _ => return None,
+        (true, true) if !has_gained(tried) => "Not needed",
+        (true, _) => "Likely helped",
+        (false, true) if has_hurt => "Needed after all",
+        (false, false) if has_hurt => "Likely hurt",
+        (false, _) => return None,
     };
-    Some(format!(
-        "{kind}: {}{}",
-        tried.hypothesis,
-        if moved.is_empty() {
-            String::new()
-        } else {
-            format!(" ({})", moved.join(", "))
-        }
-    ))
+    let mut lesson = format!("{kind}: {}", tried.hypothesis);
+    if !tried.moved.is_empty() {
+        let moved = tried
+            .moved
+            .iter()
+            .map(|it| format!("{} {:+.0}", it.check, it.points));
+        lesson += &format!(" ({})", moved.collect::<Vec<_>>().join(", "));
+    }
+    Some(lesson)
 }

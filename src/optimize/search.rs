@@ -1,94 +1,58 @@
-//! One skill's search. Each step is stored before the branch or the TSV shows it, so any of them can be the last.
+//! One subject's search: analyse, hypothesise, mutate, commit, generate, evaluate, decide, record,
+//! repeat.
 
-use std::ops::Deref;
-use std::time::Instant;
+use std::fs::File;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::memory::Memory;
-use super::pacing::Costs;
-use super::record::{Iteration, Run, Status, Stop, Stored};
-use super::rollouts::RolloutSummary;
-use super::sources::Candidate;
-use super::start::Setup;
-use super::{RunReport, commit_message};
-use crate::eval::Progress;
-use crate::hash;
+use super::baseline::{self, TooLittleMoney};
+use super::final_test::{self, FIRST, LAST};
+use super::guards::{Guards, Mutation};
+use super::history::{self, EarlierEdits};
+use super::journal::Journal;
+use super::options::{Bounds, Options};
+use super::preflight::Preflight;
+use super::proposer::{PoolCase, Proposal, Proposers, Training};
+use super::record::{Iteration, IterationStatus, Origin, Outcome, Stop, StoredRun};
+use super::run_report::RunReport;
+use super::sampler::Sampler;
+use super::{deletion, learning, racing, target};
+use crate::error::NoResult;
+use crate::eval::Version;
 use crate::model::Halt;
-use crate::model::budget::Account;
-use crate::race::Evidence;
-use crate::skill::Document;
+use crate::race::{Aim, Evidence, Rule, Terms};
+use crate::skill::Snapshot;
+use crate::skill::patch::Texts;
 use crate::text;
-use crate::words;
 
 const CRASHES_TO_STALL: usize = 5;
 
+/// The parts of a search. Each does one job, and knows nothing of this loop.
 pub struct Search<'a> {
-    setup: Setup<'a>,
-    pub account: Account,
-    pub run: Run,
-    pub iterations: Vec<Iteration>,
-    pub rolled: Vec<RolloutSummary>,
+    pub options: Options,
+    pub bounds: Bounds,
+    /// Writes the store, the branch and the TSV.
+    pub journal: Journal<'a>,
+    /// Runs rollouts, within the limits.
+    pub sampler: Sampler<'a>,
+    /// What those rollouts show.
     pub evidence: Evidence,
-    pub memory: Memory,
-    pub costs: Costs,
-    /// The skill after the edits kept so far.
-    pub text: String,
-    pub commit: Option<String>,
+    pub proposers: Proposers,
+    pub guards: Guards,
+    pub earlier: EarlierEdits,
+    /// The subject with the edits kept so far.
+    pub current: Rc<Snapshot>,
+    /// What happens inside this span goes to the run's log.
+    pub log: tracing::Span,
+    pub _lock: File,
 }
 
-impl<'a> Deref for Search<'a> {
-    type Target = Setup<'a>;
-
-    fn deref(&self) -> &Setup<'a> {
-        &self.setup
-    }
-}
-
-impl<'a> Search<'a> {
-    pub fn restore(
-        setup: Setup<'a>,
-        Stored {
-            job,
-            run,
-            iterations,
-        }: Stored,
-    ) -> Result<Self> {
-        let ((text, commit), account) = (run.tip(&iterations), setup.lab.budget.open(job.id)?);
-        let (rolled, evidence, memory, costs) = (
-            Vec::new(),
-            Evidence::new(Vec::new()),
-            Memory::default(),
-            Costs::default(),
-        );
-        let mut search = Self {
-            setup,
-            account,
-            run,
-            iterations,
-            rolled,
-            evidence,
-            memory,
-            costs,
-            text,
-            commit,
-        };
-        if search.run.outcome.is_some() {
-            search.note(
-                "this skill was finished before the command was interrupted, so its result stands",
-            );
-            search.account.close();
-        } else if !search.iterations.is_empty() {
-            search.load_rollouts()?;
-            search.replay()?;
-            search.align_with_store()?;
-        }
-        Ok(search)
-    }
-
+impl Search<'_> {
     pub async fn run_to_the_end(&mut self) -> Result<RunReport> {
-        self.claim_branch_and_files()?;
-        if self.run.stop.is_none() {
+        self.start()?;
+        if self.journal.stored.run.stop.is_none() {
             let stop = match self.iterate().await {
                 Ok(stop) => stop,
                 Err(Halt::Limit(limit)) => limit.into(),
@@ -99,171 +63,439 @@ impl<'a> Search<'a> {
         self.run_final_test().await
     }
 
-    /// Analyse the failures, hypothesise, mutate and commit; then generate, evaluate, decide and record; and repeat.
-    /// An edit that was committed before an interruption goes straight to its race.
     async fn iterate(&mut self) -> Result<Stop, Halt> {
-        let mut last_start: Option<Instant> = None;
+        // An edit that was committed before an interruption goes straight to its race.
+        self.race_committed_edit().await?;
+        let mut pause = Duration::ZERO;
         loop {
-            if self.undecided().is_none() {
-                let pause = last_start
-                    .map(|start| self.options.interval.saturating_sub(start.elapsed()))
-                    .unwrap_or_default();
-                if let Some(stop) = self.reason_to_stop(pause).await? {
-                    return Ok(stop);
-                }
-                tokio::time::sleep(pause).await;
-                last_start = Some(Instant::now());
-                let failures = self.current_failures().await?;
-                let Some(candidate) = self.next_candidate(failures).await? else {
-                    self.note("there are no more edits to try");
-                    return Ok(Stop::Stalled);
-                };
-                self.commit_candidate(candidate)?;
+            if let Some(stop) = self.reason_to_stop(pause).await? {
+                return Ok(stop);
             }
-            self.race().await?;
+            tokio::time::sleep(pause).await;
+            let started = Instant::now();
+
+            let failures = self.analyse().await?;
+            let Some(proposal) = self.hypothesise(&failures).await? else {
+                self.sampler.note("there are no more edits to try");
+                return Ok(Stop::Stalled);
+            };
+            let mutation = self.mutate(&proposal);
+            self.commit(proposal, mutation, failures)?;
+            self.race_committed_edit().await?;
+
+            pause = self.options.interval.saturating_sub(started.elapsed());
         }
     }
 
-    async fn reason_to_stop(&mut self, pause: std::time::Duration) -> Result<Option<Stop>, Halt> {
-        let tried = || self.iterations[1..].iter().rev();
-        let crashes = tried()
-            .take_while(|tried| tried.status == Some(Status::Crash))
-            .filter(|tried| tried.source != "idea")
-            .count();
-        let is_out_of_patience = self.options.patience.is_some_and(|patience| {
-            tried().take_while(|tried| !tried.is_kept()).count() >= patience
-        });
-        Ok(if !self.options.prune && self.has_reached_target().await? {
-            Some(Stop::Target)
-        } else if self.iterations.len() > self.bounds.max_iterations {
-            Some(Stop::Iterations)
-        } else if crashes >= CRASHES_TO_STALL || is_out_of_patience {
-            Some(Stop::Stalled)
-        } else {
-            self.binding_limit(self.bounds.round, true, pause)?
-        })
+    /// Analyse: the ids of a few failing outputs of the current skill.
+    pub async fn analyse(&mut self) -> Result<Vec<i64>, Halt> {
+        if self.options.prune {
+            return Ok(Vec::new());
+        }
+        let current = self.current_version();
+        let last = self.journal.stored.iterations.len() - 1;
+        learning::recheck(&mut self.evidence, &mut self.sampler, &current, last).await?;
+        Ok(self.evidence.failures_to_show())
     }
 
-    pub fn undecided(&self) -> Option<&Iteration> {
-        self.iterations
-            .last()
-            .filter(|iteration| iteration.status.is_none())
+    /// Hypothesise: one edit, from the first source that has one.
+    async fn hypothesise(&mut self, failures: &[i64]) -> Result<Option<Proposal>, Halt> {
+        let stored = &self.journal.stored;
+        let done = stored.iterations.len() - 1;
+        let score = Some(self.evidence.estimate());
+        self.sampler
+            .show_progress("proposing", done, self.bounds.max_iterations, score);
+        let training = Training {
+            current: &self.current,
+            first: &self.snapshot_with(&stored.run.first()),
+            cases: self
+                .evidence
+                .cases()
+                .map(|place| PoolCase {
+                    place,
+                    case: self.sampler.case(place),
+                })
+                .collect(),
+            checks: learning::check_summaries(&self.sampler, &self.evidence),
+            failures: learning::failed_outputs(&self.sampler, failures)?,
+            iterations: &stored.iterations,
+            earlier: &self.earlier,
+            room_chars: self.room_chars(),
+            seed: stored.run.seed,
+            account: &self.sampler.account,
+            max_iterations: self.bounds.max_iterations,
+            guards: &self.guards,
+        };
+        let started = Instant::now();
+        let proposal = self.proposers.propose(&training).await?;
+        let seconds = &mut self.sampler.proposal.seconds;
+        *seconds = seconds.max(started.elapsed().as_secs_f64());
+        Ok(proposal)
     }
 
-    /// An edit that the guards refused gets its row at once. Any other is committed, to be raced.
-    pub fn commit_candidate(&mut self, candidate: Candidate) -> Result<()> {
-        let Candidate {
-            source,
-            hypothesis,
-            key,
-            aim,
-            examples,
-            proposal_usd,
-            ..
-        } = candidate;
-        let (number, hypothesis, base) = (
-            self.iterations.len(),
-            text::one_line(&hypothesis, 400),
-            hash::hex([&self.text]),
-        );
+    /// Mutate: the subject with the edit, or why the guards refuse it.
+    pub fn mutate(&self, proposal: &Proposal) -> Result<Mutation, String> {
+        let patch = proposal.patch.as_ref()?;
+        self.guards.check(patch, &self.current, &proposal.examples)
+    }
+
+    /// Commit: an edit that the guards refused gets its row at once, and any other its commit.
+    pub fn commit(
+        &mut self,
+        proposal: Proposal,
+        mutation: Result<Mutation, String>,
+        failures: Vec<i64>,
+    ) -> Result<()> {
         let mut iteration = Iteration {
-            number,
-            source: source.into(),
-            hypothesis,
-            key,
-            base,
-            aim,
-            examples,
-            proposal_usd,
+            number: self.journal.stored.iterations.len(),
+            source: proposal.origin,
+            hypothesis: text::one_line(&proposal.hypothesis, 400),
+            key: proposal.key,
+            base: history::base_of(&self.current),
+            proposal_usd: proposal.usd,
             ..Iteration::default()
         };
-        match candidate.change {
-            Ok(change) => {
-                let edited = change.applied_to(&self.text);
-                let what = format!("iter {number} — {}", iteration.hypothesis);
-                let message = commit_message::subject(&self.evaluator.skill.name, &what);
-                iteration.commit = Some(self.workspace.commit(
-                    self.commit.as_deref(),
-                    &edited,
-                    &message,
-                )?);
-                (iteration.diff, iteration.change) =
-                    (text::diff(&self.text, &edited), Some(change));
-                self.lab
-                    .store
-                    .save_iteration(self.account.job, number, &iteration)?;
-                iteration
-                    .commit
-                    .iter()
-                    .try_for_each(|commit| self.workspace.move_to(commit))?;
-                self.iterations.push(iteration);
-                Ok(())
+        let mutation = match mutation {
+            Ok(mutation) => mutation,
+            Err(refusal) => {
+                iteration.status = Some(IterationStatus::Crash);
+                iteration.reason = refusal;
+                return self.record(iteration);
             }
-            Err(reason) => self.record(Iteration {
-                status: Some(Status::Crash),
-                reason,
-                ..iteration
-            }),
-        }
-    }
-
-    /// Stores a decided iteration, then brings the branch and the TSV into line.
-    pub fn record(&mut self, mut iteration: Iteration) -> Result<()> {
-        self.iterations.truncate(iteration.number);
-        iteration.estimate = self.evidence.estimate();
-        iteration.skill_tokens = words::tokens(Document::split(&self.text).body);
-        iteration.usd = (self.account.spent_usd()
-            - self
-                .iterations
-                .iter()
-                .map(|earlier| earlier.usd)
-                .sum::<f64>())
-        .max(0.0);
-        self.lab
-            .store
-            .save_iteration(self.account.job, iteration.number, &iteration)?;
-        let line = iteration.line();
-        self.iterations.push(iteration);
-        self.align_with_store()?;
-        self.note(&line);
+        };
+        iteration.aim = Aim {
+            targets: learning::check_numbers(&self.sampler, &proposal.targets),
+            shown: if proposal.origin.sees_failures() {
+                failures
+            } else {
+                Vec::new()
+            },
+            tokens: mutation.added_tokens,
+            is_deletion: mutation.is_deletion,
+            is_on_all_cases: self.journal.stored.run.sealed.is_empty(),
+        };
+        iteration.examples = proposal.examples;
+        self.journal.commit(iteration, mutation)?;
+        self.price_proposals();
         Ok(())
     }
 
-    pub fn note(&self, line: &str) {
-        self.lab.watcher.note(&self.evaluator.skill.name, line);
-    }
+    /// Generate and evaluate, a round at a time; then decide and record.
+    pub async fn race_committed_edit(&mut self) -> Result<(), Halt> {
+        let Some(
+            undecided @ Iteration {
+                patch: Some(patch), ..
+            },
+        ) = self.journal.stored.undecided()
+        else {
+            return Ok(());
+        };
+        let snapshot = Rc::new(self.current.patched(patch));
+        let mut iteration = undecided.clone();
+        let edited = Version::of_snapshot("candidate", &snapshot);
+        let Self {
+            evidence, sampler, ..
+        } = self;
+        sampler.evaluator.announce_new_links(sampler.lab, &edited);
 
-    pub fn show_progress(&self, activity: &str) {
-        let done = self
-            .iterations
-            .iter()
-            .filter(|iteration| iteration.status.is_some())
-            .count()
-            .saturating_sub(1);
-        let (score, usd) = (
-            self.iterations.first().map(|_| self.evidence.estimate()),
-            self.account.spent_usd(),
+        let terms = terms(&self.options, self.bounds, sampler);
+        let mut race = learning::start_race(evidence, sampler, &iteration, terms);
+        let number = iteration.number;
+        let end = racing::run(
+            &mut race,
+            evidence,
+            sampler,
+            &edited,
+            number,
+            self.bounds.max_iterations,
+        )
+        .await?;
+
+        let last_kept = self
+            .journal
+            .stored
+            .kept()
+            .next_back()
+            .map_or(0, |it| it.number);
+        racing::measure(&mut iteration, race.trial(), evidence, sampler, last_kept);
+        racing::decide(
+            &mut iteration,
+            end.decision,
+            terms.rule,
+            sampler.last_error(),
         );
-        self.lab.watcher.progress(Progress {
-            skill: &self.evaluator.skill.name,
-            activity,
-            done,
-            total: self.bounds.max_iterations,
-            score,
-            usd,
-        });
+        if iteration.is_kept() && iteration.aim.is_deletion && terms.rule == Rule::Race {
+            let current = Version::of_snapshot("current", &self.current);
+            let cases = evidence.cases().collect();
+            if let Some(reason) =
+                deletion::objection(sampler, cases, number, &current, &edited).await?
+            {
+                iteration.discard(reason);
+            }
+        }
+        learning::finish_race(evidence, race, &iteration);
+        if iteration.is_kept() {
+            self.current = snapshot;
+        }
+        self.record(iteration)?;
+        match end.limit {
+            Some(limit) => Err(Halt::Limit(limit)),
+            None => Ok(()),
+        }
     }
 
-    pub fn save_run(&self) -> Result<()> {
-        self.lab.store.save_state(self.account.job, &self.run)
+    /// Record: the iteration, with how the subject stands after it.
+    fn record(&mut self, mut iteration: Iteration) -> Result<()> {
+        let before = &self.journal.stored.iterations[..iteration.number];
+        let booked: f64 = before.iter().map(|earlier| earlier.usd).sum();
+        iteration.usd = (self.sampler.account.spent_usd() - booked).max(0.0);
+        iteration.estimate = self.evidence.estimate();
+        iteration.skill_tokens = self.guards.editable.size(&self.current).tokens();
+        self.journal.record(iteration)?;
+        self.price_proposals();
+        Ok(())
+    }
+
+    /// Repeat, unless this gives a reason not to.
+    async fn reason_to_stop(&mut self, pause: Duration) -> Result<Option<Stop>, Halt> {
+        if !self.options.prune && self.has_reached_target().await? {
+            return Ok(Some(Stop::Target));
+        }
+        let tried = &self.journal.stored.iterations[1..];
+        if tried.len() >= self.bounds.max_iterations {
+            return Ok(Some(Stop::Iterations));
+        }
+        if has_stalled(tried, self.options.patience) {
+            return Ok(Some(Stop::Stalled));
+        }
+        Ok(self
+            .sampler
+            .pacing()?
+            .binding_limit(self.bounds.round, pause))
+    }
+
+    async fn has_reached_target(&mut self) -> Result<bool, Halt> {
+        if self.options.rule == Rule::Classic {
+            return Ok(self.evidence.own_tally().pct() >= Some(self.bounds.target));
+        }
+        let current = self.current_version();
+        let iterations = &self.journal.stored.iterations;
+        let last = &iterations[iterations.len() - 1];
+        target::is_reached(
+            &mut self.evidence,
+            &mut self.sampler,
+            &current,
+            last,
+            self.bounds,
+        )
+        .await
+    }
+
+    // Before the loop.
+
+    /// Scores the first version, or brings a resumed run back to where it stood.
+    pub async fn prepare(&mut self) -> Result<()> {
+        if self.journal.stored.run.outcome.is_some() {
+            self.sampler.note(
+                "this skill was finished before the command was interrupted, so its result stands",
+            );
+            self.sampler.account.close();
+            return Ok(());
+        }
+        self.price_proposals();
+        if self.journal.stored.iterations.is_empty() {
+            return self
+                .score_baseline()
+                .await
+                .inspect_err(|_| self.sampler.account.close());
+        }
+        self.sampler.load()?;
+        self.take_up_plan();
+        self.journal.publish()
+    }
+
+    async fn score_baseline(&mut self) -> Result<()> {
+        let first = Version::of_snapshot(FIRST, &self.current);
+        let mut run = self.journal.stored.run.clone();
+        let scored = baseline::score(
+            &mut run,
+            &mut self.sampler,
+            &first,
+            &self.options,
+            self.bounds,
+        )
+        .await;
+        let baseline = match scored.map_err(anyhow::Error::downcast::<TooLittleMoney>) {
+            Ok(baseline) => baseline,
+            Err(Ok(lack)) => {
+                // The same command with no --budget should get the default, not this one again.
+                self.journal.stored.run.limits.usd = None;
+                self.journal.save_run()?;
+                return Err(NoResult::from(lack).into());
+            }
+            Err(Err(error)) => return Err(error),
+        };
+        self.journal.stored.run = run;
+        let iteration = Iteration {
+            status: Some(IterationStatus::Baseline),
+            hypothesis: "the skill as it was".into(),
+            tally: baseline.scores.tally(),
+            outputs: baseline.scores.outputs,
+            ..Iteration::default()
+        };
+        self.sampler.lab.store.clone().atomically(|| {
+            self.sampler.store(baseline.rollouts)?;
+            self.journal.save_run()?;
+            self.take_up_plan();
+            self.record(iteration)
+        })?;
+        let preflight = Preflight {
+            skill: &self.sampler.evaluator.skill,
+            run: &self.journal.stored.run,
+            bounds: self.bounds,
+            baseline: &baseline.scores,
+            pacing: self.sampler.pacing()?,
+            spent_usd: self.sampler.account.spent_usd(),
+            room_chars: self.room_chars(),
+        };
+        for line in preflight.lines() {
+            self.sampler.note(&line);
+        }
+        Ok(())
+    }
+
+    /// Fits the other parts to the run's pool, and to what has been run on it.
+    fn take_up_plan(&mut self) {
+        let stored = &self.journal.stored;
+        self.sampler.reserve = stored
+            .run
+            .plan
+            .map_or(0.0, |it| 2.0 * it.final_test.rollouts as f64);
+        self.guards
+            .learn_cases(&self.sampler.evaluator.suite, &stored.run);
+        let terms = terms(&self.options, self.bounds, &self.sampler);
+        self.evidence = learning::replay(&self.sampler, &stored.iterations, terms);
+    }
+
+    /// Makes the branch, the backup and the TSV, once the user has agreed to start.
+    pub fn start(&mut self) -> Result<()> {
+        if !self.journal.stored.run.has_started() {
+            let mut first = self.guards.editable.texts(&self.current);
+            first.extend(self.journal.stored.run.first());
+            self.journal.start(&first)?;
+        }
+        let skill = &self.sampler.evaluator.skill;
+        let store = &self.sampler.lab.store;
+        self.earlier =
+            EarlierEdits::load(store, skill, &self.journal.stored, &self.guards.wordings)?;
+        Ok(())
+    }
+
+    // After the loop.
+
+    /// Takes back the last kept edits if later results have shown that they did not help.
+    pub fn end_search(&mut self, stop: Stop) -> Result<()> {
+        let is_final = self.options.rule == Rule::Classic || self.journal.stored.run.is_manual;
+        let mut held = usize::MAX;
+        if !is_final && stop != Stop::Target {
+            held = self.evidence.edits_that_held();
+        }
+        self.journal.end_search(stop, held)?;
+        self.current = self.snapshot_with(&self.journal.stored.tip());
+        Ok(())
+    }
+
+    pub async fn run_final_test(&mut self) -> Result<RunReport> {
+        if self.journal.stored.run.outcome.is_none() {
+            let results = self.measure_first_and_last().await?;
+            self.finish(results)?;
+        }
+        RunReport::of(&self.sampler.lab.store, &self.sampler.evaluator.skill)
+    }
+
+    async fn measure_first_and_last(&mut self) -> Result<final_test::FinalResults> {
+        let stored = &self.journal.stored;
+        let first = stored.run.tested_against();
+        let last = Version::of_snapshot(LAST, &self.current);
+        let cases = final_test::cases(stored, &self.sampler.evaluator, &last);
+        let iteration = stored.iterations.len() - 1;
+        let mut versions = vec![Version::of_snapshot(FIRST, &self.snapshot_with(&first))];
+        if stored.tip() != first {
+            versions.push(last);
+        }
+        // The size is fixed before any result is seen, so a resumed test cannot stop on luck.
+        let repeats = versions.len() > 1 && self.sampler.evaluator.repeats_differ();
+        let affordable = final_test::size(&self.sampler.pacing()?, cases.len(), repeats);
+        let size = *self.journal.stored.run.final_test.get_or_insert(affordable);
+        self.journal.save_run()?;
+        final_test::run(&mut self.sampler, &versions, &cases, size, iteration).await
+    }
+
+    fn finish(&mut self, results: final_test::FinalResults) -> Result<()> {
+        let lab = self.sampler.lab;
+        let evaluator = &self.sampler.evaluator;
+        let stored = &self.journal.stored;
+        let is_sealed = !stored.run.sealed.is_empty();
+        let outcome = Outcome {
+            verdict: results.verdict(evaluator, is_sealed),
+            test: results.test(evaluator),
+            near_duplicates: results.near_duplicates(evaluator),
+            sealed_uses: StoredRun::sealed_uses(&lab.store, &evaluator.skill)?
+                + usize::from(is_sealed),
+            for_the_author: self
+                .guards
+                .for_the_author(&self.snapshot_with(&stored.run.first()), &self.current),
+        };
+        self.journal.stored.run.outcome = Some(outcome);
+        let outputs = self.sampler.summaries.len() + results.rollouts.len();
+        lab.store.atomically(|| {
+            self.sampler.store(results.rollouts)?;
+            self.journal.save_run()?;
+            let report = RunReport::of(&lab.store, &self.sampler.evaluator.skill)?;
+            tracing::info!("{}", report.summary);
+            lab.store.finish_job(report.job, &report.listing(outputs))
+        })
+    }
+
+    // What several steps need.
+
+    fn current_version(&self) -> Version {
+        Version::of_snapshot("current", &self.current)
+    }
+
+    fn snapshot_with(&self, texts: &Texts) -> Rc<Snapshot> {
+        self.sampler
+            .evaluator
+            .subject
+            .snapshot
+            .with_texts(texts)
+            .into()
+    }
+
+    pub fn room_chars(&self) -> usize {
+        let size = self.guards.editable.size(&self.current);
+        self.guards.max_chars.saturating_sub(size.chars)
+    }
+
+    fn price_proposals(&mut self) {
+        let iterations = &self.journal.stored.iterations;
+        self.sampler.proposal.usd = self.proposers.usual_usd(iterations, &self.current);
+        self.sampler.proposal.calls = self.proposers.calls();
     }
 }
 
-/// After Ctrl-C or an error, the branch holds only kept edits. After a kill, the next start sees to that.
-impl Drop for Search<'_> {
-    fn drop(&mut self) {
-        if self.undecided().is_some() {
-            self.align_with_store().ok();
-        }
+fn terms(options: &Options, bounds: Bounds, sampler: &Sampler) -> Terms {
+    Terms {
+        rule: options.rule,
+        round: bounds.round,
+        repeats: sampler.evaluator.repeats_differ(),
     }
+}
+
+/// An idea that no longer fits the text is the author's leftover, and no sign of a stall.
+fn has_stalled(tried: &[Iteration], patience: Option<usize>) -> bool {
+    let crashed = tried.iter().rev().take_while(|it| it.has_crashed());
+    let crashes = crashed.filter(|it| it.source != Origin::Idea).count();
+    let since_keep = tried.iter().rev().take_while(|it| !it.is_kept()).count();
+    crashes >= CRASHES_TO_STALL || patience.is_some_and(|patience| since_keep >= patience)
 }

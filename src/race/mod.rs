@@ -1,21 +1,25 @@
 //! The keep decision, free of I/O so that it can be simulated. `docs/race.md` explains the model.
 //!
 //! ```
-//! use skillrace::race::{Aim, Decision, Evidence, Pace, Rule, Sample, Trial};
+//! use skillrace::race::{Aim, Decision, Evidence, Pace, Race, Rule, Sample, Step, Terms};
 //!
 //! // Twenty cases with two checks each. The skill always fails the second check.
-//! let sample = |case: usize, mended: bool| Sample { id: case as i64, case, results: vec![Some(true), Some(mended)] };
+//! let run = |cases: Vec<usize>, is_mended: bool| -> Vec<Sample> {
+//!     let results = vec![Some(true), Some(is_mended)];
+//!     let sample = |case| Sample { id: case as i64, case, results: results.clone() };
+//!     cases.into_iter().map(sample).collect()
+//! };
 //! let mut evidence = Evidence::new(vec![vec![0, 1]; 20]);
-//! evidence.observe(&(0..20).map(|case| sample(case, false)).collect::<Vec<_>>());
+//! evidence.observe(&run((0..20).collect(), false));
 //!
 //! // An edit that mends it is kept after a few rounds.
-//! let mut trial = Trial::new(&evidence, Rule::Race, Aim { targets: vec![1], ..Aim::default() });
+//! let terms = Terms { rule: Rule::Race, round: 5, repeats: true };
+//! let mut race = Race::new(&evidence, terms, Aim { targets: vec![1], ..Aim::default() });
 //! let pace = Pace { per_iteration: 20.0, proposal: 5.0 };
 //! let decision = loop {
-//!     let round: Vec<_> = trial.next_round(&evidence, 5, true).into_iter().map(|case| sample(case, true)).collect();
-//!     trial.observe(&evidence, &round);
-//!     if let Some(decision) = trial.decide(&evidence, pace) {
-//!         break decision;
+//!     match race.next(&evidence, pace, f64::INFINITY) {
+//!         Step::Run(cases) => race.observe(&evidence, &run(cases, true)),
+//!         Step::Decide(decision) => break decision,
 //!     }
 //! };
 //! assert_eq!(decision, Decision::Keep);
@@ -27,6 +31,7 @@ mod lineage;
 mod posterior;
 mod record;
 mod sample_budget;
+mod stepper;
 mod trial;
 
 use serde::{Deserialize, Serialize};
@@ -34,10 +39,11 @@ use serde::{Deserialize, Serialize};
 pub use evidence::Evidence;
 pub use posterior::GainPosterior;
 pub use sample_budget::{FinalTest, SampleBudget};
+pub use stepper::{Race, Step, Terms};
 pub use trial::Trial;
 
 /// How an edit is judged.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Rule {
     /// Sample until the evidence is clear.

@@ -9,12 +9,14 @@ use serde_json::json;
 
 use super::Page;
 use crate::eval::{Grade, Rollout};
-use crate::optimize::{Iteration, RunReport};
+use crate::optimize::{self, Iteration, RunReport, Stage};
 use crate::stats::Tally;
 use crate::store::Store;
 use crate::text;
 
 const OWN_CHECKS: &str = "its own checks";
+const BEFORE: usize = 0;
+const AFTER: usize = 1;
 const MAX_CASES: usize = 300;
 const MAX_OUTPUT_BYTES: usize = 4000;
 const MAX_PICTURE_BYTES: usize = 8 << 20;
@@ -55,36 +57,74 @@ struct OutputView {
     pictures: Vec<String>,
 }
 
-/// The sealed test's outputs. Until there is one, the baseline's stand beside those of the last kept edit.
-pub fn run(store: &Store, story: &RunReport) -> Result<String> {
-    let last_kept = story
-        .edits
-        .iter()
-        .rfind(|tried| tried.is_kept())
-        .map(|tried| tried.number);
-    let (mut cases, mut checks, mut picture_room) = (
-        BTreeMap::<usize, CaseView>::new(),
-        Vec::new(),
-        MAX_PICTURE_BYTES,
-    );
-    store.each_rollout(story.job, |_, rollout: Rollout| {
-        let side = match (story.verdict, rollout.stage.as_str()) {
-            (Some(_), "final") => usize::from(rollout.version == "last"),
-            (None, "baseline") => 0,
-            (None, "race" | "confirm") if Some(rollout.iteration) == last_kept => 1,
-            _ => return Ok(()),
-        };
-        if cases.len() >= MAX_CASES && !cases.contains_key(&rollout.case) {
-            return Ok(());
+/// The cases of a run's page, in the suite's order.
+struct CaseGrid {
+    cases: BTreeMap<usize, CaseView>,
+    /// The first case's checks.
+    checks: Vec<String>,
+    picture_room: usize,
+}
+
+/// Where an iteration stands on the chart, in percent of its width and height.
+#[derive(Serialize)]
+struct Mark<'a> {
+    number: usize,
+    status: String,
+    hypothesis: &'a str,
+    x: f64,
+    y: f64,
+    /// The height of the current skill's line.
+    line: f64,
+}
+
+pub fn run(store: &Store, report: &RunReport) -> Result<String> {
+    let mut grid = CaseGrid {
+        cases: BTreeMap::new(),
+        checks: Vec::new(),
+        picture_room: MAX_PICTURE_BYTES,
+    };
+    store.each_rollout(report.job, |_, rollout: Rollout| {
+        if let Some(side) = side_of(&rollout, report)? {
+            grid.add(&rollout, side);
         }
-        if cases.is_empty() {
-            checks = rollout
+        Ok(())
+    })?;
+    grid.pool_own_checks();
+    let values = json!({
+        "report": report,
+        "cost": super::run::cost(report),
+        "marks": marks(&report.edits),
+        "cases": grid.cases.values().collect::<Vec<_>>(),
+        "checks": grid.checks,
+    });
+    render("run.html", values)
+}
+
+/// The page shows the final test. Until there is one, the baseline stands beside the last kept edit.
+fn side_of(rollout: &Rollout, report: &RunReport) -> Result<Option<usize>> {
+    let last_kept = report.edits.iter().rfind(|it| it.is_kept());
+    let is_of_last_kept = last_kept.is_some_and(|it| it.number == rollout.iteration);
+    Ok(match (report.verdict, rollout.stage.parse()?) {
+        (Some(_), Stage::Final) if rollout.version == optimize::LAST => Some(AFTER),
+        (Some(_), Stage::Final) | (None, Stage::Baseline) => Some(BEFORE),
+        (None, Stage::Race | Stage::Confirm) if is_of_last_kept => Some(AFTER),
+        _ => None,
+    })
+}
+
+impl CaseGrid {
+    fn add(&mut self, rollout: &Rollout, side: usize) {
+        if self.cases.len() >= MAX_CASES && !self.cases.contains_key(&rollout.case) {
+            return;
+        }
+        if self.cases.is_empty() {
+            self.checks = rollout
                 .grades
                 .iter()
                 .map(|grade| grade.check.clone())
                 .collect();
         }
-        let case = cases.entry(rollout.case).or_insert_with(|| CaseView {
+        let case = self.cases.entry(rollout.case).or_insert_with(|| CaseView {
             id: rollout.case_id.clone(),
             input: rollout.input.clone(),
             ..CaseView::default()
@@ -92,75 +132,68 @@ pub fn run(store: &Store, story: &RunReport) -> Result<String> {
         for grade in &rollout.grades {
             case.cells.entry(grade.check.clone()).or_default()[side].add(grade.passed);
         }
-        case.outputs[side].get_or_insert_with(|| {
-            let pictures = rollout
-                .output
-                .iter()
-                .flat_map(|output| &output.files)
-                .filter_map(|file| file.data_url());
-            let pictures = pictures
-                .filter(|url| {
-                    picture_room
-                        .checked_sub(url.len())
-                        .map(|left| picture_room = left)
-                        .is_some()
-                })
-                .collect();
-            OutputView {
-                text: text::clip(rollout.text(), MAX_OUTPUT_BYTES),
-                grades: rollout.grades.clone(),
-                pictures,
+        if case.outputs[side].is_some() {
+            return;
+        }
+        let mut pictures = Vec::new();
+        let files = rollout.output.iter().flat_map(|output| &output.files);
+        for url in files.filter_map(|file| file.data_url()) {
+            if url.len() <= self.picture_room {
+                self.picture_room -= url.len();
+                pictures.push(url);
             }
+        }
+        case.outputs[side] = Some(OutputView {
+            text: text::clip(rollout.text(), MAX_OUTPUT_BYTES),
+            grades: rollout.grades.clone(),
+            pictures,
         });
-        Ok(())
-    })?;
-    let mut cases: Vec<CaseView> = cases.into_values().collect();
-    checks.retain(|check| cases.iter().all(|case| case.cells.contains_key(check)));
-    // A column for each check that only some cases have would make the grid too wide to read.
-    for case in cases
-        .iter_mut()
-        .filter(|case| case.cells.len() > checks.len())
-    {
-        let own = [0, 1].map(|side| {
-            case.cells
-                .iter()
-                .filter(|cell| !checks.contains(cell.0))
-                .map(|cell| cell.1[side])
-                .sum()
-        });
-        case.cells.insert(OWN_CHECKS.into(), own);
     }
-    checks.extend(
-        cases
-            .iter()
-            .any(|case| case.cells.contains_key(OWN_CHECKS))
-            .then(|| OWN_CHECKS.into()),
-    );
-    render(
-        "run.html",
-        json!({"story": story, "cost": super::run::cost(story), "marks": marks(&story.edits), "cases": cases, "checks": checks}),
-    )
+
+    /// A column for each check that only some cases have would make the grid too wide to read.
+    fn pool_own_checks(&mut self) {
+        let Self { cases, checks, .. } = self;
+        checks.retain(|check| cases.values().all(|case| case.cells.contains_key(check)));
+        let mut has_own = false;
+        for case in cases
+            .values_mut()
+            .filter(|case| case.cells.len() > checks.len())
+        {
+            let own = case
+                .cells
+                .iter()
+                .filter(|(check, _)| !checks.contains(check));
+            let sums = [BEFORE, AFTER].map(|side| own.clone().map(|(_, cell)| cell[side]).sum());
+            case.cells.insert(OWN_CHECKS.into(), sums);
+            has_own = true;
+        }
+        if has_own {
+            checks.push(OWN_CHECKS.into());
+        }
+    }
 }
 
-/// Where each iteration stands on the chart, in percent of its width and height.
-fn marks(iterations: &[Iteration]) -> Vec<serde_json::Value> {
-    let decided = iterations.iter().filter(|tried| tried.status.is_some());
+fn marks(iterations: &[Iteration]) -> Vec<Mark<'_>> {
+    let mut marks = Vec::new();
     let mut current = iterations.first().map_or(0.0, |first| first.estimate);
-    let mark = |tried: &Iteration| {
-        // A race's own score is of cases picked for being hard, so a dropped edit is drawn on the line, less any clear harm.
-        let own = if tried.is_kept() || tried.number == 0 {
-            tried.estimate
-        } else {
-            current
-                + if tried.is_harmful {
-                    tried.outlook.mean
-                } else {
-                    0.0
-                }
-        };
+    for tried in iterations.iter().filter(|it| it.status.is_some()) {
+        // A race's own score is of cases picked for being hard, so a dropped edit is drawn on the
+        // line, less any clear harm.
+        let mut score = current;
+        if tried.is_kept() {
+            score = tried.estimate;
+        } else if tried.is_harmful {
+            score += tried.posterior.mean;
+        }
         current = tried.estimate;
-        let x = 100.0 * (tried.number as f64 + 0.5) / iterations.len() as f64;
-        json!({"number": tried.number, "status": tried.status, "hypothesis": tried.hypothesis, "x": x, "y": 100.0 - own.clamp(0.0, 100.0), "line": 100.0 - current})
-    };
-    decided.map(mark).collect()
+        marks.push(Mark {
+            number: tried.number,
+            status: tried.status_name(),
+            hypothesis: &tried.hypothesis,
+            x: 100.0 * (tried.number as f64 + 0.5) / iterations.len() as f64,
+            y: 100.0 - score.clamp(0.0, 100.0),
+            line: 100.0 - current,
+        });
+    }
+    marks
 }

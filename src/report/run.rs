@@ -1,17 +1,14 @@
 //! Reports of a run, and of a series of `try`.
 
-use serde_json::json;
-
 use super::{Page, pct};
-use crate::formats::json::plain;
-use crate::optimize::manual::Standing;
+use crate::optimize::manual::SeriesReport;
 use crate::optimize::{Iteration, RunReport};
 use crate::text;
 use crate::text::plural;
 use crate::text::usd;
 
-pub fn story(story: &RunReport, with_every_diff: bool) -> Page {
-    let mut page = opening(story);
+pub fn page(report: &RunReport, with_every_diff: bool) -> Page {
+    let mut page = opening(report);
     let row = |tried: &Iteration| {
         [
             tried.number.to_string(),
@@ -32,26 +29,30 @@ pub fn story(story: &RunReport, with_every_diff: bool) -> Page {
             "hypothesis",
             "why",
         ],
-        story.edits.iter().map(row),
+        report.edits.iter().map(row),
     );
-    page.list("Lessons", &story.lessons)
-        .diff("Diff", &story.diff);
-    for tried in story.edits.iter().filter(|_| with_every_diff) {
+    page.list("Lessons", &report.lessons)
+        .diff("Diff", &report.diff);
+    for tried in report.edits.iter().filter(|_| with_every_diff) {
         page.diff(
             &format!("Iteration {} ({})", tried.number, tried.status_name()),
             &tried.diff,
         );
     }
-    page.list("Notes", &story.notes);
-    if let Some(command) = &story.merge_command {
+    let log = report
+        .log
+        .iter()
+        .map(|log| format!("Its log is {}.", log.display()));
+    page.list("Notes", report.notes.iter().cloned().chain(log));
+    if let Some(command) = &report.merge_command {
         page.heading("Next")
             .command("Take the result with:", command);
     }
     page
 }
 
-pub fn cost(story: &RunReport) -> String {
-    let roles: Vec<String> = story
+pub fn cost(report: &RunReport) -> String {
+    let roles: Vec<String> = report
         .spend
         .iter()
         .map(|(role, spend)| {
@@ -62,56 +63,54 @@ pub fn cost(story: &RunReport) -> String {
             )
         })
         .collect();
-    format!("{} ({})", usd(story.spent_usd), roles.join(", "))
+    format!("{} ({})", usd(report.spent_usd), roles.join(", "))
 }
 
-fn opening(story: &RunReport) -> Page {
+fn opening(report: &RunReport) -> Page {
     let mut page = Page::default();
-    page.title(format!(
-        "{}: {}",
-        story.name,
-        story
-            .verdict
-            .map_or("unfinished".into(), |verdict| plain(&json!(verdict)))
-    ))
-    .text(&story.summary);
-    let stop = story
+    page.title(format!("{}: {}", report.name, report.verdict_name()));
+    page.text(&report.summary);
+    let stop = report
         .stop
-        .map(|stop| format!(" Stop: {}.", plain(&json!(stop))))
+        .map(|stop| format!(" Stop: {stop}."))
         .unwrap_or_default();
     page.text(format!(
         "Kept {} of {} on {}.{stop} Cost: {}.",
-        story.kept,
-        plural(story.iterations, "edit"),
-        story.branch,
-        cost(story)
+        report.kept,
+        plural(report.iterations, "edit"),
+        report.branch,
+        cost(report)
     ));
     page
 }
 
-pub fn standing(standing: &Standing) -> Page {
+pub fn series(series: &SeriesReport) -> Page {
     let mut page = Page::default();
     page.title(format!(
         "{}: about {:.1}% on the training cases, {} spent",
-        standing.name,
-        standing.estimate,
-        usd(standing.spent_usd)
+        series.name,
+        series.estimate,
+        usd(series.spent_usd)
     ));
-    if let Some(tried) = &standing.tried {
+    if let Some(tried) = &series.tried {
         page.text(tried.line());
     }
-    if !standing.file_matches {
-        page.text(format!("Your file differs from the skill as kept so far, which is on {}. Take a dropped edit out before you try the next.", standing.branch));
+    if !series.file_matches {
+        page.text(format!(
+            "Your file differs from the skill as kept so far, which is on {}. Take a dropped edit \
+             out before you try the next.",
+            series.branch
+        ));
     }
     page.table(
         "Checks",
         ["check", "passes"],
-        standing
+        series
             .checks
             .iter()
             .map(|(name, score)| [name.clone(), pct(Some(*score))]),
     );
-    for failure in &standing.failures {
+    for failure in &series.failures {
         let shown = [
             format!("input: {}", text::one_line(&failure.input, 300)),
             format!("output: {}", text::one_line(&failure.output, 400)),

@@ -5,6 +5,7 @@ pub mod find;
 pub mod links;
 pub mod listing;
 mod own_output;
+pub mod patch;
 pub mod references;
 pub mod snapshot;
 pub mod tree;
@@ -20,8 +21,8 @@ pub use snapshot::Snapshot;
 use crate::file_io;
 use crate::text;
 
-pub const BACKUP_FILE: &str = "SKILL.md.backup";
-pub const RESULTS_FILE: &str = "autoresearch-results.tsv";
+/// What patches and records call a skill's main file, however its name is spelled on disk.
+pub const MAIN_FILE: &str = "SKILL.md";
 const MAX_MB: u64 = 4;
 
 /// What is measured and edited.
@@ -34,6 +35,15 @@ pub enum SubjectKind {
     Instructions,
     /// A skill's description, which decides when the skill is loaded.
     Description,
+}
+
+impl SubjectKind {
+    fn main_file(self, subject_name: &str) -> &str {
+        match self {
+            Self::Instructions => subject_name,
+            Self::Skill | Self::Description => MAIN_FILE,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -97,7 +107,8 @@ impl Skill {
     /// Reads a `SKILL.md` that has instructions to run.
     pub fn load(file: &Path) -> Result<Self> {
         let skill = Self::read(file)?;
-        let (document, shown) = (skill.document(), file.display());
+        let document = skill.document();
+        let shown = file.display();
         ensure!(
             !document.is_unclosed(),
             "{shown}:1: the frontmatter never ends; close it with a line that holds only `---`"
@@ -138,6 +149,27 @@ impl Skill {
     pub fn with_suite(mut self, suite: Option<&Path>) -> Self {
         self.suite = suite.map(Path::to_owned);
         self
+    }
+
+    /// The same skill, with its description as the subject.
+    pub fn as_description(&self) -> Self {
+        Self {
+            kind: SubjectKind::Description,
+            ..self.clone()
+        }
+    }
+
+    pub fn main_file(&self) -> &str {
+        self.kind.main_file(&self.name)
+    }
+
+    /// Where the file that a patch calls `name` is on disk.
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        if name == self.main_file() {
+            self.file.clone()
+        } else {
+            self.dir.join(name)
+        }
     }
 
     /// The path by which a command names it.

@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 
 use super::listing::{self, Entry, Listing, Withheld};
 use super::own_output::is_own_output;
+use super::patch::{Patch, Texts};
 use super::references::Index;
 use super::tree::{Node, Tree, resolve};
 use super::{Document, Skill, SubjectKind};
@@ -44,6 +45,8 @@ pub struct Blob {
     pub digest: String,
     /// Its name with links resolved.
     pub real_name: PathBuf,
+    /// How many characters it has, if it is UTF-8 text.
+    pub chars: Option<usize>,
 }
 
 pub type Files = BTreeMap<PathBuf, Blob>;
@@ -72,7 +75,11 @@ pub struct Snapshot {
 
 impl Blob {
     pub fn new(name: &Path, bytes: Vec<u8>, is_executable: bool) -> Self {
+        let text = str::from_utf8(&bytes)
+            .ok()
+            .filter(|text| !text.contains('\0'));
         Self {
+            chars: text.map(|text| text.chars().count()),
             digest: hash::hex([name.as_os_str().as_encoded_bytes(), &bytes]),
             bytes: bytes.into(),
             is_executable,
@@ -99,6 +106,11 @@ impl Blob {
     /// Its text, with every line ending in `\n`, if it is UTF-8 or marked UTF-16.
     pub fn text(&self) -> Option<String> {
         file_io::decode(&self.bytes).ok()
+    }
+
+    /// Its text byte for byte, which is what a patch applies to.
+    pub fn exact_text(&self) -> Option<&str> {
+        self.chars.and(str::from_utf8(&self.bytes).ok())
     }
 
     /// The text in which to look for references, if it is text.
@@ -160,6 +172,64 @@ impl Snapshot {
             text: text.into(),
             ..Self::default()
         }
+    }
+
+    pub fn main_file(&self) -> &str {
+        self.kind.main_file(&self.name)
+    }
+
+    /// What the files of these names hold.
+    pub fn texts<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Texts {
+        let mut texts = Texts::new();
+        for name in names {
+            let text = if name == self.main_file() {
+                Some(&*self.text)
+            } else {
+                self.files.get(Path::new(name)).and_then(Blob::exact_text)
+            };
+            texts.insert(name.to_owned(), text.map(str::to_owned));
+        }
+        texts
+    }
+
+    /// A copy in which these files hold these texts. It shares the bytes of all others.
+    pub fn with_texts(&self, texts: &Texts) -> Self {
+        let mut edited = self.clone();
+        for (name, text) in texts {
+            if name == self.main_file() {
+                edited.text = text.as_deref().unwrap_or_default().into();
+            } else {
+                edited.set_file(Path::new(name), text.as_deref());
+            }
+        }
+        edited
+    }
+
+    /// A file changes under every name that leads to it.
+    fn set_file(&mut self, real_name: &Path, text: Option<&str>) {
+        let mut names = BTreeSet::from([real_name.to_owned()]);
+        let links = self
+            .files
+            .iter()
+            .filter(|(_, blob)| blob.real_name == real_name);
+        names.extend(links.map(|(name, _)| name.clone()));
+        for name in names {
+            let old = self.files.remove(&name);
+            let Some(text) = text else {
+                self.referred.remove(&name);
+                continue;
+            };
+            let is_executable = old.is_some_and(|old| old.is_executable);
+            let mut blob = Blob::new(&name, text.into(), is_executable);
+            blob.real_name = real_name.to_owned();
+            self.files.insert(name, blob);
+        }
+    }
+
+    pub fn patched(&self, patch: &Patch) -> Self {
+        let mut texts = self.texts(patch.files());
+        patch.apply_to(&mut texts);
+        self.with_texts(&texts)
     }
 
     /// The files that either snapshot refers to, and that differ between them. A withheld or large
@@ -375,5 +445,34 @@ impl Reader<'_> {
             self.skill.dir.display()
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::skill::patch::Change;
+
+    #[test]
+    fn a_patch_reaches_a_file_under_each_of_its_names_and_leaves_the_original_alone() {
+        let mut snapshot = Snapshot::of_text("demo", "Body.");
+        for name in ["a.md", "link.md"] {
+            let mut blob = Blob::new(Path::new(name), "Old.".into(), false);
+            blob.real_name = "a.md".into();
+            snapshot.files.insert(name.into(), blob);
+        }
+        let patched = |change| {
+            snapshot.patched(&Patch {
+                changes: vec![change],
+            })
+        };
+
+        let edited = patched(Change::edit("a.md", "Old.", 0..3, "New".into()));
+        assert_eq!(
+            edited.files[Path::new("link.md")].exact_text(),
+            Some("New.")
+        );
+        assert!(patched(Change::remove("a.md", "Old.")).files.is_empty());
+        assert_eq!(snapshot.files[Path::new("a.md")].exact_text(), Some("Old."));
     }
 }

@@ -2,13 +2,14 @@
 
 mod jobs;
 mod ledger;
+mod migrate;
 mod records;
 mod waiting;
 
 use std::cell::OnceCell;
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
@@ -16,11 +17,12 @@ use rusqlite::Connection;
 pub use jobs::{Job, JobId, Kind, Summary};
 pub use ledger::{Charge, Nanos, Spend, nanos, to_usd};
 
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
 const CANNOT_WRITE: &str =
     "cannot write to the store; free some space and run the same command again";
 
 pub struct Store {
+    pub home: PathBuf,
     db: Connection,
     /// SQLite's `-shm` file, once it has been looked at. Closing it would release all of this
     /// process's locks on it, so it stays open until `db` is closed.
@@ -42,6 +44,7 @@ impl Store {
         // SQLite does not wait for another process that is switching a new file to WAL.
         let _setting_up = waiting::lock_for_setup(File::create(home.join("store.lock"))?);
         let store = Self {
+            home: home.to_owned(),
             db: Connection::open(home.join("store.sqlite"))?,
             lock_file: OnceCell::new(),
         };
@@ -57,15 +60,18 @@ impl Store {
         store.db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000",
         )?;
-        if format == 0 {
-            store.atomically(|| {
-                Ok(store.db.execute_batch(&format!(
-                    "{}PRAGMA user_version = {FORMAT};",
-                    include_str!("schema.sql")
-                ))?)
-            })?;
+        if format < FORMAT {
+            store.atomically(|| store.upgrade_from(format))?;
         }
         Ok(store)
+    }
+
+    fn upgrade_from(&self, format: i64) -> Result<()> {
+        match format {
+            0 => self.db.execute_batch(include_str!("schema.sql"))?,
+            _ => migrate::to_format_2(self)?,
+        }
+        Ok(self.db.pragma_update(None, "user_version", FORMAT)?)
     }
 
     /// All of `work`'s writes or none, with no other process writing between them. It may be nested.

@@ -1,4 +1,4 @@
--- Format 1. A change here needs a new format number, a migration and a test that opens the old format.
+-- Format 2. A change here, or in the records that the tables hold, needs a new format number, a migration and a test that opens the old format.
 
 -- One command's work on one skill. `summary` is small, for listings; `state` is the whole record.
 CREATE TABLE jobs (

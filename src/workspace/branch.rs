@@ -9,7 +9,8 @@ use git2::{Commit, Oid, Repository};
 use super::claim::{Claim, Holder};
 use super::{Checkout, git_writer};
 use crate::hash;
-use crate::skill::Skill;
+use crate::skill::patch::Texts;
+use crate::skill::{Skill, SubjectKind};
 use crate::text;
 
 pub struct Workspace {
@@ -26,20 +27,17 @@ impl Workspace {
     /// Chooses the skill's branch, and keeps other runs off it for as long as this value lives.
     /// Changes nothing in the user's repository.
     pub fn open(skill: &Skill, home: &Path) -> Result<Self> {
-        let name = branch_safe(&skill.name);
-        let (checkout, private_repo) = match Checkout::around(&skill.file)? {
-            Some(checkout) => (checkout, None),
+        let mut name = branch_safe(&skill.name);
+        if skill.kind == SubjectKind::Description {
+            name += "-description";
+        }
+        let mut private_repo = None;
+        let checkout = match Checkout::of(skill)? {
+            Some(checkout) => checkout,
             None => {
-                let dir = home
-                    .join("repos")
-                    .join(format!("{name}-{}.git", hash::hex([skill.key()])));
-                (
-                    Checkout {
-                        repo: private(&dir)?,
-                        path: "SKILL.md".into(),
-                    },
-                    Some(dir),
-                )
+                let folder = format!("{name}-{}.git", hash::hex([skill.key()]));
+                let dir = private_repo.insert(home.join("repos").join(folder));
+                Checkout::private(private(dir)?, skill)
             }
         };
         checkout.ensure_unfiltered()?;
@@ -120,20 +118,11 @@ impl Workspace {
     }
 
     fn belongs_to_another_skill(&self) -> bool {
-        let message = self.tip(&self.branch).and_then(|tip| {
-            Some(
-                self.checkout
-                    .repo
-                    .find_commit(tip)
-                    .ok()?
-                    .message()
-                    .ok()?
-                    .to_owned(),
-            )
-        });
-        message.is_some_and(|message| {
-            message.contains("\nSkill: ") && !message.trim_end().ends_with(&self.trailer())
-        })
+        let Some(Ok(tip)) = self.tip_commit().map(|tip| self.find(&tip)) else {
+            return false;
+        };
+        let message = tip.message().unwrap_or_default();
+        message.contains("\nSkill: ") && !message.trim_end().ends_with(&self.trailer())
     }
 
     fn trailer(&self) -> String {
@@ -146,13 +135,12 @@ impl Workspace {
     /// Moving a branch under a work tree would leave that tree's files looking changed.
     pub fn ensure_not_checked_out(&self) -> Result<()> {
         let common = self.checkout.repo.commondir();
-        let linked = fs::read_dir(common.join("worktrees"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let mut heads = linked
-            .chain([common.to_owned()])
+        let mut git_folders = vec![common.to_owned()];
+        if let Ok(linked) = fs::read_dir(common.join("worktrees")) {
+            git_folders.extend(linked.flatten().map(|entry| entry.path()));
+        }
+        let mut heads = git_folders
+            .iter()
             .filter_map(|dir| Repository::open_bare(dir).ok());
         let wanted = reference(&self.branch);
         let is_on_branch = |repo: Repository| {
@@ -167,17 +155,14 @@ impl Workspace {
         Ok(())
     }
 
-    /// A commit of `text` on `parent`, or on the user's HEAD. The branch does not move yet.
-    pub fn commit(&self, parent: Option<&str>, text: &str, message: &str) -> Result<String> {
-        let parent = parent
-            .map(|parent| self.find(parent))
-            .transpose()?
-            .or_else(|| self.checkout.head());
-        let commit = self.checkout.commit(
-            parent.as_ref(),
-            text,
-            &format!("{message}\n{}", self.trailer()),
-        );
+    /// A commit of `texts` on `parent`, or on the user's HEAD. The branch does not move yet.
+    pub fn commit(&self, parent: Option<&str>, texts: &Texts, message: &str) -> Result<String> {
+        let parent = match parent {
+            Some(parent) => Some(self.find(parent)?),
+            None => self.checkout.head(),
+        };
+        let message = format!("{message}\n{}", self.trailer());
+        let commit = self.checkout.commit(parent.as_ref(), texts, &message);
         Ok(commit.context("cannot write a commit")?.to_string())
     }
 

@@ -11,7 +11,7 @@ use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use git2::{ErrorCode, Oid, Repository};
+use git2::{Delta, ErrorCode, Oid, Repository};
 
 use crate::process::{self, helper};
 
@@ -29,9 +29,9 @@ pub(super) fn move_branch(repo: &Repository, reference: &str, commit: Oid) -> Re
     write_in_helper(MOVE_BRANCH, repo, commit, reference.as_ref())
 }
 
-/// Stages `file`, and moves HEAD to `commit`, which must be a child of it.
-pub(super) fn advance_head(repo: &Repository, file: &Path, commit: Oid) -> Result<()> {
-    write_in_helper(ADVANCE_HEAD, repo, commit, file.as_os_str())
+/// Stages the files that `commit` changes, and moves HEAD to it, which must be its parent.
+pub(super) fn advance_head(repo: &Repository, commit: Oid) -> Result<()> {
+    write_in_helper(ADVANCE_HEAD, repo, commit, "HEAD".as_ref())
 }
 
 fn write_in_helper(action: &str, repo: &Repository, commit: Oid, subject: &OsStr) -> Result<()> {
@@ -80,7 +80,7 @@ fn write(change: &[OsString]) -> Result<()> {
     let commit = repo.revparse_single(&commit.to_string_lossy())?.id();
     match action.to_str() {
         Some(MOVE_BRANCH) => set_branch(&repo, &subject.to_string_lossy(), commit),
-        Some(ADVANCE_HEAD) => stage_and_set_head(&repo, subject.as_ref(), commit),
+        Some(ADVANCE_HEAD) => stage_and_set_head(&repo, commit),
         _ => bail!("{ARGUMENT} is for skillrace's own use"),
     }
 }
@@ -105,14 +105,26 @@ fn set_branch(repo: &Repository, reference: &str, commit: Oid) -> Result<()> {
     }
 }
 
-fn stage_and_set_head(repo: &Repository, file: &Path, commit: Oid) -> Result<()> {
+fn stage_and_set_head(repo: &Repository, commit: Oid) -> Result<()> {
     let mut head = repo.head()?;
-    let parent = repo.find_commit(commit)?.parent_id(0)?;
-    ensure!(head.target() == Some(parent), "HEAD has moved meanwhile");
+    let new = repo.find_commit(commit)?;
+    let parent = new.parent(0)?;
+    ensure!(
+        head.target() == Some(parent.id()),
+        "HEAD has moved meanwhile"
+    );
+    let changes = repo.diff_tree_to_tree(Some(&parent.tree()?), Some(&new.tree()?), None)?;
     patiently(|| {
         let mut index = repo.index()?;
         index.read(true)?;
-        index.add_path(file)?;
+        for change in changes.deltas() {
+            let file = change.new_file().path().unwrap_or(Path::new(""));
+            if change.status() == Delta::Deleted {
+                index.remove_path(file)?;
+            } else {
+                index.add_path(file)?;
+            }
+        }
         index.write()
     })?;
     patiently(|| head.set_target(commit, "skillrace: merge").map(drop))?;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
 
 use super::discover;
+use crate::skill::{Skill, SubjectKind};
 
 /// Whether `branch` is checked out around the folder `dir`.
 pub fn is_on_branch(dir: &Path, branch: &str) -> Result<bool> {
@@ -30,10 +31,14 @@ pub fn has_commit(dir: &Path, commit: &str) -> Result<bool> {
     Ok(head.id() == commit.id() || repo.graph_descendant_of(head.id(), commit.id())?)
 }
 
-/// Whether a run could leave its files in `dir` and, with `commits`, its branch in the repository.
-pub fn ensure_writable(dir: &Path, commits: bool) -> Result<()> {
-    let mut folders = vec![dir.to_owned()];
-    if commits && let Some((repo, _)) = discover(dir)? {
+/// Whether a run could leave its files beside the subject and, with `commits`, its branch in the
+/// repository.
+pub fn ensure_writable(skill: &Skill, commits: bool) -> Result<()> {
+    let mut folders = Vec::new();
+    if skill.kind != SubjectKind::Description {
+        folders.push(skill.dir.clone());
+    }
+    if commits && let Some((repo, _)) = discover(&skill.dir)? {
         folders.push(repo.commondir().join("objects"));
         folders.push(repo.commondir().join("refs"));
     }

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::graders::Graders;
-use super::{Grade, evaluator::files_of};
+use super::{Grade, fixtures::files_of};
 use crate::file_io;
 use crate::model::{File, Reply};
 use crate::process::Ending;

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::complaints::{Complaint, complaints_in};
 use super::script;
-use crate::eval::{Grade, evaluator::files_of};
+use crate::eval::{Grade, fixtures::files_of};
 use crate::file_io;
 use crate::model::{File, Reply};
 use crate::process::sandbox::{Processes, Sandbox};

@@ -1,0 +1,243 @@
+//! A run's lasting state. Each step is stored before the branch, the backup or the TSV shows it, so
+//! any step can be the last.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::commit_message;
+use super::guards::Mutation;
+use super::record::{Iteration, Stop, StoredRun};
+use super::results_file::RunFiles;
+use crate::eval::Lab;
+use crate::skill::Skill;
+use crate::skill::patch::{self, Texts};
+use crate::store::{Store, Summary};
+use crate::workspace::Workspace;
+
+pub struct Journal<'a> {
+    lab: &'a Lab,
+    store: Rc<Store>,
+    skill: Skill,
+    workspace: Workspace,
+    pub stored: StoredRun,
+}
+
+impl<'a> Journal<'a> {
+    pub fn new(lab: &'a Lab, skill: Skill, workspace: Workspace, stored: StoredRun) -> Self {
+        Self {
+            lab,
+            store: lab.store.clone(),
+            skill,
+            workspace,
+            stored,
+        }
+    }
+
+    pub fn save_run(&self) -> Result<()> {
+        self.store.save_state(self.stored.job.id, &self.stored.run)
+    }
+
+    fn save_iteration(&self, iteration: &Iteration) -> Result<()> {
+        self.store
+            .save_iteration(self.stored.job.id, iteration.number, iteration)
+    }
+
+    fn note(&self, line: &str) {
+        self.lab.watcher.note(&self.skill.name, line);
+    }
+
+    /// Takes the branch and the files' names for this run, whose first commit holds `first`.
+    pub fn start(&mut self, first: &Texts) -> Result<()> {
+        let message = commit_message::subject(&self.skill.name, "snapshot of the skill on disk");
+        let parent = self.stored.run.first_commit.as_deref();
+        let commit = self.workspace.commit(parent, first, &message)?;
+        self.set_earlier_run_aside()?;
+        self.workspace.move_to(&commit)?;
+        self.stored.run.branch = self.workspace.branch.clone();
+        self.stored.run.first_commit = Some(commit.clone());
+        self.stored.iterations[0].commit = Some(commit);
+        self.store.atomically(|| {
+            self.save_run()?;
+            self.save_iteration(&self.stored.iterations[0])
+        })?;
+        self.publish()
+    }
+
+    /// Moves whatever has this run's names to numbered ones.
+    fn set_earlier_run_aside(&self) -> Result<()> {
+        let number = self.free_number();
+        let earlier = StoredRun::newest_started(&self.store, &self.skill)?;
+        let earlier = earlier.filter(|it| it.run.branch == self.workspace.branch);
+        // A killed run may have left an edit on the branch that was never decided.
+        if let Some(earlier) = &earlier
+            && let Some(last) = earlier.iterations.last()
+            && last.commit == self.workspace.tip_commit()
+            && let Some(kept) = earlier.tip_commit()
+        {
+            self.workspace.move_to(kept)?;
+        }
+        self.workspace.copy_aside(number)?;
+        if let Some(files) = RunFiles::of(&self.skill, None)
+            && let Some(numbered) = RunFiles::of(&self.skill, Some(number))
+        {
+            files.move_to(&numbered)?;
+        }
+        let Some(StoredRun { job, mut run, .. }) = earlier else {
+            return Ok(());
+        };
+        run.branch = self.workspace.numbered(number);
+        let mut summary: Summary = job.summary;
+        if summary.unmerged.is_some() {
+            let branch = &run.branch;
+            self.note(&format!(
+                "the last run's result was never merged; it is kept on the branch {branch}"
+            ));
+            summary.unmerged = Some(branch.clone());
+        }
+        self.store.save_state(job.id, &run)?;
+        self.store.finish_job(job.id, &summary)
+    }
+
+    fn free_number(&self) -> usize {
+        let mut number = 1;
+        while !self.workspace.is_free(number)
+            || RunFiles::of(&self.skill, Some(number)).is_some_and(|files| files.exist())
+        {
+            number += 1;
+        }
+        number
+    }
+
+    /// Commits an edit to the branch, where it stays undecided until [`Self::record`].
+    pub fn commit(&mut self, mut iteration: Iteration, mutation: Mutation) -> Result<()> {
+        let what = format!("iter {} — {}", iteration.number, iteration.hypothesis);
+        let message = commit_message::subject(&self.skill.name, &what);
+        let commit = self
+            .workspace
+            .commit(self.stored.tip_commit(), &mutation.after, &message)?;
+        iteration.commit = Some(commit.clone());
+        iteration.diff = patch::diff(&mutation.before, &mutation.after);
+        iteration.patch = Some(mutation.patch);
+        tracing::debug!("iter {} tries:\n{}", iteration.number, iteration.diff);
+
+        // A file that no edit has touched before is still as the user had it.
+        let originals = &mut self.stored.run.originals;
+        let known = originals.len();
+        for (name, text) in mutation.before {
+            originals.entry(name).or_insert(text);
+        }
+        let has_new_originals = originals.len() > known;
+        self.store.atomically(|| {
+            if has_new_originals {
+                self.save_run()?;
+            }
+            self.save_iteration(&iteration)
+        })?;
+        self.stored.iterations.push(iteration);
+        self.workspace.move_to(&commit)
+    }
+
+    /// Stores a decided iteration, then keeps its commit or resets the branch, and logs its row.
+    pub fn record(&mut self, iteration: Iteration) -> Result<()> {
+        self.save_iteration(&iteration)?;
+        let line = iteration.line();
+        self.stored.iterations.truncate(iteration.number);
+        self.stored.iterations.push(iteration);
+        self.publish()?;
+        self.note(&line);
+        Ok(())
+    }
+
+    /// Ends the search, and takes back the kept edits after the first `held`.
+    pub fn end_search(&mut self, stop: Stop, held: usize) -> Result<()> {
+        self.stored.run.stop = Some(stop);
+        let first_changed = take_back(&mut self.stored.iterations, held);
+        self.store.atomically(|| {
+            for iteration in &self.stored.iterations[first_changed..] {
+                self.save_iteration(iteration)?;
+            }
+            self.save_run()
+        })?;
+        tracing::info!("the search stops: {stop}");
+        self.publish()
+    }
+
+    /// Makes the branch, the backup and the TSV say what the store says.
+    pub fn publish(&self) -> Result<()> {
+        if !self.stored.run.has_started() {
+            return Ok(());
+        }
+        let tip = self.workspace.tip_commit();
+        if tip.is_some() && !self.stored.iterations.iter().any(|it| it.commit == tip) {
+            let number = self.free_number();
+            self.workspace.copy_aside(number)?;
+            self.note(&format!(
+                "someone else moved {}; their commits are kept as {}",
+                self.workspace.branch,
+                self.workspace.numbered(number)
+            ));
+        }
+        if let Some(commit) = self.stored.tip_commit() {
+            self.workspace.move_to(commit)?;
+        }
+        match RunFiles::of(&self.skill, None) {
+            Some(files) => files.write(&self.stored),
+            None => Ok(()),
+        }
+    }
+}
+
+/// After Ctrl-C or an error, the branch holds only kept edits. After a kill, the next start sees to
+/// that.
+impl Drop for Journal<'_> {
+    fn drop(&mut self) {
+        if self.stored.undecided().is_some() {
+            self.publish().ok();
+        }
+    }
+}
+
+/// Discards the kept edits after the first `held`, and returns the first iteration that changed.
+fn take_back(iterations: &mut [Iteration], held: usize) -> usize {
+    let mut kept = iterations.iter().filter(|iteration| iteration.is_kept());
+    let Some(first) = kept.nth(held).map(|iteration| iteration.number) else {
+        return iterations.len();
+    };
+    let estimate = iterations[first - 1].estimate;
+    let skill_tokens = iterations[first - 1].skill_tokens;
+    for iteration in &mut iterations[first..] {
+        iteration.estimate = estimate;
+        iteration.skill_tokens = skill_tokens;
+        if iteration.is_kept() {
+            iteration.discard("kept at first, but later results showed no gain".into());
+        }
+    }
+    first
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::optimize::record::IterationStatus::{Baseline, Discard, Keep};
+
+    #[test]
+    fn rows_after_an_edit_that_is_taken_back_describe_the_tip() {
+        let mut iterations = Vec::new();
+        for (number, status) in [Baseline, Keep, Keep, Discard].into_iter().enumerate() {
+            iterations.push(Iteration {
+                number,
+                status: Some(status),
+                estimate: 50.0 + number as f64,
+                skill_tokens: 100 + number,
+                ..Iteration::default()
+            });
+        }
+        assert_eq!(take_back(&mut iterations, 2), 4);
+        assert_eq!(take_back(&mut iterations, 1), 2);
+        assert!(iterations[1].is_kept());
+        assert!(!iterations[2].is_kept());
+        assert_eq!(iterations[3].estimate, 51.0);
+        assert_eq!(iterations[3].skill_tokens, 101);
+    }
+}

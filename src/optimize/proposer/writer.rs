@@ -1,0 +1,140 @@
+//! Asks a model for a proposal, again if that is refused, and another model if the first fails.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::proposal::{Proposal, Training};
+use crate::eval::{Evaluator, Lab, Watcher};
+use crate::model::{Answer, Halt, JsonReply, Model, Request, Role};
+use crate::optimize::record::Origin;
+use crate::{formats, hash};
+
+const ASKS: usize = 3;
+/// A proposer whose calls fail this many iterations in a row is not stalled but dead.
+const FAILED_CALLS_OF_THE_DEAD: usize = 3;
+const CALL_FAILED: &str = "the proposer's call failed";
+
+pub struct Writer {
+    pub model: Rc<Model>,
+    /// No model stands in for the generator or the judge, whose results must stay comparable.
+    fallback: Option<Rc<Model>>,
+    watcher: Rc<dyn Watcher>,
+    skill_name: String,
+}
+
+impl Writer {
+    /// `None` if the settings name no model that can write.
+    pub fn of(lab: &Lab, evaluator: &Evaluator) -> Result<Option<Self>> {
+        let settings = &evaluator.settings;
+        let Some(name) = settings.proposer_name()? else {
+            return Ok(None);
+        };
+        let connect = |name: &str| lab.model(name, Role::Proposer, settings);
+        Ok(Some(Self {
+            model: connect(name)?,
+            fallback: settings
+                .fallback_proposer
+                .as_deref()
+                .map(connect)
+                .transpose()?,
+            watcher: lab.watcher.clone(),
+            skill_name: evaluator.skill.name.clone(),
+        }))
+    }
+
+    /// Fills `template` with `values`, and has `read` turn the reply into a proposal. After a
+    /// refusal the template also gets `refusal` and `refused`.
+    pub async fn propose<T: DeserializeOwned + JsonSchema>(
+        &self,
+        training: &Training<'_>,
+        template: &str,
+        mut values: Value,
+        read: impl Fn(&JsonReply<T>) -> Result<Proposal, String>,
+    ) -> Result<Proposal, Halt> {
+        let mut last = no_edit(String::new());
+        let mut usd = 0.0;
+        for ask in 0..ASKS {
+            let label = format!("proposal {} {ask}", training.iterations.len());
+            let prompt = formats::prompt::render(template, &values)?;
+            let answer = match self.ask::<T>(training, &label, &prompt).await? {
+                Ok(answer) => answer,
+                Err(cause) => {
+                    last = after_failed_call(training, &cause)?;
+                    break;
+                }
+            };
+            usd += answer.reply.usd;
+            last = read(&answer).unwrap_or_else(no_edit);
+            let Some(refusal) = refusal(training, &last) else {
+                break;
+            };
+            tracing::debug!("{label} is refused: {refusal}");
+            values["refusal"] = json!(refusal);
+            values["refused"] = json!(answer.reply.text);
+            last.patch = Err(refusal);
+        }
+        last.usd = usd;
+        Ok(last)
+    }
+
+    async fn ask<T: DeserializeOwned + JsonSchema>(
+        &self,
+        training: &Training<'_>,
+        label: &str,
+        prompt: &str,
+    ) -> Result<Answer<JsonReply<T>>, Halt> {
+        let request = || Request {
+            prompt: prompt.to_owned(),
+            seed: hash::number([&training.seed.to_string(), label]) as u32,
+            ..Request::default()
+        };
+        tracing::debug!("{label}, the prompt:\n{prompt}");
+        let mut answer = self
+            .model
+            .ask_json(training.account, Some(label), request())
+            .await;
+        if let Some(fallback) = &self.fallback
+            && let Ok(Err(cause)) | Err(Halt::Dead(cause)) = &answer
+        {
+            let line = format!("asking {} instead: {cause}", fallback.name);
+            self.watcher.note(&self.skill_name, &line);
+            answer = fallback
+                .ask_json(training.account, Some(label), request())
+                .await;
+        }
+        if let Ok(Ok(answer)) = &answer {
+            tracing::debug!("{label}, the reply:\n{}", answer.reply.text);
+        }
+        answer
+    }
+}
+
+fn refusal(training: &Training, proposal: &Proposal) -> Option<String> {
+    match training.earlier_race(&proposal.key) {
+        Some(tried) if proposal.patch.is_ok() => Some(format!(
+            "this edit was tried already ({}); try something else",
+            tried.reason
+        )),
+        _ => training.refusal(proposal),
+    }
+}
+
+fn no_edit(reason: String) -> Proposal {
+    Proposal::new(Origin::Proposer, "no usable edit", Err(reason))
+}
+
+fn after_failed_call(training: &Training, cause: &str) -> Result<Proposal, Halt> {
+    let reason = format!("{CALL_FAILED}: {cause}");
+    let newest_first = training.iterations.iter().rev();
+    let failed = 1 + newest_first
+        .take_while(|it| it.reason.starts_with(CALL_FAILED))
+        .count();
+    if failed >= FAILED_CALLS_OF_THE_DEAD.min(training.max_iterations) {
+        return Err(Halt::Dead(reason));
+    }
+    Ok(no_edit(reason))
+}

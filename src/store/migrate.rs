@@ -1,0 +1,133 @@
+//! Rewrites the records of a format 1 store as format 2. It works on plain JSON, so that it stays
+//! right when the types move on.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{JobId, Store, is_alive, pid};
+use crate::skill::{Document, MAIN_FILE};
+use crate::words;
+
+/// What a run ended with, by which a run that continued it is known.
+struct Tip {
+    job: JobId,
+    skill: String,
+    text: String,
+}
+
+pub fn to_format_2(store: &Store) -> Result<()> {
+    ensure_no_live_run(store)?;
+    let sql = "SELECT id, skill FROM jobs WHERE kind = 'run' ORDER BY id";
+    let runs: Vec<(JobId, String)> = store.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let mut tips = Vec::new();
+    for (job, skill) in runs {
+        let Some(mut run) = store.state::<Value>(job)? else {
+            continue;
+        };
+        let mut text = run["first"].as_str().unwrap_or_default().to_owned();
+        let parent = tips
+            .iter()
+            .rfind(|tip: &&Tip| tip.skill == skill && tip.text == text);
+        upgrade_run(&mut run, parent.map_or(0, |tip| tip.job));
+        store.save_state(job, &run)?;
+        for (number, mut iteration) in store.iterations::<Value>(job)?.into_iter().enumerate() {
+            if iteration["status"] == "keep" {
+                text = applied(&iteration["change"], &text)
+                    .with_context(|| format!("the store's record of job {job} is damaged"))?;
+            }
+            upgrade_iteration(&mut iteration);
+            store.save_iteration(job, number, &iteration)?;
+        }
+        if run["branch"] != "" {
+            tips.push(Tip { job, skill, text });
+        }
+    }
+    Ok(())
+}
+
+/// An older skillrace would go on writing the old format. A process id alone may have been reused,
+/// so the skill's lock must be held too.
+fn ensure_no_live_run(store: &Store) -> Result<()> {
+    let sql = "SELECT pid, skill FROM jobs WHERE kind = 'run' AND ended IS NULL";
+    let runs: Vec<(i64, String)> = store.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    for (owner, skill) in runs {
+        let is_locked = || std::fs::File::open(&skill).is_ok_and(|dir| dir.try_lock().is_err());
+        ensure!(
+            owner == pid() || !is_alive(owner) || !is_locked(),
+            "an older skillrace is running {skill}; wait for it or stop it, and this one resumes it"
+        );
+    }
+    Ok(())
+}
+
+fn upgrade_run(run: &mut Value, parent: JobId) {
+    let snapshot = take(run, "snapshot");
+    let first = take(run, "first");
+    let hypotheses = take(run, "inherited");
+    let body = Document::split(first.as_str().unwrap_or_default()).body;
+    run["first_tokens"] = json!(words::tokens(body));
+    run["originals"] = json!({MAIN_FILE: snapshot});
+    let is_continued = first != snapshot || run["branch"] == "" && !run["first_commit"].is_null();
+    if is_continued {
+        run["inherited"] = json!({
+            "job": parent,
+            "texts": {MAIN_FILE: first},
+            "hypotheses": hypotheses,
+            "needs_test": false,
+        });
+    }
+    let disk_hash = take(run, "disk_hash");
+    run["files"] = if run["is_manual"] == true {
+        json!("unknown")
+    } else {
+        json!({"hash": disk_hash})
+    };
+
+    // As in "Some(0.7) 4096" or "None 4096".
+    let sampling = take(&mut run["conditions"], "sampling");
+    let (temperature, max_tokens) = sampling
+        .as_str()
+        .and_then(|it| it.split_once(' '))
+        .unwrap_or_default();
+    let temperature = temperature
+        .trim_start_matches("Some(")
+        .trim_end_matches(')');
+    run["conditions"]["temperature"] = json!(temperature.parse::<f64>().ok());
+    run["conditions"]["max_tokens"] = json!(max_tokens.parse::<u32>().unwrap_or_default());
+}
+
+fn upgrade_iteration(iteration: &mut Value) {
+    let mut change = take(iteration, "change");
+    if !change.is_null() {
+        change["file"] = json!(MAIN_FILE);
+        change["kind"] = json!("edit");
+        iteration["patch"] = json!({"changes": [change]});
+    }
+    iteration["posterior"] = take(iteration, "outlook");
+    for moved in iteration["moved"].as_array_mut().into_iter().flatten() {
+        *moved = json!({"check": moved[0], "points": moved[1]});
+    }
+    if iteration["source"] == "" {
+        iteration["source"] = json!("baseline");
+    }
+}
+
+fn applied(change: &Value, text: &str) -> Option<String> {
+    let start = change["at"].as_u64()? as usize;
+    let end = start + change["removed"].as_str()?.len();
+    Some(
+        [
+            text.get(..start)?,
+            change["added"].as_str()?,
+            text.get(end..)?,
+        ]
+        .concat(),
+    )
+}
+
+fn take(object: &mut Value, field: &str) -> Value {
+    let fields = object.as_object_mut();
+    fields
+        .and_then(|fields| fields.remove(field))
+        .unwrap_or_default()
+}
