@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::eval::Allowance;
 use crate::model::budget::{ALERT_SHARE, today};
 use crate::optimize::results;
+use crate::skill::find;
 use crate::settings::Ceilings;
 use crate::store::{Job, Kind, Store, to_usd};
 use crate::text::usd;
@@ -90,11 +91,7 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
         .into_iter()
         .filter(|(path, _)| Path::new(path).exists())
     {
-        let name = Path::new(&path)
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
+        let name = name_of(Path::new(&path));
         let run = jobs.iter().find(|job| job.kind == Kind::Run);
         let state = run.map(|run| match (run.is_finished, &run.summary.alert) {
             (false, _) if run.is_live() => "live",
@@ -152,4 +149,14 @@ pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
         });
     }
     Ok(status)
+}
+
+/// The store knows a description by its skill's file.
+fn name_of(key: &Path) -> String {
+    let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+    if key.is_file() && key.file_name().is_some_and(find::is_skill_name) {
+        format!("{} (description)", name(find::folder_of(key)))
+    } else {
+        name(key)
+    }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::flags::{self, ModelFlags, Tolerance};
+use super::flags::{self, ModelFlags, SuiteFlag, Tolerance};
 use super::output::{Exit, Output};
 use crate::error::NoResult;
 use crate::eval::{Evaluator, Lab};
@@ -20,7 +20,7 @@ const SKILLS_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A skill's folder or SKILL.md, or a folder of skills
+    /// A skill's folder or SKILL.md, a folder of skills, or a file of instructions
     #[arg(required = true, value_name = "SKILL")]
     skills: Vec<PathBuf>,
     /// How often each case is run
@@ -34,6 +34,8 @@ pub struct Args {
     against: Option<String>,
     #[command(flatten)]
     tolerance: Tolerance,
+    #[command(flatten)]
+    suite: SuiteFlag,
     /// Also run the cases with no skill
     #[arg(long)]
     without_skill: bool,
@@ -99,7 +101,7 @@ impl Args {
         let against = against.map(|name| Past::new(name, Point::TheRevision));
         let fork = self.changed_since.as_ref();
         let fork = fork.map(|name| Past::new(name, Point::TheFork));
-        let selection = gate::select(&self.skills, fork.as_ref(), against.as_ref())?;
+        let selection = gate::select(&self.skills, self.suite.file.as_deref(), fork.as_ref(), against.as_ref())?;
         flags::note_passed_over(selection.without_suite.len(), "suite", output);
 
         let shards = self.shard.map(|shard| shard.count);

@@ -20,6 +20,8 @@ pub struct Selection {
     pub unusable: Vec<Unusable>,
     /// The names of the skills that have no suite, and had none.
     pub without_suite: Vec<String>,
+    /// The suite that was named for them all.
+    suite: Option<PathBuf>,
 }
 
 /// A skill that cannot be tested.
@@ -41,21 +43,22 @@ impl Unusable {
 /// The skills under `roots`; with `changed_since`, only those that a change there can affect.
 pub fn select(
     roots: &[PathBuf],
+    suite: Option<&Path>,
     changed_since: Option<&Past>,
     against: Option<&Past>,
 ) -> Result<Selection> {
     let pasts: Vec<&Past> = against.into_iter().chain(changed_since).collect();
-    let mut selection = Selection::default();
+    let mut selection = Selection {
+ suite: suite.map(Path::to_owned),
+ ..Selection::default()
+};
     let mut seen = HashSet::new();
     for root in roots {
         let mut files = find::named(std::slice::from_ref(root))?;
         let has_suites = files
             .iter()
             .any(|file| Suite::is_intended_in(folder_of(file)));
-        files.retain(|file| {
-            let folder = folder_of(file);
-            !seen.contains(&folder.canonicalize().unwrap_or(folder.to_owned()))
-        });
+        files.retain(|file| !seen.contains(&find::identity(file)));
         for past in &pasts {
             let history = past.of(root)?;
             if root.is_dir() && find::skill_file(root).is_none() {
@@ -64,7 +67,7 @@ pub fn select(
         }
         for file in files {
             let folder = folder_of(&file);
-            seen.insert(folder.canonicalize().unwrap_or(folder.to_owned()));
+            seen.insert(find::identity(&file));
             if let Err(error) = selection.consider(&file, has_suites, changed_since, &pasts) {
                 selection.unusable.push(Unusable::at(folder, error));
             }
@@ -83,13 +86,13 @@ impl Selection {
         pasts: &[&Past],
     ) -> Result<()> {
         if let Some(past) = changed_since
-            && !has_changed(&*past.of(folder_of(file))?, file)?
+            && !has_changed(&*past.of(folder_of(file))?, file, self.suite.as_deref())?
         {
             return Ok(());
         }
         let skill = Skill::read(file)?;
-        if Suite::is_intended_in(&skill.dir) {
-            self.skills.push(Skill::load(file)?);
+        if self.suite.is_some() || Suite::is_intended_in(&skill.dir) {
+            self.skills.push(Skill::load(file)?.with_suite(self.suite.as_deref()));
             return Ok(());
         }
         for past in pasts {
@@ -124,7 +127,7 @@ fn ensure_it_had_no_suite(history: &History, skill: &Skill) -> Result<()> {
 
 /// Whether anything changed that decides the skill's score: its folder, the links that lead to it,
 /// what it refers to elsewhere, its suite's files or its settings.
-fn has_changed(history: &History, file: &Path) -> Result<bool> {
+fn has_changed(history: &History, file: &Path, suite: Option<&Path>) -> Result<bool> {
     let file = std::path::absolute(file)?;
     let disk = Disk::around(&file);
     let real_folder = resolve(&disk, folder_of(&file))?.real;
@@ -132,7 +135,13 @@ fn has_changed(history: &History, file: &Path) -> Result<bool> {
     if !history.sees(&real_file.real) {
         return Ok(true);
     }
-    let mut watched = BTreeSet::from([real_folder, real_file.real]);
+    let mut watched = BTreeSet::from([real_file.real]);
+    if file.file_name().is_some_and(find::is_skill_name) {
+        watched.insert(real_folder);
+    } else {
+        // An instruction file's folder is a whole project.
+        watched.insert(real_folder.join("evals"));
+    }
     watched.extend(real_file.links);
     if any_changed(history, &watched)? {
         return Ok(true);
@@ -141,12 +150,13 @@ fn has_changed(history: &History, file: &Path) -> Result<bool> {
     let Ok(skill) = Skill::read(&file) else {
         return Ok(false);
     };
+    let skill = skill.with_suite(suite);
     let mut watched = BTreeSet::new();
     if let Ok(suite) = Suite::of(&skill) {
         watched.extend(suite.files_for_the_model().cloned());
         watched.extend(suite.sources);
     }
-    if Suite::is_intended_in(&skill.dir) {
+    if suite.is_some() || Suite::is_intended_in(&skill.dir) {
         watched.extend(settings_files(&skill)?);
     }
     let disk = Disk::around(&skill.file);
@@ -196,6 +206,12 @@ fn add_moved(
     let disk = Disk::around(&root);
     for path in history.changes_at(&root)? {
         let today = disk.node(&path)?;
+        let folder = folder_of(&path);
+        let is_main_file = path.file_name().is_some_and(find::is_skill_name);
+        if is_main_file && find::skill_file(folder).is_none() && Suite::is_intended_in(folder) {
+            let error = anyhow!("its SKILL.md is gone, but its suite is still there; remove both, or neither");
+            selection.unusable.push(Unusable::at(folder, error));
+        }
         let is_empty = today == Some(Node::Folder) && disk.names(&path)?.is_empty();
         if is_empty && revision.submodule_commit(&path).is_some() {
             let error = anyhow!(

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -270,9 +271,14 @@ impl<'a> Setup<'a> {
         let run = &mut stored.run;
         let subject = &mut self.evaluator.subject;
         if let RecordedFiles::Each(manifest) = &run.files {
-            let recorded = resume::as_recorded(&subject.snapshot, manifest);
+            let mut recorded = resume::as_recorded(&subject.snapshot, manifest);
+            if run.is_manual {
+                // The series keeps its own copy of these, and what differs is the author's edit.
+                let is_editable = |name: &Path| self.editable.resolve(&name.to_string_lossy(), &subject.snapshot).is_ok();
+                recorded.left_out.retain(|name| !is_editable(name));
+            }
             subject.snapshot = recorded.snapshot.into();
-            if subject.gets_folder && !run.is_manual && !recorded.left_out.is_empty() {
+            if subject.gets_folder && !recorded.left_out.is_empty() {
                 let names = some_names(recorded.left_out.iter().map(AsRef::as_ref));
                 note(&format!(
                     "new since the run began, and so left out of it: {names}"

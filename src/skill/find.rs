@@ -382,10 +382,11 @@ mod tests {
     }
 
     #[test]
-    fn a_file_of_another_name_is_refused() {
+    fn a_file_of_another_name_is_a_subject_but_no_skill() {
         let root = library(&["a/skill.MD", "a/system.md"]);
         assert!(named(&[root.path().join("a/skill.MD")]).is_ok());
-        let error = named(&[root.path().join("a/system.md")]).unwrap_err();
+        assert!(named(&[root.path().join("a/system.md")]).is_ok());
+        let error = all(&[root.path().join("a/system.md")]).unwrap_err();
         assert!(error.to_string().contains("not named SKILL.md"));
     }
 }

@@ -95,19 +95,6 @@ pub fn fenced(text: &str, language: &str) -> String {
     )
 }
 
-/// A unified diff of two versions of a skill.
-pub fn diff(before: &str, after: &str) -> String {
-    let mut config = ::similar::TextDiff::configure();
-    let changes = config
-        .timeout(std::time::Duration::from_secs(1))
-        .diff_lines(before, after);
-    changes
-        .unified_diff()
-        .context_radius(2)
-        .header("a/SKILL.md", "b/SKILL.md")
-        .to_string()
-}
-
 /// `count` and its noun, which takes an `s` unless the count is 1.
 pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

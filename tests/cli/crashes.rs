@@ -47,6 +47,7 @@ fn signal(child: &std::process::Child, signal: Signal) {
 fn two_hundred_kills_at_random_moments_change_nothing_in_the_result() {
     let (mut rng, mut kills) = (SmallRng::seed_from_u64(1), 0);
     for seed in 0.. {
+        assert!(seed < 200, "too few runs were killed");
         let command = format!(
             "run demo --seed {seed} --max-iterations 8 --target 95 --max-growth 9 --concurrency 2 --budget 50 --json"
         );
@@ -54,6 +55,7 @@ fn two_hundred_kills_at_random_moments_change_nothing_in_the_result() {
         let (calm, project) = (Project::priced(&calm_server), Project::priced(&server));
         let (expected, kills_before) = (calm.run(&command).exits(0).skill(), kills);
         while project.run("report demo --json").skill()["verdict"].is_null() {
+            assert!(kills - kills_before < 500, "the run makes no headway");
             let (mut child, goal) = (
                 project.spawn(&command),
                 server.count() + rng.random_range(0..16),

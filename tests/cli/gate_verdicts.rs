@@ -171,7 +171,7 @@ fn small_suites_are_dealt_evenly_to_shards() {
 #[test]
 fn shard_results_of_format_1_can_be_joined() {
     let project = Project::empty();
-    project.write("shard.json", include_str!("../shard-format-1.json"));
+    project.write("shard.json", include_str!("../format-1/shard.json"));
     let result = project.run("join shard.json --json").exits(1).skill();
     assert_eq!(result["against"]["gain"]["value"], -100.0);
 }

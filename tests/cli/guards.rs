@@ -40,7 +40,7 @@ fn an_edit_that_breaks_a_guard_is_logged_and_never_run() {
         (replace("name: demo", "name: other"), "frontmatter"),
         (replace("with care", "with care"), "changes nothing"),
         (replace("no such words", "x"), "not in the skill"),
-        (insert(&"GOOD ".repeat(40)), "growth limit"),
+        (insert(&"GOOD ".repeat(700)), "growth limit"),
         (insert("GOOD\u{e0072}\u{e006d}"), "invisible"),
         (insert("GOOD") + &insert("MORE"), "several edits"),
         (

@@ -7,6 +7,7 @@ mod checks;
 mod crashes;
 mod curate;
 mod docs;
+mod folders;
 mod formats;
 mod gate;
 mod gate_history;

@@ -51,20 +51,20 @@ fn what_happens_in_the_checkout_during_a_run_changes_nothing() {
 }
 
 #[test]
-fn a_series_refuses_a_changed_reference_or_grader_by_name() {
+fn a_series_refuses_a_changed_grader_or_a_changed_file_that_no_edit_may_touch() {
     let server = toy(&[]);
     let project = Project::new(&server);
-    project.append("demo/SKILL.md", "Follow [the rules](rules.md).\n");
-    project.write("demo/rules.md", "Rules.");
+    project.append("demo/SKILL.md", "Follow [the rules](rules.py).\n");
+    project.write("demo/rules.py", "Rules.");
     project.write("demo/evals/check.sh", "exit 0");
     let check = "[[check]]\ncommand = \"sh $SKILL_DIR/evals/check.sh\"\n";
     project.append("demo/evals/suite.toml", check);
     project.run("try demo").exits(0);
 
     project.append("demo/SKILL.md", "Be nice.\n");
-    project.write("demo/rules.md", "GOOD");
-    assert_has(&project.run("try demo -m Nice").exits(2).err, "rules.md");
-    project.write("demo/rules.md", "Rules.");
+    project.write("demo/rules.py", "GOOD");
+    assert_has(&project.run("try demo -m Nice").exits(2).err, "rules.py");
+    project.write("demo/rules.py", "Rules.");
     project.write("demo/evals/check.sh", "exit 1");
     assert_has(
         &project.run("try demo -m Nice").exits(2).err,
@@ -80,22 +80,22 @@ fn logs_and_new_files_in_the_folder_do_not_stop_a_resume() {
     let server = toy(&[]);
     let project = Project::new(&server);
     project.write("demo/run.log", "");
-    project.write("demo/helper.txt", "One.");
+    project.write("demo/helper.sh", "One.");
     project.run(&format!("try demo {SNOOPER}")).exits(0);
     project.write("demo/run.log", "A line.");
     project.write("demo/nohup.out", "A line.");
     project.write("demo/__pycache__/a.pyc", "");
-    project.write("demo/scratch.txt", "SCRATCH");
+    project.write("demo/scratch.dat", "SCRATCH");
     project.write("../edit.md", format!("{SKILL}More.\n"));
     let command = format!("try demo -m More --from ../edit.md {SNOOPER}");
     assert_has(
         &project.run(&command).exits(0).err,
-        "left out of it: run.log, scratch.txt",
+        "left out of it: run.log, scratch.dat",
     );
     assert!(!outputs(&project, "demo").contains("SCRATCH"));
 
-    project.write("demo/helper.txt", "Two.");
-    assert_has(&project.run(&command).exits(2).err, "helper.txt");
+    project.write("demo/helper.sh", "Two.");
+    assert_has(&project.run(&command).exits(2).err, "helper.sh");
 }
 
 #[test]
@@ -141,10 +141,10 @@ fn ignored_files_are_not_sent_unless_the_whole_skill_is_ignored() {
 fn a_file_that_an_edit_links_counts_as_growth_and_is_announced() {
     let server = toy(&["`big.md`", "`big.md`", "`big.md`", "`small.md`"]);
     let project = Project::new(&server);
-    project.write("demo/big.md", "GOOD ".repeat(500));
+    project.write("demo/big.md", "GOOD ".repeat(900));
     project.write("demo/small.md", "GOOD");
     let said = project.run("run demo").exits(0).err;
-    assert_has(&project.rows()[1][8], "newly links");
+    assert_has(&project.rows()[1][8], "growth limit");
     assert_has(&said, "an edit also sends small.md");
     assert_eq!(project.statuses(), ["baseline", "crash", "keep"]);
 }

@@ -58,8 +58,7 @@ fn try_has_the_loops_guards_and_works_outside_git() {
     let calls = server.count();
     for (text, reason) in [
         (first.replace("name: demo", "name: x"), "frontmatter"),
-        (first.replace("# Demo", "# Two") + "Places\n", "2 places"),
-        (first.clone() + &"Long ".repeat(99), "growth limit"),
+        (first.clone() + &"Long ".repeat(999), "growth limit"),
         (first.clone() + &input(5), "copies a case"),
     ] {
         project.write("demo/SKILL.md", text);
