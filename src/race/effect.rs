@@ -1,222 +1,109 @@
-//! What an edit can do to one check. A cell is one check on one case; it fails at one of a few rates.
+//! What an edit can do to one check.
+//!
+//! A cell is one check on one case, and fails at one of a few rates. An edit's effect on a check is
+//! one kind of mend and one kind of harm. Given the effect, the check's cells move independently.
+
+mod kernel;
+mod rates;
 
 use std::array::from_fn;
-use std::sync::LazyLock;
 
-pub const LEVELS: usize = 8;
-pub const RATES: RateDistribution = [0.005, 0.03, 0.1, 0.2, 0.35, 0.55, 0.78, 0.98];
-pub const EVEN: RateDistribution = [1.0; LEVELS];
-/// A weight for each failure rate.
-pub type RateDistribution = [f64; LEVELS];
+pub use kernel::{CellContext, FIRST_GENERAL_MEND, HARMS, Kernels, MENDS, NO_HARM, NO_MEND};
+pub use rates::{
+    LEVELS, RATES, RateDistribution, UNIFORM, add, divide, dot, likelihood, multiply, normalize,
+};
+use rates::{MIN_PROBABILITY, weighted_sum};
 
-/// Mends nothing, only the cases that were shown, one kind of case, most cases, or the whole check.
-pub const MENDS: usize = 5;
-/// Harms nothing, one kind of case, or most cases.
-pub const HARMS: usize = 3;
-/// A number for each pair of a mend and a harm.
+/// A number for each effect, as `effects[mend][harm]`.
 pub type Effects = [[f64; HARMS]; MENDS];
-
-const NARROW_REACH: f64 = 0.4;
-const WIDE_REACH: f64 = 0.89;
-/// A cell that fails less than this is mostly noise, which a narrow mend seldom touches.
-const FLAWED_RATE: f64 = 0.4;
-/// A cell that always fails often has several causes, and an edit removes one.
-const STUBBORN: f64 = 0.25;
-const FAILURE_LEFT: [f64; 3] = [0.11, 0.32, 0.585];
-const HARM_REACH: [f64; HARMS] = [0.0, 0.2, 0.9];
-const HARM_RISKS: [[f64; 3]; HARMS] = [[0.0; 3], [0.45, 0.7, 0.95], [0.2, 0.35, 0.7]];
-
-/// Pooled cells are different checks, so one edit reaches this share of what it would of a single check's.
-const POOLED_REACH: f64 = 0.5;
-
-/// How exposed a cell is to an edit.
-#[derive(Clone, Copy)]
-pub struct Standing {
-    pub is_shown: bool,
-    pub is_pooled: bool,
-}
-
-/// `shift[from][to]`: the chance that a cell moves from one rate to another.
-type Shift = [RateDistribution; LEVELS];
-
-static MEND_SHIFTS: LazyLock<[[[Shift; MENDS]; 2]; 2]> = LazyLock::new(|| {
-    [1.0, POOLED_REACH].map(|spread| [false, true].map(|shown| mend_shifts(shown, spread)))
-});
-static HARM_SHIFTS: LazyLock<[[Shift; HARMS]; 2]> =
-    LazyLock::new(|| [1.0, POOLED_REACH].map(harm_shifts));
-
-fn harm_shifts(spread: f64) -> [Shift; HARMS] {
-    from_fn(|harm| {
-        shift(
-            |_| spread * HARM_REACH[harm],
-            |rate| HARM_RISKS[harm].map(|risk| rate + (1.0 - rate) * risk),
-        )
-    })
-}
-
-fn mend_shifts(shown: bool, spread: f64) -> [Shift; MENDS] {
-    let yields = |rate: f64| if rate > 0.9 { STUBBORN } else { 1.0 };
-    let lowered = |rate: f64| FAILURE_LEFT.map(|left| rate * left);
-    [
-        shift(|_| 0.0, lowered),
-        shift(|_| if shown { NARROW_REACH } else { 0.0 }, |_| [0.0; 3]),
-        shift(
-            |rate| {
-                NARROW_REACH
-                    * if shown { 1.0 } else { spread }
-                    * yields(rate)
-                    * (rate / FLAWED_RATE).min(1.0)
-            },
-            lowered,
-        ),
-        shift(
-            |rate| WIDE_REACH * if shown { 1.0 } else { spread } * yields(rate),
-            lowered,
-        ),
-        shift(|_| 0.97, |rate| [0.0, 0.0, 0.1 * rate]),
-    ]
-}
-
-/// Moves a share `reach` of cells to one of three new rates, each split between its two nearest levels.
-fn shift(reach: impl Fn(f64) -> f64, moved: impl Fn(f64) -> [f64; 3]) -> Shift {
-    from_fn(|from| {
-        let (mut to, reach) = ([0.0; LEVELS], reach(RATES[from]));
-        to[from] = 1.0 - reach;
-        for rate in moved(RATES[from]) {
-            let upper = RATES
-                .partition_point(|&level| level < rate)
-                .clamp(1, LEVELS - 1);
-            let near =
-                ((rate - RATES[upper - 1]) / (RATES[upper] - RATES[upper - 1])).clamp(0.0, 1.0);
-            to[upper] += reach * near / 3.0;
-            to[upper - 1] += reach * (1.0 - near) / 3.0;
-        }
-        to
-    })
-}
 
 /// One cell on both sides of an edit: what is believed before it, and what was seen after it.
 pub struct EditFactor {
-    mends: &'static [Shift; MENDS],
-    harms: &'static [Shift; HARMS],
+    kernels: &'static Kernels,
+    /// For each mend: the cell's rate between the mend and the harm.
     mended: [RateDistribution; MENDS],
+    /// For each harm: how likely each such rate makes what was seen.
     harmed: [RateDistribution; HARMS],
-    /// How likely each effect makes what was seen.
+    /// How likely each effect makes what was seen:
+    /// `Σ before[i] · mend[i][j] · harm[j][k] · seen_after[k]` over all levels `i`, `j` and `k`.
     pub fit: Effects,
 }
 
 impl EditFactor {
     pub fn new(
         before: &RateDistribution,
-        standing: Standing,
+        context: CellContext,
         seen_after: &RateDistribution,
     ) -> Self {
-        let (mends, harms) = (
-            &MEND_SHIFTS[usize::from(standing.is_pooled)][usize::from(standing.is_shown)],
-            &HARM_SHIFTS[usize::from(standing.is_pooled)],
-        );
-        let mended: [RateDistribution; MENDS] = from_fn(|mend| {
-            if mend == 0 {
-                *before
-            } else {
-                blend(&mends[mend], before)
-            }
+        let kernels = Kernels::of(context);
+        let mended: [RateDistribution; MENDS] = from_fn(|mend| match mend {
+            NO_MEND => *before,
+            _ => weighted_sum(&kernels.mends[mend], before),
         });
-        let harmed: [RateDistribution; HARMS] = from_fn(|harm| {
-            if harm == 0 {
-                *seen_after
-            } else {
-                harms[harm].map(|to| dot(&to, seen_after))
-            }
+        let harmed: [RateDistribution; HARMS] = from_fn(|harm| match harm {
+            NO_HARM => *seen_after,
+            _ => kernels.harms[harm].map(|row| dot(&row, seen_after)),
         });
+        let fit = from_fn(|mend| from_fn(|harm| dot(&mended[mend], &harmed[harm])));
         Self {
-            mends,
-            harms,
+            kernels,
             mended,
             harmed,
-            fit: from_fn(|mend| from_fn(|harm| dot(&mended[mend], &harmed[harm]))),
+            fit,
         }
     }
 
-    /// What the cell's results after the edit say about its rate before, given the odds of each effect.
-    pub fn backward(&self, odds: &Effects) -> RateDistribution {
-        let through = |mend: usize| {
-            let after = blend(
-                &self.harmed,
-                &from_fn(|harm| odds[mend][harm] / self.fit[mend][harm]),
-            );
-            self.mends[mend].map(|to| dot(&to, &after))
-        };
-        normalize(blend(&from_fn::<_, MENDS, _>(through), &[1.0; MENDS]))
+    /// What the cell's results after the edit say about its rate before it.
+    pub fn backward(&self, posterior: &Effects) -> RateDistribution {
+        let weights = self.without_this_cell(posterior);
+        let mut message = [0.0; LEVELS];
+        for (kernel, by_harm) in self.kernels.mends.iter().zip(&weights) {
+            let after_mend = weighted_sum(&self.harmed, by_harm);
+            let before_mend = kernel.map(|row| dot(&row, &after_mend));
+            message = add(&message, &before_mend);
+        }
+        normalize(message)
     }
 
     /// The cell's rate after the edit, before its own results are counted.
-    pub fn forward(&self, odds: &Effects) -> RateDistribution {
-        let through = |harm: usize| {
-            blend(
-                &self.harms[harm],
-                &blend(
-                    &self.mended,
-                    &from_fn(|mend| odds[mend][harm] / self.fit[mend][harm]),
-                ),
-            )
-        };
-        normalize(blend(&from_fn::<_, HARMS, _>(through), &[1.0; HARMS]))
+    pub fn forward(&self, posterior: &Effects) -> RateDistribution {
+        let weights = self.without_this_cell(posterior);
+        let mut message = [0.0; LEVELS];
+        for (harm, kernel) in self.kernels.harms.iter().enumerate() {
+            let by_mend = weights.map(|row| row[harm]);
+            let before_harm = weighted_sum(&self.mended, &by_mend);
+            let after_harm = weighted_sum(kernel, &before_harm);
+            message = add(&message, &after_harm);
+        }
+        normalize(message)
+    }
+
+    /// What the other cells say of each effect: `posterior / fit`. The posterior holds this cell's
+    /// results too, which would otherwise come back to it and count twice.
+    fn without_this_cell(&self, posterior: &Effects) -> Effects {
+        zip(posterior, &self.fit, |probability, fit| probability / fit)
     }
 }
 
-/// The points that each effect would gain on new cases that are like `cells`, each of which is worth `points`.
+/// The points that each effect would gain on new cases that are like `cells`:
+/// `points · (expected failures with no effect − expected failures with this one)`.
 pub fn gains(
     cells: impl Iterator<Item = RateDistribution>,
     is_pooled: bool,
     points: f64,
 ) -> Effects {
-    let sum = cells.fold([0.0; LEVELS], |sum, cell| {
-        from_fn(|level| sum[level] + cell[level])
-    });
-    let failures = EditFactor::new(
-        &sum,
-        Standing {
-            is_shown: false,
-            is_pooled,
-        },
-        &RATES,
-    )
-    .fit;
-    map(&failures, |failures_after| {
-        points * (failures[0][0] - failures_after)
-    })
-}
-
-/// The chance of one result at each rate.
-pub fn likelihood(passed: bool) -> RateDistribution {
-    RATES.map(|rate| if passed { 1.0 - rate } else { rate })
-}
-
-fn blend<const N: usize>(rows: &[RateDistribution; N], weights: &[f64; N]) -> RateDistribution {
-    let mut sum = [0.0; LEVELS];
-    for (row, weight) in rows.iter().zip(weights) {
-        sum = from_fn(|level| sum[level] + weight * row[level]);
+    let mut cells_by_level = [0.0; LEVELS];
+    for cell in cells {
+        cells_by_level = add(&cells_by_level, &cell);
     }
-    sum
-}
-
-pub fn dot(a: &RateDistribution, b: &RateDistribution) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-pub fn multiply(a: &RateDistribution, b: &RateDistribution) -> RateDistribution {
-    normalize(from_fn(|level| a[level] * b[level]))
-}
-
-pub fn divide(a: &RateDistribution, b: &RateDistribution) -> RateDistribution {
-    normalize(from_fn(|level| a[level] / b[level]))
-}
-
-/// The floor keeps a long streak from rounding a rate's odds to zero, from which nothing recovers.
-pub fn normalize(odds: RateDistribution) -> RateDistribution {
-    let scale = 1.0 / odds.iter().sum::<f64>();
-    odds.map(|weight| (weight * scale).max(1e-60))
+    let new_case = CellContext {
+        is_shown: false,
+        is_pooled,
+    };
+    // The rates are the likelihood of a failure, so their fit is the failures to expect.
+    let failures = EditFactor::new(&cells_by_level, new_case, &RATES).fit;
+    let before = failures[NO_MEND][NO_HARM];
+    map(&failures, |after| points * (before - after))
 }
 
 pub fn map(effects: &Effects, change: impl Fn(f64) -> f64) -> Effects {
@@ -231,12 +118,13 @@ pub fn sum(effects: &Effects) -> f64 {
     effects.as_flattened().iter().sum()
 }
 
-pub fn mean(odds: &Effects, values: &Effects) -> f64 {
-    sum(&zip(odds, values, |odds, value| odds * value))
+/// The expected value: `Σ probability · value`.
+pub fn mean(probabilities: &Effects, values: &Effects) -> f64 {
+    sum(&zip(probabilities, values, |p, value| p * value))
 }
 
-/// The odds of each effect after one more piece of evidence.
-pub fn update(odds: &Effects, fit: &Effects) -> Effects {
-    let scale = 1.0 / mean(odds, fit);
-    zip(odds, fit, |odds, fit| (odds * fit * scale).max(1e-60))
+/// Bayes' rule: `prior · fit / Σ prior · fit`.
+pub fn update(prior: &Effects, fit: &Effects) -> Effects {
+    let scale = 1.0 / mean(prior, fit);
+    zip(prior, fit, |p, fit| (p * fit * scale).max(MIN_PROBABILITY))
 }

@@ -9,56 +9,102 @@ const RARE: f64 = 1e-3;
 /// A change of fewer points than this is neither a gain nor a loss.
 const NOTICEABLE: f64 = 0.25;
 
-/// What an edit is believed to be worth, in points.
+/// What an edit is believed to be worth, in points. Its gain is the sum of its effects on all
+/// checks, less the price of its tokens.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct GainPosterior {
-    /// The expected gain.
+    /// The expected gain: `E[gain]`.
     pub mean: f64,
-    /// What dropping the edit is expected to forgo.
+    /// What dropping the edit is expected to forgo: `E[max(gain, 0)]`.
     pub upside: f64,
-    /// What keeping it is expected to lose.
+    /// What keeping it is expected to lose: `E[max(−gain, 0)]`.
     pub downside: f64,
-    /// The chance that it raises the score.
+    /// The probability that it raises the score noticeably, whatever its price.
     pub gain_odds: f64,
-    /// The chance that it lowers the score.
+    /// The probability that it lowers the score noticeably, whatever its price.
     pub loss_odds: f64,
 }
 
 impl GainPosterior {
-    /// From each check's odds and gains by effect, less a `price` in points.
+    /// From each check's probabilities and gains by effect, less a `price` in points. The effects
+    /// on different checks are taken to be independent.
     pub(super) fn of<'a>(
         checks: impl Iterator<Item = (&'a Effects, &'a Effects)>,
         price: f64,
     ) -> Self {
-        let mut outcomes = vec![(1.0, -price)];
-        for (odds, gains) in checks {
-            let (mut next, mut rare) = (Vec::new(), [(0.0, 0.0); 2]);
-            for (so_far, gained) in outcomes {
-                for (odds, gain) in odds.as_flattened().iter().zip(gains.as_flattened()) {
-                    let (odds, gain) = (so_far * odds, gained + gain);
-                    if odds >= RARE {
-                        next.push((odds, gain));
-                    } else {
-                        let side = &mut rare[usize::from(gain > 0.0)];
-                        *side = (side.0 + odds, side.1 + odds * gain);
-                    }
-                }
-            }
-            next.extend(
-                rare.into_iter()
-                    .filter(|side| side.0 > 0.0)
-                    .map(|(odds, sum)| (odds, sum / odds)),
-            );
-            outcomes = next;
+        let mut totals = vec![PossibleGain {
+            probability: 1.0,
+            gain: -price,
+        }];
+        for (probabilities, gains) in checks {
+            totals = add_check(&totals, probabilities, gains);
         }
-        let expect =
-            |of: &dyn Fn(f64) -> f64| outcomes.iter().map(|&(odds, gain)| odds * of(gain)).sum();
         Self {
-            mean: expect(&|gain| gain),
-            upside: expect(&|gain| gain.max(0.0)),
-            downside: expect(&|gain| (-gain).max(0.0)),
-            gain_odds: expect(&|gain| f64::from(gain + price > NOTICEABLE)),
-            loss_odds: expect(&|gain| f64::from(gain + price < -NOTICEABLE)),
+            mean: expectation(&totals, |gain| gain),
+            upside: expectation(&totals, |gain| gain.max(0.0)),
+            downside: expectation(&totals, |gain| (-gain).max(0.0)),
+            gain_odds: expectation(&totals, |gain| f64::from(gain + price > NOTICEABLE)),
+            loss_odds: expectation(&totals, |gain| f64::from(gain + price < -NOTICEABLE)),
         }
     }
+}
+
+struct PossibleGain {
+    probability: f64,
+    gain: f64,
+}
+
+/// Rare outcomes, which will count as one at their mean gain.
+#[derive(Default)]
+struct MergedGains {
+    probability: f64,
+    weighted_gain: f64,
+}
+
+/// Every total so far, joined with every effect on one more check.
+fn add_check(
+    totals: &[PossibleGain],
+    probabilities: &Effects,
+    gains: &Effects,
+) -> Vec<PossibleGain> {
+    let probabilities = probabilities.as_flattened();
+    let gains = gains.as_flattened();
+    let mut joined = Vec::new();
+    // Merged apart, so that rare gains and rare losses do not cancel.
+    let mut rare_losses = MergedGains::default();
+    let mut rare_gains = MergedGains::default();
+    for total in totals {
+        for (effect_probability, effect_gain) in probabilities.iter().zip(gains) {
+            let probability = total.probability * effect_probability;
+            let gain = total.gain + effect_gain;
+            if probability >= RARE {
+                joined.push(PossibleGain { probability, gain });
+                continue;
+            }
+            let merged = if gain > 0.0 {
+                &mut rare_gains
+            } else {
+                &mut rare_losses
+            };
+            merged.probability += probability;
+            merged.weighted_gain += probability * gain;
+        }
+    }
+    for merged in [rare_losses, rare_gains] {
+        if merged.probability > 0.0 {
+            joined.push(PossibleGain {
+                probability: merged.probability,
+                gain: merged.weighted_gain / merged.probability,
+            });
+        }
+    }
+    joined
+}
+
+/// `Σ probability · value_of(gain)`
+fn expectation(totals: &[PossibleGain], value_of: impl Fn(f64) -> f64) -> f64 {
+    totals
+        .iter()
+        .map(|total| total.probability * value_of(total.gain))
+        .sum()
 }

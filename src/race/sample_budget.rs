@@ -2,17 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The share of the budget that is set aside for the final test.
 const FINAL_SHARE: f64 = 0.14;
 /// Evidence about a case pays only if the races come back to it, so a large suite is sampled.
 const POOL_SHARE: f64 = 0.1;
+/// The baseline goes round the pool again only while it stays within this share of the budget.
 const BASELINE_SHARE: f64 = 0.05;
+const MAX_BASELINE_PASSES: usize = 3;
 const MIN_IN_POOL: f64 = 14.0;
 const MAX_IN_POOL: f64 = 200.0;
+/// The final test runs the first version and the last.
+const VERSIONS_IN_FINAL: f64 = 2.0;
 const MIN_IN_FINAL: usize = 4;
 const MAX_IN_FINAL: usize = 1000;
 /// Repeats beyond this many rollouts of each version hardly narrow the interval.
 const MAX_REPEATED: usize = 120;
 const MAX_REPEATS: usize = 10;
+/// A budget that pays for fewer races than this is too small to start on.
 const MIN_RACES: f64 = 5.0;
 
 /// The size of the test of the first and the last version.
@@ -27,16 +33,15 @@ pub struct FinalTest {
 impl FinalTest {
     /// The largest useful test on up to `cases` cases that `rollouts` pay for.
     pub fn within(rollouts: f64, cases: usize, repeats: bool) -> Self {
-        let each = ((rollouts / 2.0) as usize).max(MIN_IN_FINAL);
-        let cases = cases.min(each).min(MAX_IN_FINAL);
-        Self {
-            cases,
-            rollouts: if repeats {
-                each.min(cases * MAX_REPEATS).min(MAX_REPEATED).max(cases)
-            } else {
-                cases
-            },
-        }
+        let per_version = ((rollouts / VERSIONS_IN_FINAL) as usize).max(MIN_IN_FINAL);
+        let cases = cases.min(per_version).min(MAX_IN_FINAL);
+        let rollouts = if repeats {
+            let useful = MAX_REPEATED.min(cases * MAX_REPEATS);
+            per_version.min(useful).max(cases)
+        } else {
+            cases
+        };
+        Self { cases, rollouts }
     }
 }
 
@@ -54,9 +59,11 @@ pub struct SampleBudget {
 impl SampleBudget {
     /// For `rollouts` in all, with `train` cases to race on and `test` cases for the final test.
     pub fn new(rollouts: f64, train: usize, test: usize, repeats: bool) -> Self {
-        let pool = train.min((rollouts * POOL_SHARE).clamp(MIN_IN_POOL, MAX_IN_POOL) as usize);
+        let affordable_pool = (rollouts * POOL_SHARE).clamp(MIN_IN_POOL, MAX_IN_POOL) as usize;
+        let pool = train.min(affordable_pool);
         let passes = if repeats {
-            ((rollouts * BASELINE_SHARE) as usize / pool.max(1)).clamp(1, 3)
+            let affordable_passes = (rollouts * BASELINE_SHARE) as usize / pool.max(1);
+            affordable_passes.clamp(1, MAX_BASELINE_PASSES)
         } else {
             1
         };
@@ -67,10 +74,12 @@ impl SampleBudget {
         }
     }
 
-    /// The fewest rollouts that pay for a baseline, a few races of one `round` each, and the final test.
+    /// The fewest rollouts that pay for a baseline, a few races of one `round` each, and the
+    /// final test.
     pub fn fewest_rollouts(train: usize, round: usize, proposal: f64) -> f64 {
-        MIN_IN_POOL.min(train as f64)
-            + MIN_RACES * (round as f64 + proposal)
-            + 2.0 * MIN_IN_FINAL as f64
+        let baseline = MIN_IN_POOL.min(train as f64);
+        let races = MIN_RACES * (round as f64 + proposal);
+        let final_test = VERSIONS_IN_FINAL * MIN_IN_FINAL as f64;
+        baseline + races + final_test
     }
 }

@@ -1,209 +1,139 @@
 //! One edit's race: which cases to run next, and when to stop.
 
-use std::array::from_fn;
+mod check;
 
-use super::effect::{self, EVEN, EditFactor, Effects, RATES, RateDistribution, Standing, multiply};
+use super::effect::{self, CellContext};
 use super::record::Exposure;
 use super::{Aim, Decision, Evidence, GainPosterior, Pace, Rule, Sample};
 use crate::stats::Tally;
+use check::{RacedCell, RacedCheck};
 
-// The bars are shares of a fresh edit's upside, so they scale with the suite and with the proposer's record.
+// The bars are shares of the stake, so they scale with the suite and with the proposer's record.
+/// An edit is dropped once its upside is below this.
 const DROP_BAR: f64 = 0.7;
-const RISK_BAR: f64 = 0.35;
+/// An edit is kept once its mean gain is above `KEEP_BAR` and its downside is below `RISK_BAR`.
 const KEEP_BAR: f64 = 0.9;
+const RISK_BAR: f64 = 0.35;
+/// The mean gain that is enough when no more samples can be had, if a gain is also likely.
 const LAST_CALL_BAR: f64 = 0.65;
+const LAST_CALL_MIN_P_GAIN: f64 = 0.5;
+
+// A deletion needs only to do no harm, so it is judged by the probability of a loss.
+const DELETION_KEEP_P_LOSS: f64 = 0.05;
+const DELETION_DROP_P_LOSS: f64 = 0.8;
+const DELETION_LAST_CALL_P_LOSS: f64 = 0.25;
+
 /// With more rollouts than this for each iteration left, the race spends them on being surer.
 const USUAL_ROLLOUTS: f64 = 15.0;
+const MAX_PLENTY: f64 = 3.0;
+/// The longest race at the usual pace.
 const MAX_ROLLOUTS: f64 = 50.0;
 const MIN_TO_KEEP: usize = 10;
 const MIN_TO_DELETE: usize = 20;
+/// A proposal that costs this many rollouts halves the bar for dropping an edit.
+const DEAR_PROPOSAL: f64 = 30.0;
+
 /// An addition must earn a point for this many tokens.
 const TOKENS_A_POINT: f64 = 250.0;
 /// How often an edit mends another check than the one it names.
 const STRAY: f64 = 0.2;
+/// Each check counts as shown this many more times, since an edit may mend one that was not.
+const PRIOR_SHOWN: f64 = 0.3;
+/// Each run of a case in this race leaves its next run this share of its worth.
 const REPEAT_WORTH: f64 = 0.7;
+/// How strongly the race prefers cases that the whole run has seldom used.
 const NOVELTY: f64 = 0.65;
-
-pub(super) struct RacedCheck {
-    pub exposure: Exposure,
-    pub odds: Effects,
-    pub cells: Vec<RacedCell>,
-    gains: Effects,
-}
-
-pub(super) struct RacedCell {
-    pub shown: bool,
-    pub seen: Option<RateDistribution>,
-    /// The chance that its next result is a failure, under each effect.
-    fails: Effects,
-}
 
 /// An edit, and its results so far.
 pub struct Trial {
     pub(super) checks: Vec<RacedCheck>,
     pub(super) samples: Vec<Sample>,
+    /// What its tokens cost, in points: `added tokens / TOKENS_A_POINT`.
     pub(super) price: f64,
     rule: Rule,
     is_deletion: bool,
     is_on_all_cases: bool,
+    /// The upside of a fresh edit, in points: `E[max(gain, 0)]` before any result, with no price.
+    /// Dropping this edit buys a try at another one like that, so every bar is a share of it.
     stake: f64,
+    /// How often each case has been run in this race.
     visits: Vec<i32>,
+}
+
+struct RankedCase {
+    case: usize,
+    visits: i32,
+    worth: f64,
 }
 
 impl Trial {
     /// Starts a race against the current skill.
     pub fn new(evidence: &Evidence, rule: Rule, aim: Aim) -> Self {
-        let (shown, count) = (
-            evidence.failed_cells(&aim.shown),
-            evidence.lineages.len() as f64,
-        );
-        let raced = |(check, beliefs): (usize, &Vec<RateDistribution>)| {
-            let of_shown = (0.3 + shown.iter().filter(|cell| cell.0 == check).count() as f64)
-                / (0.3 * count + shown.len() as f64);
-            let named = f64::from(aim.targets.contains(&check)) / aim.targets.len().max(1) as f64;
-            let to_mend = if aim.targets.is_empty() {
-                of_shown
-            } else {
-                STRAY * of_shown + (1.0 - STRAY) * named
-            };
-            let exposure = Exposure {
-                to_mend,
-                to_memorize: if aim.is_on_all_cases { 0.0 } else { to_mend },
-                to_harm: 1.0 / count,
-                is_deletion: aim.is_deletion,
-            };
-            let is_pooled = evidence.lineages[check].is_pooled;
-            let cell = |(cell, belief): (usize, &RateDistribution)| {
-                let shown = shown.contains(&(check, cell));
-                RacedCell {
-                    shown,
-                    seen: None,
-                    fails: EditFactor::new(
-                        belief,
-                        Standing {
-                            is_shown: shown,
-                            is_pooled,
-                        },
-                        &RATES,
-                    )
-                    .fit,
-                }
-            };
-            let (odds, gains) = (
-                evidence.record.prior(exposure),
-                effect::gains(beliefs.iter().copied(), is_pooled, evidence.cell_points),
-            );
-            RacedCheck {
-                exposure,
-                odds,
-                gains,
-                cells: beliefs.iter().enumerate().map(cell).collect(),
-            }
-        };
-        let checks: Vec<_> = evidence.beliefs.iter().enumerate().map(raced).collect();
-        let stake =
-            GainPosterior::of(checks.iter().map(|check| (&check.odds, &check.gains)), 0.0).upside;
-        let (price, visits) = (
-            aim.tokens.max(0) as f64 / TOKENS_A_POINT,
-            vec![0; evidence.cells.len()],
-        );
+        let shown = evidence.failed_cells(&aim.shown);
+        let checks: Vec<RacedCheck> = (0..evidence.lineages.len())
+            .map(|check| start_check(evidence, &aim, &shown, check))
+            .collect();
+        let stake = posterior_of(&checks, 0.0).upside;
         Self {
             checks,
             samples: Vec::new(),
-            price,
+            price: aim.tokens.max(0) as f64 / TOKENS_A_POINT,
             rule,
             is_deletion: aim.is_deletion,
             is_on_all_cases: aim.is_on_all_cases,
             stake,
-            visits,
+            visits: vec![0; evidence.cells.len()],
         }
     }
 
-    /// Up to `size` cases whose results would say the most about the edit's gain. Without `repeats`, as at
-    /// temperature 0, no case is run twice, and the round may be empty.
+    /// Up to `size` cases whose results would say the most about the edit's gain. Without
+    /// `repeats`, as at temperature 0, no case is run twice, and the round may be empty.
     pub fn next_round(&self, evidence: &Evidence, size: usize, repeats: bool) -> Vec<usize> {
-        let open = evidence
-            .cases()
-            .filter(|&case| repeats || self.visits[case] == 0);
-        let mut cases: Vec<(f64, usize)> = open
-            .map(|case| (self.worth_of(evidence, case), case))
-            .collect();
+        let mut open = Vec::new();
+        for case in evidence.cases() {
+            let visits = self.visits[case];
+            if repeats || visits == 0 {
+                open.push(RankedCase {
+                    case,
+                    visits,
+                    worth: self.worth_of(evidence, case),
+                });
+            }
+        }
         match self.rule {
             Rule::Classic => {}
-            // What a deletion breaks could be anywhere, so it is run on every case before any twice.
-            Rule::Race if self.is_deletion => cases.sort_by(|a, b| {
-                self.visits[a.1]
-                    .cmp(&self.visits[b.1])
-                    .then(b.0.total_cmp(&a.0))
-            }),
-            Rule::Race => cases.sort_by(|a, b| b.0.total_cmp(&a.0)),
+            // What a deletion breaks could be anywhere, so every case is run before any is twice.
+            Rule::Race if self.is_deletion => {
+                open.sort_by(|a, b| a.visits.cmp(&b.visits).then(b.worth.total_cmp(&a.worth)));
+            }
+            Rule::Race => open.sort_by(|a, b| b.worth.total_cmp(&a.worth)),
         }
-        cases
-            .iter()
-            .map(|case| case.1)
-            .cycle()
-            .take(if repeats { size } else { size.min(cases.len()) })
-            .collect()
+        let size = if repeats { size } else { size.min(open.len()) };
+        let cases = open.iter().map(|ranked| ranked.case);
+        cases.cycle().take(size).collect()
     }
 
-    /// The variance of the gain that one more result on this case would explain.
+    /// The variance of the gain that one more result on this case would explain, times
+    /// `REPEAT_WORTH^(its runs in this race) / (1 + its runs before this race)^NOVELTY`.
     fn worth_of(&self, evidence: &Evidence, case: usize) -> f64 {
-        let explained = |&(check, cell): &(usize, usize)| {
-            let (check, cell) = (&self.checks[check], &self.checks[check].cells[cell]);
-            let (fails, gain) = (
-                effect::mean(&check.odds, &cell.fails),
-                effect::mean(&check.odds, &check.gains),
-            );
-            let covariance = effect::mean(
-                &check.odds,
-                &effect::zip(&cell.fails, &check.gains, |a, b| (a - fails) * (b - gain)),
-            );
-            covariance.powi(2) / (fails * (1.0 - fails)).max(0.03)
-        };
-        let freshness = REPEAT_WORTH.powi(self.visits[case])
-            / (1.0 + evidence.visits[case] as f64).powf(NOVELTY);
-        freshness * evidence.cells[case].iter().map(explained).sum::<f64>()
+        let explained: f64 = evidence.cells[case]
+            .iter()
+            .map(|&(check, cell)| self.checks[check].explained_variance(cell))
+            .sum();
+        let repeat_discount = REPEAT_WORTH.powi(self.visits[case]);
+        let familiarity = (1.0 + evidence.visits[case] as f64).powf(NOVELTY);
+        repeat_discount / familiarity * explained
     }
 
     /// Counts results of the edited skill.
     pub fn observe(&mut self, evidence: &Evidence, samples: &[Sample]) {
         for sample in samples {
             self.visits[sample.case] += 1;
-            for (&(check, cell), passed) in evidence.cells[sample.case].iter().zip(&sample.results)
-            {
-                let is_pooled = evidence.lineages[check].is_pooled;
-                let (Some(passed), belief, check) = (
-                    *passed,
-                    &evidence.beliefs[check][cell],
-                    &mut self.checks[check],
-                ) else {
-                    continue;
-                };
-                let cell = &mut check.cells[cell];
-                check.odds = effect::update(
-                    &check.odds,
-                    &effect::map(
-                        &cell.fails,
-                        |fails| if passed { 1.0 - fails } else { fails },
-                    ),
-                );
-                let seen = *cell.seen.insert(multiply(
-                    &cell.seen.unwrap_or(EVEN),
-                    &effect::likelihood(passed),
-                ));
-                let [all, failing] =
-                    [seen, from_fn(|level| seen[level] * RATES[level])].map(|seen| {
-                        EditFactor::new(
-                            belief,
-                            Standing {
-                                is_shown: cell.shown,
-                                is_pooled,
-                            },
-                            &seen,
-                        )
-                        .fit
-                    });
-                cell.fails = effect::zip(&failing, &all, |failing, all| failing / all);
+            let cells = &evidence.cells[sample.case];
+            for (&(check, cell), &result) in cells.iter().zip(&sample.results) {
+                if let Some(passed) = result {
+                    self.checks[check].observe(cell, &evidence.beliefs[check][cell], passed);
+                }
             }
             self.samples.push(sample.clone());
         }
@@ -211,64 +141,77 @@ impl Trial {
 
     /// The decision, or `None` while another round is worth its price.
     pub fn decide(&self, evidence: &Evidence, pace: Pace) -> Option<Decision> {
-        let (outlook, samples) = (self.outlook(), self.samples.len());
-        let plenty = (pace.per_iteration / USUAL_ROLLOUTS).clamp(1.0, 3.0);
-        if self.rule == Rule::Classic || samples as f64 >= MAX_ROLLOUTS * plenty.sqrt() {
-            return Some(self.decide_now(evidence));
-        }
-        let stake = self.stake / plenty;
-        let (keep, drop) = if self.is_deletion {
-            (
-                samples >= MIN_TO_DELETE && outlook.loss_odds < 0.05,
-                outlook.loss_odds > 0.8,
-            )
+        // How many times the usual rollouts the search can afford for each iteration.
+        let plenty = (pace.per_iteration / USUAL_ROLLOUTS).clamp(1.0, MAX_PLENTY);
+        let is_out_of_rollouts = self.samples.len() as f64 >= MAX_ROLLOUTS * plenty.sqrt();
+        if self.rule == Rule::Classic || is_out_of_rollouts {
+            Some(self.decide_now(evidence))
+        } else if self.is_deletion {
+            self.decide_on_deletion()
         } else {
-            let is_safe = samples >= MIN_TO_KEEP && outlook.downside < RISK_BAR * stake;
-            // The dearer the next proposal, the more patience this one deserves.
-            let patience = 1.0 + pace.proposal / 30.0;
-            (
-                is_safe && outlook.mean > KEEP_BAR * self.stake,
-                outlook.upside < DROP_BAR * stake / patience,
-            )
-        };
-        keep.then_some(Decision::Keep)
-            .or(drop.then_some(Decision::Drop))
+            self.decide_on_gain(plenty, pace.proposal)
+        }
+    }
+
+    fn decide_on_deletion(&self) -> Option<Decision> {
+        let p_loss = self.outlook().loss_odds;
+        if self.samples.len() >= MIN_TO_DELETE && p_loss < DELETION_KEEP_P_LOSS {
+            Some(Decision::Keep)
+        } else if p_loss > DELETION_DROP_P_LOSS {
+            Some(Decision::Drop)
+        } else {
+            None
+        }
+    }
+
+    fn decide_on_gain(&self, plenty: f64, proposal_cost: f64) -> Option<Decision> {
+        let posterior = self.outlook();
+        // The more rollouts there are to spare, the less is left to chance either way.
+        let tolerance = self.stake / plenty;
+        let is_safe = posterior.downside < RISK_BAR * tolerance;
+        let is_good = posterior.mean > KEEP_BAR * self.stake;
+        if self.samples.len() >= MIN_TO_KEEP && is_safe && is_good {
+            return Some(Decision::Keep);
+        }
+        // The dearer the next proposal, the more patience this one deserves.
+        let patience = 1.0 + proposal_cost / DEAR_PROPOSAL;
+        if posterior.upside < DROP_BAR * tolerance / patience {
+            return Some(Decision::Drop);
+        }
+        None
     }
 
     /// The decision when no more samples can be had.
     pub fn decide_now(&self, evidence: &Evidence) -> Decision {
-        let outlook = self.outlook();
+        let posterior = self.outlook();
+        let scored_higher = self.tally().pct() > evidence.own_tally().pct();
+        let ran_each_case_once = evidence.cases().all(|case| self.visits[case] == 1);
         let keep = match self.rule {
-            Rule::Classic => self.tally().pct() > evidence.own_tally().pct(),
+            Rule::Classic => scored_higher,
             Rule::Race if self.is_deletion => {
-                outlook.loss_odds < 0.25
-                    && self.samples.len() >= MIN_TO_DELETE.min(evidence.cases().count())
+                let needed = MIN_TO_DELETE.min(evidence.cases().count());
+                self.samples.len() >= needed && posterior.loss_odds < DELETION_LAST_CALL_P_LOSS
             }
-            // With every case run once and no more to be had, what was measured is all that there is to go by.
-            Rule::Race
-                if self.is_on_all_cases && evidence.cases().all(|case| self.visits[case] == 1) =>
-            {
-                self.tally().pct() > evidence.own_tally().pct() && outlook.mean > 0.0
+            // With no other case and no other run to be had, the score is all there is to go by.
+            Rule::Race if self.is_on_all_cases && ran_each_case_once => {
+                scored_higher && posterior.mean > 0.0
             }
-            Rule::Race => outlook.mean > LAST_CALL_BAR * self.stake && outlook.gain_odds > 0.5,
+            Rule::Race => {
+                posterior.mean > LAST_CALL_BAR * self.stake
+                    && posterior.gain_odds > LAST_CALL_MIN_P_GAIN
+            }
         };
         if keep { Decision::Keep } else { Decision::Drop }
     }
 
     /// What the edit is believed to be worth, after the price of its tokens.
     pub fn outlook(&self) -> GainPosterior {
-        GainPosterior::of(
-            self.checks.iter().map(|check| (&check.odds, &check.gains)),
-            self.price,
-        )
+        posterior_of(&self.checks, self.price)
     }
 
     /// Each check's expected gain, in points of the whole score.
     pub fn gain_by_check(&self) -> Vec<f64> {
-        self.checks
-            .iter()
-            .map(|check| effect::mean(&check.odds, &check.gains))
-            .collect()
+        self.checks.iter().map(RacedCheck::expected_gain).collect()
     }
 
     /// The edited skill's outputs so far.
@@ -282,5 +225,57 @@ impl Trial {
             .iter()
             .flat_map(|sample| sample.results.iter().copied())
             .collect()
+    }
+}
+
+fn posterior_of(checks: &[RacedCheck], price: f64) -> GainPosterior {
+    let effects = checks.iter().map(|check| (&check.odds, &check.gains));
+    GainPosterior::of(effects, price)
+}
+
+/// `shown` holds the failures that the proposer saw, each as (check, cell).
+fn start_check(
+    evidence: &Evidence,
+    aim: &Aim,
+    shown: &[(usize, usize)],
+    check: usize,
+) -> RacedCheck {
+    let beliefs = &evidence.beliefs[check];
+    let is_pooled = evidence.lineages[check].is_pooled;
+    let mut cells = Vec::with_capacity(beliefs.len());
+    for (cell, belief) in beliefs.iter().enumerate() {
+        let context = CellContext {
+            is_shown: shown.contains(&(check, cell)),
+            is_pooled,
+        };
+        cells.push(RacedCell::new(belief, context));
+    }
+    let exposure = exposure_of(aim, shown, check, evidence.lineages.len());
+    RacedCheck {
+        exposure,
+        odds: evidence.record.prior(exposure),
+        gains: effect::gains(beliefs.iter().copied(), is_pooled, evidence.cell_points),
+        cells,
+        is_pooled,
+    }
+}
+
+/// An edit most likely mends a check that it names, or else one whose failures were shown. It is as
+/// likely to harm one check as another.
+fn exposure_of(aim: &Aim, shown: &[(usize, usize)], check: usize, checks: usize) -> Exposure {
+    let times_shown = shown.iter().filter(|&&(of, _)| of == check).count();
+    let share_of_shown =
+        (PRIOR_SHOWN + times_shown as f64) / (PRIOR_SHOWN * checks as f64 + shown.len() as f64);
+    let to_mend = if aim.targets.is_empty() {
+        share_of_shown
+    } else {
+        let share_of_named = f64::from(aim.targets.contains(&check)) / aim.targets.len() as f64;
+        STRAY * share_of_shown + (1.0 - STRAY) * share_of_named
+    };
+    Exposure {
+        to_mend,
+        to_memorize: if aim.is_on_all_cases { 0.0 } else { to_mend },
+        to_harm: 1.0 / checks as f64,
+        is_deletion: aim.is_deletion,
     }
 }
