@@ -1,118 +1,72 @@
 //! A model's files, from a folder or from the Hugging Face hub.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use hf_hub::HFClient;
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde_json::Value;
+use anyhow::{Result, bail, ensure};
+use futures_util::future::try_join_all;
+use serde::Deserialize;
 
+use super::config::LlamaConfig;
+use super::hub::HubModel;
 use crate::formats;
 
-#[derive(Debug)]
-pub enum Origin {
+const MAX_INDEX_MB: u64 = 16;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum ModelFiles {
     Folder(PathBuf),
-    Hub { owner: String, name: String },
+    Hub(HubModel),
 }
 
-impl Origin {
+/// The index of weights that are split over several files.
+#[derive(Deserialize)]
+struct WeightsIndex {
+    /// The file that holds each tensor.
+    weight_map: BTreeMap<String, String>,
+}
+
+impl ModelFiles {
+    /// `name` is what follows `local:`. A folder of that name in `dir` wins over the hub.
     pub fn named(name: &str, dir: &Path) -> Result<Self> {
-        match (
-            Some(dir.join(name)).filter(|folder| folder.is_dir()),
-            name.split('/').collect::<Vec<_>>().as_slice(),
-        ) {
-            (Some(folder), _) => {
-                super::llama::Config::read(&folder.join("config.json"))?;
-                Ok(Self::Folder(folder))
-            }
-            (None, [owner, name]) if owner.starts_with(char::is_alphanumeric) => Ok(Self::Hub {
-                owner: (*owner).into(),
-                name: (*name).into(),
-            }),
-            _ => bail!(
-                "`{name}` is neither a folder nor a Hugging Face name such as HuggingFaceTB/SmolLM2-135M-Instruct"
-            ),
+        let folder = dir.join(name);
+        if folder.is_dir() {
+            // This needs no download, so a model that cannot run is refused before any work.
+            LlamaConfig::read(&folder.join("config.json"))?;
+            return Ok(Self::Folder(folder));
         }
+        let Some(model) = HubModel::parse(name) else {
+            bail!(
+                "`{name}` is neither a folder nor a Hugging Face name such as \
+                 HuggingFaceTB/SmolLM2-135M-Instruct"
+            );
+        };
+        Ok(Self::Hub(model))
     }
 
-    /// Downloads the file only if it is not cached, so that later runs need no network.
-    pub async fn file(&self, file: &str) -> Result<PathBuf> {
-        let (owner, name) = match self {
-            Self::Hub { owner, name } => (owner, name),
+    /// Where one of the model's files is on disk, after a download if it needs one.
+    pub async fn fetch(&self, file: &str) -> Result<PathBuf> {
+        match self {
+            Self::Hub(model) => model.fetch(file).await,
             Self::Folder(folder) => {
-                ensure!(
-                    folder.join(file).is_file(),
-                    "there is no {file} in {}",
-                    folder.display()
-                );
-                return Ok(folder.join(file));
+                let path = folder.join(file);
+                ensure!(path.is_file(), "there is no {file} in {}", folder.display());
+                Ok(path)
             }
-        };
-        let repository = HFClient::new()?.model(owner, name);
-        if let Ok(cached) = repository
-            .download_file()
-            .filename(file)
-            .local_files_only(true)
-            .send()
-            .await
-        {
-            return Ok(cached);
         }
-        let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(
-            "{msg} {wide_bar} {bytes}/{total_bytes}",
-        )?);
-        let bar = bar
-            .with_message(format!("downloading {file}"))
-            .with_finish(ProgressFinish::AndClear);
-        if bar.is_hidden() {
-            crate::process::say(&format!("downloading {file} of {owner}/{name}"));
-        }
-        let downloaded = repository
-            .download_file()
-            .filename(file)
-            .progress(Download(bar))
-            .send()
-            .await;
-        downloaded.with_context(|| format!("cannot download {file} of {owner}/{name}"))
     }
 
-    pub async fn weights(&self) -> Result<Vec<PathBuf>> {
-        let whole = self.file("model.safetensors").await;
-        let index = if whole.is_err() {
-            self.file("model.safetensors.index.json").await.ok()
-        } else {
-            None
+    pub async fn fetch_weights(&self) -> Result<Vec<PathBuf>> {
+        let single_file_error = match self.fetch("model.safetensors").await {
+            Ok(file) => return Ok(vec![file]),
+            Err(error) => error,
         };
-        let Some(index) = index else {
-            return Ok(vec![whole?]);
+        let Ok(index_file) = self.fetch("model.safetensors.index.json").await else {
+            // Small models come in one file, so that is the error that helps.
+            return Err(single_file_error);
         };
-        let index: Value = formats::json::read(&index, 16)?;
-        let names: BTreeSet<&str> = index["weight_map"]
-            .as_object()
-            .into_iter()
-            .flat_map(|map| map.values().filter_map(Value::as_str))
-            .collect();
-        futures_util::future::try_join_all(names.into_iter().map(|name| self.file(name))).await
-    }
-}
-
-struct Download(ProgressBar);
-
-impl ProgressHandler for Download {
-    fn on_progress(&self, event: &ProgressEvent) {
-        match event {
-            ProgressEvent::Download(DownloadEvent::Start { total_bytes, .. }) => {
-                self.0.set_length(*total_bytes)
-            }
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => files
-                .iter()
-                .for_each(|file| self.0.set_position(file.bytes_completed)),
-            ProgressEvent::Download(DownloadEvent::AggregateProgress {
-                bytes_completed, ..
-            }) => self.0.set_position(*bytes_completed),
-            _ => {}
-        }
+        let index: WeightsIndex = formats::json::read(&index_file, MAX_INDEX_MB)?;
+        let shards: BTreeSet<&String> = index.weight_map.values().collect();
+        try_join_all(shards.into_iter().map(|shard| self.fetch(shard))).await
     }
 }

@@ -1,48 +1,55 @@
 //! `local:` models, which run in this process.
+//!
+//! `prompt` turns a request into tokens. The `worker` thread runs them through `llama`, in one
+//! batch with every other open request, and samples the reply.
 
+mod attention;
+mod config;
+mod engine;
 mod files;
+mod hub;
+mod kv_cache;
 mod llama;
 mod prompt;
 mod worker;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::mpsc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use tokio::sync::{OnceCell, oneshot};
+use tokio::sync::oneshot;
 
 use super::connect::Sampling;
 use super::price::Price;
 use super::reasoning::{self, Raw};
 use super::{Backend, Failure, Fault, Reply, Request, Usage};
-use files::Origin;
-use prompt::Prompter;
+use engine::{Engine, LoadedEngine};
+use files::ModelFiles;
+use worker::GenerationRequest;
 
 const DEFAULT_TEMPERATURE: f64 = 0.7;
 
 /// Each set of weights is loaded once, however many roles and skills use it.
 #[derive(Default)]
-pub struct Engines(RefCell<HashMap<String, Rc<Engine>>>);
-
-struct Engine {
-    origin: Origin,
-    loaded: OnceCell<Result<Loaded, String>>,
-}
-
-struct Loaded {
-    prompter: Prompter,
-    context: usize,
-    jobs: mpsc::Sender<worker::Job>,
+pub struct Engines {
+    by_files: RefCell<HashMap<ModelFiles, Rc<Engine>>>,
 }
 
 pub struct LocalModel {
     engine: Rc<Engine>,
     price: Price,
     sampling: Sampling,
+}
+
+/// All that the model wrote, its reasoning and control tokens included.
+struct Generated {
+    text: String,
+    usage: Usage,
+    is_cut_off: bool,
 }
 
 impl Engines {
@@ -53,39 +60,65 @@ impl Engines {
         price: Price,
         sampling: Sampling,
     ) -> Result<LocalModel> {
-        let origin = Origin::named(name, dir)?;
-        let engine = self
-            .0
-            .borrow_mut()
-            .entry(format!("{origin:?}"))
-            .or_insert(
-                Engine {
-                    origin,
-                    loaded: OnceCell::new(),
-                }
-                .into(),
-            )
-            .clone();
+        let files = ModelFiles::named(name, dir)?;
+        let mut engines = self.by_files.borrow_mut();
+        let engine = engines
+            .entry(files.clone())
+            .or_insert_with(|| Rc::new(Engine::new(files)));
         Ok(LocalModel {
-            engine,
+            engine: Rc::clone(engine),
             price,
             sampling,
         })
     }
 }
 
-impl Engine {
-    async fn load(&self) -> Result<Loaded> {
-        let config = llama::Config::read(&self.origin.file("config.json").await?)?;
-        let prompter = Prompter::load(&self.origin).await?;
-        let (context, model) = (
-            config.max_position_embeddings,
-            llama::Llama::load(config, &self.origin.weights().await?)?,
-        );
-        Ok(Loaded {
-            context,
-            jobs: worker::start(model, prompter.end_tokens()),
-            prompter,
+impl LocalModel {
+    fn temperature_in_use(&self) -> f64 {
+        self.sampling.temperature.unwrap_or(DEFAULT_TEMPERATURE)
+    }
+
+    async fn generate(
+        &self,
+        engine: &LoadedEngine,
+        request: &Request,
+    ) -> Result<Generated, Failure> {
+        let prompt = engine
+            .tokenizer
+            .encode(&request.system, &request.prompt)
+            .map_err(rejected)?;
+        let input_tokens = prompt.prefix.len() + prompt.rest.len();
+        if input_tokens >= engine.context_length {
+            let cause = format!("the prompt's {input_tokens} tokens are too long for the model");
+            return Err(rejected(cause));
+        }
+        let room = engine.context_length - input_tokens;
+        let max_tokens = room.min(self.sampling.max_tokens as usize);
+
+        let (reply_to, reply) = oneshot::channel();
+        let generation = GenerationRequest {
+            prefix: prompt.prefix,
+            rest: prompt.rest,
+            max_tokens,
+            temperature: self.temperature_in_use() as f32,
+            seed: request.seed.into(),
+            reply_to,
+        };
+        // If the worker has stopped, `reply_to` is dropped here, and the wait below fails.
+        engine.worker.send(generation).ok();
+        let Ok(tokens) = reply.await else {
+            let cause = "the model stopped; its weights may not match its config.json";
+            return Err(fatal(cause));
+        };
+
+        Ok(Generated {
+            text: engine.tokenizer.decode(&tokens).map_err(rejected)?,
+            usage: Usage {
+                input: input_tokens as u64,
+                output: tokens.len() as u64,
+                ..Usage::default()
+            },
+            is_cut_off: tokens.len() >= max_tokens,
         })
     }
 }
@@ -93,77 +126,24 @@ impl Engine {
 #[async_trait(?Send)]
 impl Backend for LocalModel {
     async fn send(&self, request: &Request) -> Result<Reply, Failure> {
-        let loaded = self
-            .engine
-            .loaded
-            .get_or_init(|| async {
-                self.engine
-                    .load()
-                    .await
-                    .map_err(|error| format!("{error:#}"))
-            })
-            .await;
-        let loaded = loaded
-            .as_ref()
-            .map_err(|cause| Failure::free(Fault::Fatal, cause))?;
-        let rejected = |cause: String| Failure::free(Fault::Rejected, cause);
+        let engine = self.engine.loaded().await.map_err(fatal)?;
         if !request.images.is_empty() {
-            return Err(rejected("a `local:` model cannot see images".into()));
+            return Err(rejected("a `local:` model cannot see images"));
         }
-        let (prefix, rest) = loaded
-            .prompter
-            .encode(&request.system, &request.prompt)
-            .map_err(|error| rejected(format!("{error:#}")))?;
-        let input = prefix.len() + rest.len();
-        let room = loaded.context.checked_sub(input + 1).ok_or_else(|| {
-            rejected(format!(
-                "the prompt's {input} tokens are too long for the model"
-            ))
-        })?;
-        let (reply_to, reply) = oneshot::channel();
-        let (max_tokens, temperature) = (
-            (room + 1).min(self.sampling.max_tokens as usize),
-            self.sampling.temperature.unwrap_or(DEFAULT_TEMPERATURE),
-        );
-        loaded
-            .jobs
-            .send(worker::Job {
-                prefix,
-                rest,
-                max_tokens,
-                temperature,
-                seed: request.seed.into(),
-                reply_to,
-            })
-            .ok();
-        let tokens = reply.await.map_err(|_| {
-            Failure::free(
-                Fault::Fatal,
-                "the model stopped; its weights may not match its config.json",
-            )
-        })?;
-        let text = loaded
-            .prompter
-            .decode(&tokens)
-            .map_err(|error| rejected(format!("{error:#}")))?;
-        let usage = Usage {
-            input: input as u64,
-            output: tokens.len() as u64,
-            ..Usage::default()
-        };
+        let generated = self.generate(engine, request).await?;
         let raw = Raw {
-            content: &text,
-            is_cut_off: tokens.len() >= max_tokens,
+            content: &generated.text,
+            is_cut_off: generated.is_cut_off,
             ..Raw::default()
         };
         let answer = reasoning::answer_in(&raw, request).map_err(|cause| Failure {
-            usd: self.usd(&usage),
-            ..rejected(cause.to_owned())
+            usd: self.usd(&generated.usage),
+            ..rejected(cause)
         })?;
         Ok(Reply {
-            text: loaded.prompter.without_control_tokens(answer),
-            is_cut_off: raw.is_cut_off,
-            usage: Some(usage),
+            text: engine.tokenizer.without_control_tokens(answer),
+            is_cut_off: generated.is_cut_off,
+            usage: Some(generated.usage),
             ..Reply::default()
         })
     }
@@ -177,10 +157,20 @@ impl Backend for LocalModel {
     }
 
     fn temperature(&self) -> Option<f64> {
-        Some(self.sampling.temperature.unwrap_or(DEFAULT_TEMPERATURE))
+        Some(self.temperature_in_use())
     }
 
     fn may_cost_more(&self) -> bool {
         false
     }
+}
+
+/// This request cannot be answered, but others can.
+fn rejected(cause: impl Display) -> Failure {
+    Failure::free(Fault::Rejected, format!("{cause:#}"))
+}
+
+/// No request can be answered.
+fn fatal(cause: impl Display) -> Failure {
+    Failure::free(Fault::Fatal, format!("{cause:#}"))
 }

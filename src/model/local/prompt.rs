@@ -1,38 +1,39 @@
-//! Messages to tokens, by the model's own chat template.
+//! Messages to tokens, by the model's own chat template, and tokens back to text.
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 use tokenizers::Tokenizer;
 
-use super::files::Origin;
+use super::files::ModelFiles;
 use crate::file_io;
 use crate::formats;
 
-pub struct Prompter {
+const MAX_TOKENIZER_CONFIG_MB: u64 = 16;
+const MAX_TEMPLATE_MB: u64 = 1;
+/// Some chat models end a reply with their base model's end token, and not with their own.
+const END_OF_TEXT: &str = "<|endoftext|>";
+
+pub struct ChatTokenizer {
     tokenizer: Tokenizer,
     template: String,
-    /// The start and end tokens as text.
-    marks: [String; 2],
+    start_token: String,
+    end_token: String,
     control_tokens: Vec<String>,
 }
 
-impl Prompter {
-    pub async fn load(origin: &Origin) -> Result<Self> {
-        let tokenizer = Tokenizer::from_file(origin.file("tokenizer.json").await?)
+pub struct PromptTokens {
+    /// What every prompt with the same system text starts with.
+    pub prefix: Vec<u32>,
+    pub rest: Vec<u32>,
+}
+
+impl ChatTokenizer {
+    pub async fn load(files: &ModelFiles) -> Result<Self> {
+        let tokenizer_file = files.fetch("tokenizer.json").await?;
+        let tokenizer = Tokenizer::from_file(tokenizer_file)
             .map_err(|error| anyhow!("tokenizer.json: {error}"))?;
-        let config: Value = formats::json::read(&origin.file("tokenizer_config.json").await?, 16)?;
-        let template = match config["chat_template"].as_str() {
-            Some(template) => template.to_owned(),
-            None => file_io::read(
-                &origin
-                    .file("chat_template.jinja")
-                    .await
-                    .context("the model has no chat template; use an instruct model")?,
-                1,
-            )?,
-        };
-        let marks = ["bos_token", "eos_token"]
-            .map(|name| formats::json::plain(config[name].get("content").unwrap_or(&config[name])));
+        let config_file = files.fetch("tokenizer_config.json").await?;
+        let config: Value = formats::json::read(&config_file, MAX_TOKENIZER_CONFIG_MB)?;
         let control_tokens = tokenizer
             .get_added_tokens_decoder()
             .into_values()
@@ -41,57 +42,71 @@ impl Prompter {
             .collect();
         Ok(Self {
             tokenizer,
-            template,
-            marks,
+            template: chat_template(&config, files).await?,
+            start_token: token_text(&config["bos_token"]),
+            end_token: token_text(&config["eos_token"]),
             control_tokens,
         })
     }
 
     pub fn end_tokens(&self) -> Vec<u32> {
-        [self.marks[1].as_str(), "<|endoftext|>"]
+        [self.end_token.as_str(), END_OF_TEXT]
             .iter()
             .filter_map(|token| self.tokenizer.token_to_id(token))
             .collect()
     }
 
-    /// The tokens that every prompt with this `system` text starts with, and the rest.
-    pub fn encode(&self, system: &str, prompt: &str) -> Result<(Vec<u32>, Vec<u32>)> {
-        let (mut whole, other) = (self.tokens(system, prompt)?, self.tokens(system, "")?);
-        let shared = whole.iter().zip(&other).take_while(|(a, b)| a == b).count();
-        let rest = whole.split_off(shared.min(whole.len().saturating_sub(1)));
-        Ok((whole, rest))
+    pub fn encode(&self, system: &str, prompt: &str) -> Result<PromptTokens> {
+        let whole = self.encode_chat(system, prompt)?;
+        // Only the template knows where the user's text starts, so compare with a chat without it.
+        let without_prompt = self.encode_chat(system, "")?;
+        let pairs = whole.iter().zip(&without_prompt);
+        let shared = pairs.take_while(|(a, b)| a == b).count();
+        // A cached prefix keeps no logits, so at least one token must be left to read.
+        let (prefix, rest) = whole.split_at(shared.min(whole.len().saturating_sub(1)));
+        Ok(PromptTokens {
+            prefix: prefix.to_vec(),
+            rest: rest.to_vec(),
+        })
     }
 
-    fn tokens(&self, system: &str, prompt: &str) -> Result<Vec<u32>> {
-        // A control token written in a case must not end its turn.
-        let as_text = |text: &str| {
-            self.control_tokens
-                .iter()
-                .fold(text.to_owned(), |text, token| {
-                    text.replace(token, &token.replacen('<', "< ", 1))
-                })
-        };
-        let turns = [("system", system), ("user", prompt)]
-            .into_iter()
-            .skip(usize::from(system.is_empty()));
-        let messages: Vec<_> = turns
-            .map(|(role, content)| json!({"role": role, "content": as_text(content)}))
-            .collect();
-        let values = json!({"messages": messages, "add_generation_prompt": true, "bos_token": self.marks[0], "eos_token": self.marks[1]});
+    fn encode_chat(&self, system: &str, prompt: &str) -> Result<Vec<u32>> {
+        let mut messages = Vec::new();
+        if !system.is_empty() {
+            messages.push(self.message("system", system));
+        }
+        messages.push(self.message("user", prompt));
+        let values = json!({
+            "messages": messages,
+            "add_generation_prompt": true,
+            "bos_token": self.start_token,
+            "eos_token": self.end_token,
+        });
         let chat = formats::prompt::render(&self.template, values)
             .context("cannot fill in the model's chat template")?;
-        Ok(self
+        // The template has written them already.
+        let add_special_tokens = false;
+        let encoding = self
             .tokenizer
-            .encode(chat, false)
-            .map_err(|error| anyhow!(error))?
-            .get_ids()
-            .to_vec())
+            .encode(chat, add_special_tokens)
+            .map_err(|error| anyhow!(error))?;
+        Ok(encoding.get_ids().to_vec())
     }
 
-    /// Control tokens are kept, since some of them mark where the reasoning ends.
+    fn message(&self, role: &str, text: &str) -> Value {
+        // A control token written in a case must not end its turn, so a space breaks it up.
+        let mut content = text.to_owned();
+        for token in &self.control_tokens {
+            content = content.replace(token, &token.replacen('<', "< ", 1));
+        }
+        json!({"role": role, "content": content})
+    }
+
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
+        // Some of them mark where the reasoning ends.
+        let skip_special_tokens = false;
         self.tokenizer
-            .decode(tokens, false)
+            .decode(tokens, skip_special_tokens)
             .map_err(|error| anyhow!(error))
     }
 
@@ -101,4 +116,21 @@ impl Prompter {
         }
         text.trim().to_owned()
     }
+}
+
+/// Older models keep the template in the tokenizer's config, and newer ones in a file of its own.
+async fn chat_template(config: &Value, files: &ModelFiles) -> Result<String> {
+    if let Some(template) = config["chat_template"].as_str() {
+        return Ok(template.to_owned());
+    }
+    let file = files
+        .fetch("chat_template.jinja")
+        .await
+        .context("the model has no chat template; use an instruct model")?;
+    file_io::read(&file, MAX_TEMPLATE_MB)
+}
+
+/// A token is given as its text, or as an object that holds the text in `content`.
+fn token_text(token: &Value) -> String {
+    formats::json::plain(token.get("content").unwrap_or(token))
 }
