@@ -1,7 +1,7 @@
 //! What an edit can do to one check.
 //!
-//! A cell is one check on one case, and fails at one of a few rates. An edit's effect on a check is
-//! one kind of mend and one kind of harm. Given the effect, the check's cells move independently.
+//! A cell is one check on one case, and fails at one of a few rates. An edit's effect on a check
+//! is one kind of mend and one kind of harm. Given the effect, its cells move independently.
 
 mod kernel;
 mod rates;

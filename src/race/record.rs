@@ -40,8 +40,8 @@ pub struct TrackRecord {
 }
 
 impl TrackRecord {
-    /// From each check's exposure to each edit, and the probabilities of what came of it. A rate is
-    /// `(PRIOR_EDITS · first rate + Σ probability) / (PRIOR_EDITS + edits)`.
+    /// From each check's exposure to each edit, and the probabilities of what came of it:
+    /// `rate = (PRIOR_EDITS · first rate + Σ probability) / (PRIOR_EDITS + edits)`.
     pub fn of<'a>(outcomes: impl Iterator<Item = (Exposure, &'a Effects)>) -> Self {
         let mut mends = PRIOR_EDITS * FIRST_MEND_RATE;
         let mut harms = PRIOR_EDITS * FIRST_HARM_RATE;

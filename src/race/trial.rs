@@ -260,8 +260,8 @@ fn start_check(
     }
 }
 
-/// An edit most likely mends a check that it names, or else one whose failures were shown. It is as
-/// likely to harm one check as another.
+/// An edit most likely mends a check that it names, or else one whose failures were shown. It is
+/// as likely to harm one check as another.
 fn exposure_of(aim: &Aim, shown: &[(usize, usize)], check: usize, checks: usize) -> Exposure {
     let times_shown = shown.iter().filter(|&&(of, _)| of == check).count();
     let share_of_shown =

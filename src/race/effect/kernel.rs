@@ -161,8 +161,8 @@ impl Harm {
     }
 }
 
-/// With probability `reach`, a cell at level `from` moves to one of `new_rates`. A rate between two
-/// levels is split between them in the shares that keep its mean.
+/// With probability `reach`, a cell at level `from` moves to one of `new_rates`. A rate between
+/// two levels is split between them in the shares that keep its mean.
 fn kernel_row(from: usize, reach: f64, new_rates: [f64; STRENGTHS]) -> RateDistribution {
     let mut row = [0.0; LEVELS];
     row[from] = 1.0 - reach;
