@@ -10,8 +10,8 @@ use serde::Serialize;
 use crate::eval::Allowance;
 use crate::model::budget::{ALERT_SHARE, today};
 use crate::optimize::results;
-use crate::skill::find;
 use crate::settings::Ceilings;
+use crate::skill::find;
 use crate::store::{Job, Kind, Store, to_usd};
 use crate::text::usd;
 

@@ -101,7 +101,12 @@ impl Args {
         let against = against.map(|name| Past::new(name, Point::TheRevision));
         let fork = self.changed_since.as_ref();
         let fork = fork.map(|name| Past::new(name, Point::TheFork));
-        let selection = gate::select(&self.skills, self.suite.file.as_deref(), fork.as_ref(), against.as_ref())?;
+        let selection = gate::select(
+            &self.skills,
+            self.suite.file.as_deref(),
+            fork.as_ref(),
+            against.as_ref(),
+        )?;
         flags::note_passed_over(selection.without_suite.len(), "suite", output);
 
         let shards = self.shard.map(|shard| shard.count);

@@ -29,7 +29,7 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
-        let selection = gate::select(&self.skills, None, None)?;
+        let selection = gate::select(&self.skills, None, None, None)?;
         flags::note_passed_over(selection.without_suite.len(), "suite", output);
         let mut skills = selection.skills;
         ensure!(

@@ -49,9 +49,9 @@ pub fn select(
 ) -> Result<Selection> {
     let pasts: Vec<&Past> = against.into_iter().chain(changed_since).collect();
     let mut selection = Selection {
- suite: suite.map(Path::to_owned),
- ..Selection::default()
-};
+        suite: suite.map(Path::to_owned),
+        ..Selection::default()
+    };
     let mut seen = HashSet::new();
     for root in roots {
         let mut files = find::named(std::slice::from_ref(root))?;
@@ -92,7 +92,8 @@ impl Selection {
         }
         let skill = Skill::read(file)?;
         if self.suite.is_some() || Suite::is_intended_in(&skill.dir) {
-            self.skills.push(Skill::load(file)?.with_suite(self.suite.as_deref()));
+            self.skills
+                .push(Skill::load(file)?.with_suite(self.suite.as_deref()));
             return Ok(());
         }
         for past in pasts {
@@ -209,7 +210,9 @@ fn add_moved(
         let folder = folder_of(&path);
         let is_main_file = path.file_name().is_some_and(find::is_skill_name);
         if is_main_file && find::skill_file(folder).is_none() && Suite::is_intended_in(folder) {
-            let error = anyhow!("its SKILL.md is gone, but its suite is still there; remove both, or neither");
+            let error = anyhow!(
+                "its SKILL.md is gone, but its suite is still there; remove both, or neither"
+            );
             selection.unusable.push(Unusable::at(folder, error));
         }
         let is_empty = today == Some(Node::Folder) && disk.names(&path)?.is_empty();

@@ -60,7 +60,7 @@ pub fn measure(
     last_kept: usize,
 ) {
     iteration.tally = trial.tally();
-    iteration.posterior = trial.outlook();
+    iteration.posterior = trial.gain_posterior();
     iteration.outputs = trial.samples().len();
     let cases: Vec<usize> = trial.samples().iter().map(|sample| sample.case).collect();
     if !cases.is_empty() {
@@ -78,7 +78,7 @@ pub fn measure(
     let bars = [recent_pct(&cases), recent_pct(&all_cases)];
     let share = stats::proportion(iteration.tally.passed, iteration.tally.total);
     let is_surely_lower = share.is_some_and(|share| bars.iter().all(|&bar| Some(share.high) < bar));
-    iteration.is_harmful = iteration.posterior.loss_odds > 0.5 && is_surely_lower;
+    iteration.is_harmful = iteration.posterior.loss_probability > 0.5 && is_surely_lower;
 
     for (check, points) in learning::check_names(sampler)
         .into_iter()
@@ -127,14 +127,14 @@ fn why_kept(iteration: &Iteration, rule: Rule) -> String {
     let posterior = iteration.posterior;
     if rule == Rule::Classic {
         "above the best score so far".into()
-    } else if iteration.aim.is_deletion && posterior.gain_odds <= LIKELY {
+    } else if iteration.aim.is_deletion && posterior.gain_probability <= LIKELY {
         let saved = -iteration.aim.tokens;
         format!(
             "{saved} tokens shorter, with {} chance of a loss",
-            chance(posterior.loss_odds)
+            chance(posterior.loss_probability)
         )
     } else {
-        let chance = chance(posterior.gain_odds);
+        let chance = chance(posterior.gain_probability);
         format!(
             "{chance} chance of a gain, of about {:.1} points",
             posterior.mean
@@ -146,10 +146,13 @@ fn why_dropped(iteration: &Iteration, rule: Rule) -> String {
     if rule == Rule::Classic {
         "not above the best score so far".into()
     } else if iteration.is_harmful {
-        format!("{} chance of a loss", chance(iteration.posterior.loss_odds))
+        format!(
+            "{} chance of a loss",
+            chance(iteration.posterior.loss_probability)
+        )
     } else if iteration.aim.is_deletion {
         "not shown to be harmless".into()
-    } else if iteration.posterior.gain_odds > 0.5 {
+    } else if iteration.posterior.gain_probability > 0.5 {
         "too small a gain for its risk and its tokens".into()
     } else {
         "no sign of a gain".into()

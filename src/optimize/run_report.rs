@@ -351,12 +351,12 @@ fn merge_command(skill: &Skill) -> String {
 }
 
 fn has_gained(tried: &Iteration) -> bool {
-    tried.posterior.gain_odds > LIKELY
+    tried.posterior.gain_probability > LIKELY
 }
 
 /// What an edit was shown to do, on the training cases.
 fn lesson(tried: &Iteration) -> Option<String> {
-    let has_hurt = tried.is_harmful && tried.posterior.loss_odds > LIKELY;
+    let has_hurt = tried.is_harmful && tried.posterior.loss_probability > LIKELY;
     let kind = match (tried.is_kept(), tried.aim.is_deletion) {
         (true, true) if !has_gained(tried) => "Not needed",
         (true, _) => "Likely helped",

@@ -274,7 +274,11 @@ impl<'a> Setup<'a> {
             let mut recorded = resume::as_recorded(&subject.snapshot, manifest);
             if run.is_manual {
                 // The series keeps its own copy of these, and what differs is the author's edit.
-                let is_editable = |name: &Path| self.editable.resolve(&name.to_string_lossy(), &subject.snapshot).is_ok();
+                let is_editable = |name: &Path| {
+                    self.editable
+                        .resolve(&name.to_string_lossy(), &subject.snapshot)
+                        .is_ok()
+                };
                 recorded.left_out.retain(|name| !is_editable(name));
             }
             subject.snapshot = recorded.snapshot.into();

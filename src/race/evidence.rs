@@ -2,7 +2,7 @@
 
 use super::effect::{self, Effects, RATES, RateDistribution, dot};
 use super::lineage::Lineage;
-use super::record::{TrackRecord, harm_odds};
+use super::record::{TrackRecord, harm_probability};
 use super::{GainPosterior, Sample, Trial};
 use crate::stats::Tally;
 
@@ -26,7 +26,7 @@ pub struct Evidence {
     /// For each case, each of its checks as (lineage, cell).
     pub(super) cells: Vec<Vec<(usize, usize)>>,
     pub(super) lineages: Vec<Lineage>,
-    /// For each lineage and cell: its odds in the current skill.
+    /// For each lineage and cell: its posterior in the current skill.
     pub(super) beliefs: Vec<Vec<RateDistribution>>,
     pub(super) record: TrackRecord,
     pub(super) visits: Vec<usize>,
@@ -112,14 +112,14 @@ impl Evidence {
         let edit = self
             .lineages
             .first()
-            .map_or(0, |lineage| lineage.links.len());
+            .map_or(0, |lineage| lineage.edits.len());
         for (check, raced) in trial.checks.iter().enumerate() {
-            let cells = raced.cells.iter().map(|cell| (cell.shown, cell.seen));
-            self.lineages[check].add(raced.exposure, raced.odds, cells, is_kept);
+            let cells = raced.cells.iter().map(|cell| (cell.is_shown, cell.seen));
+            self.lineages[check].add(raced.exposure, raced.posterior, cells, is_kept);
             self.times_shown[check]
                 .iter_mut()
                 .zip(&raced.cells)
-                .for_each(|(times, cell)| *times += i32::from(cell.shown));
+                .for_each(|(times, cell)| *times += i32::from(cell.is_shown));
         }
         if is_kept {
             self.kept.push((edit, trial.price));
@@ -240,7 +240,7 @@ impl Evidence {
 
     fn worth_of(&self, failure: &Failure, check: usize, cell: usize) -> f64 {
         let blameless = match failure.dropped_edit {
-            Some(edit) => 1.0 - harm_odds(&self.lineages[check].links[edit].odds),
+            Some(edit) => 1.0 - harm_probability(&self.lineages[check].edits[edit].posterior),
             None => 1.0,
         };
         self.rate(check, cell) * blameless * FADE.powi(self.times_shown[check][cell])
@@ -261,12 +261,12 @@ impl Evidence {
             let outlook = GainPosterior::of(
                 self.lineages
                     .iter()
-                    .map(|check| &check.links[edit].odds)
+                    .map(|check| &check.edits[edit].posterior)
                     .zip(&gains),
                 price,
             );
             let is_harmless_deletion =
-                self.lineages[0].links[edit].exposure.is_deletion && outlook.loss_odds < 0.5;
+                self.lineages[0].edits[edit].exposure.is_deletion && outlook.loss_probability < 0.5;
             gained += if is_harmless_deletion {
                 outlook.mean.max(0.0)
             } else {
@@ -326,8 +326,8 @@ impl Evidence {
         self.lineages
             .iter_mut()
             .for_each(|lineage| lineage.refresh(recent, self.record));
-        let links = self.lineages.iter().flat_map(|lineage| &lineage.links);
-        self.record = TrackRecord::of(links.map(|link| (link.exposure, &link.odds)));
+        let edits = self.lineages.iter().flat_map(|lineage| &lineage.edits);
+        self.record = TrackRecord::of(edits.map(|link| (link.exposure, &link.posterior)));
         self.beliefs = self
             .lineages
             .iter()

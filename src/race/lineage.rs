@@ -32,7 +32,7 @@ impl VersionBeliefs {
 pub struct TriedEdit {
     pub exposure: Exposure,
     /// The probability of each effect, given all results.
-    pub odds: Effects,
+    pub posterior: Effects,
     /// The version that was edited. If the edit was kept, it made the next one.
     parent: usize,
     is_kept: bool,
@@ -51,7 +51,7 @@ struct EditedCell {
 pub struct Lineage {
     versions: Vec<VersionBeliefs>,
     /// Every edit, kept or dropped, in order.
-    pub links: Vec<TriedEdit>,
+    pub edits: Vec<TriedEdit>,
     /// It stands for several checks of each case.
     pub is_pooled: bool,
 }
@@ -64,7 +64,7 @@ impl Lineage {
         };
         Self {
             versions: vec![first],
-            links: Vec::new(),
+            edits: Vec::new(),
             is_pooled,
         }
     }
@@ -109,9 +109,9 @@ impl Lineage {
                 seen: edited.iter().map(|cell| cell.seen).collect(),
             });
         }
-        self.links.push(TriedEdit {
+        self.edits.push(TriedEdit {
             exposure,
-            odds: posterior,
+            posterior: posterior,
             parent,
             is_kept,
             cells: edited,
@@ -121,14 +121,14 @@ impl Lineage {
     /// Reads the last `recent` edits again in the light of everything else: backward to carry
     /// results to the earlier versions, then forward to carry beliefs to the later ones.
     pub fn refresh(&mut self, recent: usize, record: TrackRecord) {
-        let end = self.links.len();
+        let end = self.edits.len();
         let start = end.saturating_sub(recent);
         for edit in (start..end).rev() {
             self.pass_messages(edit, record);
         }
         self.learn_first_prior();
         for edit in start..end {
-            if self.links[edit].is_kept {
+            if self.edits[edit].is_kept {
                 self.pass_messages(edit, record);
             }
         }
@@ -146,7 +146,7 @@ impl Lineage {
 
     /// Works out one edit's effect afresh, and tells the versions on both sides of it.
     fn pass_messages(&mut self, edit_index: usize, record: TrackRecord) {
-        let edit = &mut self.links[edit_index];
+        let edit = &mut self.edits[edit_index];
         let child_index = edit.parent + 1;
 
         let mut factors = Vec::with_capacity(edit.cells.len());
@@ -171,7 +171,7 @@ impl Lineage {
         for factor in &factors {
             posterior = effect::update(&posterior, &factor.fit);
         }
-        edit.odds = posterior;
+        edit.posterior = posterior;
 
         for (cell, factor) in edit.cells.iter_mut().zip(&factors) {
             cell.told_parent = factor.backward(&posterior);

@@ -20,9 +20,9 @@ pub struct GainPosterior {
     /// What keeping it is expected to lose: `E[max(−gain, 0)]`.
     pub downside: f64,
     /// The probability that it raises the score noticeably, whatever its price.
-    pub gain_odds: f64,
+    pub gain_probability: f64,
     /// The probability that it lowers the score noticeably, whatever its price.
-    pub loss_odds: f64,
+    pub loss_probability: f64,
 }
 
 impl GainPosterior {
@@ -43,8 +43,8 @@ impl GainPosterior {
             mean: expectation(&totals, |gain| gain),
             upside: expectation(&totals, |gain| gain.max(0.0)),
             downside: expectation(&totals, |gain| (-gain).max(0.0)),
-            gain_odds: expectation(&totals, |gain| f64::from(gain + price > NOTICEABLE)),
-            loss_odds: expectation(&totals, |gain| f64::from(gain + price < -NOTICEABLE)),
+            gain_probability: expectation(&totals, |gain| f64::from(gain + price > NOTICEABLE)),
+            loss_probability: expectation(&totals, |gain| f64::from(gain + price < -NOTICEABLE)),
         }
     }
 }

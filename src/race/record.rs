@@ -51,7 +51,7 @@ impl TrackRecord {
                 continue;
             }
             mends += mend_probability(posterior);
-            harms += harm_odds(posterior);
+            harms += harm_probability(posterior);
             // These shares sum to 1 over an edit's checks, so each edit counts once.
             edits += exposure.to_harm;
         }
@@ -90,7 +90,7 @@ fn mend_probability(posterior: &Effects) -> f64 {
 }
 
 /// The probability that the edit did any harm.
-pub fn harm_odds(posterior: &Effects) -> f64 {
+pub fn harm_probability(posterior: &Effects) -> f64 {
     let p_harmless: f64 = posterior.iter().map(|by_harm| by_harm[NO_HARM]).sum();
     effect::sum(posterior) - p_harmless
 }

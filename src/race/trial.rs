@@ -154,7 +154,7 @@ impl Trial {
     }
 
     fn decide_on_deletion(&self) -> Option<Decision> {
-        let p_loss = self.outlook().loss_odds;
+        let p_loss = self.gain_posterior().loss_probability;
         if self.samples.len() >= MIN_TO_DELETE && p_loss < DELETION_KEEP_P_LOSS {
             Some(Decision::Keep)
         } else if p_loss > DELETION_DROP_P_LOSS {
@@ -165,7 +165,7 @@ impl Trial {
     }
 
     fn decide_on_gain(&self, plenty: f64, proposal_cost: f64) -> Option<Decision> {
-        let posterior = self.outlook();
+        let posterior = self.gain_posterior();
         // The more rollouts there are to spare, the less is left to chance either way.
         let tolerance = self.stake / plenty;
         let is_safe = posterior.downside < RISK_BAR * tolerance;
@@ -183,14 +183,15 @@ impl Trial {
 
     /// The decision when no more samples can be had.
     pub fn decide_now(&self, evidence: &Evidence) -> Decision {
-        let posterior = self.outlook();
+        let posterior = self.gain_posterior();
         let scored_higher = self.tally().pct() > evidence.own_tally().pct();
         let ran_each_case_once = evidence.cases().all(|case| self.visits[case] == 1);
         let keep = match self.rule {
             Rule::Classic => scored_higher,
             Rule::Race if self.is_deletion => {
                 let needed = MIN_TO_DELETE.min(evidence.cases().count());
-                self.samples.len() >= needed && posterior.loss_odds < DELETION_LAST_CALL_P_LOSS
+                self.samples.len() >= needed
+                    && posterior.loss_probability < DELETION_LAST_CALL_P_LOSS
             }
             // With no other case and no other run to be had, the score is all there is to go by.
             Rule::Race if self.is_on_all_cases && ran_each_case_once => {
@@ -198,14 +199,14 @@ impl Trial {
             }
             Rule::Race => {
                 posterior.mean > LAST_CALL_BAR * self.stake
-                    && posterior.gain_odds > LAST_CALL_MIN_P_GAIN
+                    && posterior.gain_probability > LAST_CALL_MIN_P_GAIN
             }
         };
         if keep { Decision::Keep } else { Decision::Drop }
     }
 
     /// What the edit is believed to be worth, after the price of its tokens.
-    pub fn outlook(&self) -> GainPosterior {
+    pub fn gain_posterior(&self) -> GainPosterior {
         posterior_of(&self.checks, self.price)
     }
 
@@ -229,7 +230,7 @@ impl Trial {
 }
 
 fn posterior_of(checks: &[RacedCheck], price: f64) -> GainPosterior {
-    let effects = checks.iter().map(|check| (&check.odds, &check.gains));
+    let effects = checks.iter().map(|check| (&check.posterior, &check.gains));
     GainPosterior::of(effects, price)
 }
 
@@ -253,7 +254,7 @@ fn start_check(
     let exposure = exposure_of(aim, shown, check, evidence.lineages.len());
     RacedCheck {
         exposure,
-        odds: evidence.record.prior(exposure),
+        posterior: evidence.record.prior(exposure),
         gains: effect::gains(beliefs.iter().copied(), is_pooled, evidence.cell_points),
         cells,
         is_pooled,

@@ -103,7 +103,10 @@ fn upgrade_iteration(iteration: &mut Value) {
         change["kind"] = json!("edit");
         iteration["patch"] = json!({"changes": [change]});
     }
-    iteration["posterior"] = take(iteration, "outlook");
+    let mut posterior = take(iteration, "outlook");
+    posterior["gain_probability"] = take(&mut posterior, "gain_odds");
+    posterior["loss_probability"] = take(&mut posterior, "loss_odds");
+    iteration["posterior"] = posterior;
     for moved in iteration["moved"].as_array_mut().into_iter().flatten() {
         *moved = json!({"check": moved[0], "points": moved[1]});
     }

@@ -13,7 +13,10 @@ fn edit(places: &[Value]) -> String {
 
 fn with_rules(server: &Server) -> Project {
     let project = Project::new(server);
-    project.append("demo/SKILL.md", "\nFollow [the rules](references/rules.md).\n");
+    project.append(
+        "demo/SKILL.md",
+        "\nFollow [the rules](references/rules.md).\n",
+    );
     project.write("demo/references/rules.md", RULES);
     project.write("demo/references/unlinked.md", "UNSEEN\n");
     project.commit();
@@ -40,10 +43,19 @@ fn one_hypothesis_changes_three_files_in_one_commit_and_merges_as_one() {
     assert_has(prompt, "BAD advice");
     assert!(!prompt.contains("UNSEEN"));
     let changed = "demo/SKILL.md\ndemo/examples/one.md\ndemo/references/rules.md\n";
-    assert_eq!(project.git("diff --name-only autoresearch/demo~ autoresearch/demo"), changed);
-    assert_has(run["diff"].as_str().unwrap(), "--- /dev/null\n+++ b/examples/one.md");
+    assert_eq!(
+        project.git("diff --name-only autoresearch/demo~ autoresearch/demo"),
+        changed
+    );
+    assert_has(
+        run["diff"].as_str().unwrap(),
+        "--- /dev/null\n+++ b/examples/one.md",
+    );
     assert_eq!(project.read("demo/references/rules.md"), RULES);
-    assert_eq!(project.read("demo/SKILL.md.backup.files/references/rules.md"), RULES);
+    assert_eq!(
+        project.read("demo/SKILL.md.backup.files/references/rules.md"),
+        RULES
+    );
 
     project.skill("merge demo");
     assert_eq!(project.git("diff --name-only HEAD~ HEAD"), changed);
@@ -58,7 +70,10 @@ fn a_conflict_in_any_file_changes_none() {
     project.skill("run demo");
     project.replace("demo/references/rules.md", "BAD", "My own");
     let before = files_in(&project.dir);
-    assert_has(&project.run("merge demo").exits(1).out, "references/rules.md");
+    assert_has(
+        &project.run("merge demo").exits(1).out,
+        "references/rules.md",
+    );
     assert!(before == files_in(&project.dir));
 
     project.write("demo/references/rules.md", RULES);
@@ -72,7 +87,13 @@ fn a_conflict_in_any_file_changes_none() {
 fn a_file_is_removed_with_its_link() {
     let removal = json!({"file": "references/rules.md", "op": "delete"});
     let unlinking = json!({"op": "delete", "find": "Follow [the rules](references/rules.md)."});
-    let server = proposing(&[edit(std::slice::from_ref(&removal)), edit(&[removal, unlinking])], toy_answer);
+    let server = proposing(
+        &[
+            edit(std::slice::from_ref(&removal)),
+            edit(&[removal, unlinking]),
+        ],
+        toy_answer,
+    );
     let project = with_rules(&server);
     project.skill("run demo --max-iterations 1");
     assert_has(&server.calls_to("writer")[1].prompt, "SKILL.md still links");
@@ -105,7 +126,10 @@ fn no_edit_reaches_the_suite_a_fixture_a_grader_or_anything_outside() {
     project.write("outside.md", "Outside.\n");
     project.write("demo/references/fixture.md", "Given.\n");
     project.write("demo/references/words.txt", "base\n");
-    project.write("demo/scripts/grade.sh", "grep -qf \"$SKILL_DIR/references/words.txt\"\n");
+    project.write(
+        "demo/scripts/grade.sh",
+        "grep -qf \"$SKILL_DIR/references/words.txt\"\n",
+    );
     project.link("../evals/cases.csv", "demo/references/cases.md");
     project.link("../evals", "demo/references/suite");
     project.link("../../outside.md", "demo/references/outside.md");
@@ -145,9 +169,15 @@ fn growth_is_limited_for_the_folder_and_has_a_floor_by_default() {
 #[test]
 fn pruning_reaches_linked_files() {
     let project = with_rules(&toy(&[]));
-    project.write("demo/references/rules.md", "GOOD\n\nSome idle words of no use to anyone at all.\n");
+    project.write(
+        "demo/references/rules.md",
+        "GOOD\n\nSome idle words of no use to anyone at all.\n",
+    );
     project.skill("run demo --prune --proposer none");
-    assert_eq!(project.git("show autoresearch/demo:demo/references/rules.md"), "GOOD\n");
+    assert_eq!(
+        project.git("show autoresearch/demo:demo/references/rules.md"),
+        "GOOD\n"
+    );
 }
 
 #[test]
@@ -165,13 +195,17 @@ fn try_races_edits_to_any_file_and_notices_one_that_was_dropped() {
 
     project.replace("demo/references/rules.md", "Idle\n", "");
     let series = tried("example").exits(0).json();
-    assert_eq!(json!([series["tried"]["status"], series["file_matches"]]), json!(["keep", true]));
+    assert_eq!(
+        json!([series["tried"]["status"], series["file_matches"]]),
+        json!(["keep", true])
+    );
     assert_eq!(project.skill("try demo --finish")["gain"], 100.0);
 }
 
 #[test]
 fn a_script_is_edited_only_when_named() {
-    let mend = edit(&[json!({"file": "scripts/answer.sh", "op": "replace", "find": "no", "text": "ok"})]);
+    let mend =
+        edit(&[json!({"file": "scripts/answer.sh", "op": "replace", "find": "no", "text": "ok"})]);
     let run = |flags: &str| {
         let server = proposing(&vec![mend.clone(); 3], toy_answer);
         let project = Project::new(&server);
@@ -179,7 +213,10 @@ fn a_script_is_edited_only_when_named() {
         let model = "--model 'command:sh .agents/skills/demo/scripts/answer.sh'";
         project.skill(&format!("run demo {model} --max-iterations 1 {flags}"))
     };
-    assert_has(run("")["edits"][1]["reason"].as_str().unwrap(), "`--edit` does not name it");
+    assert_has(
+        run("")["edits"][1]["reason"].as_str().unwrap(),
+        "`--edit` does not name it",
+    );
     assert_eq!(run("--edit 'scripts/*.sh'")["gain"], 50.0);
 }
 
@@ -192,20 +229,41 @@ fn an_instruction_file_goes_through_eval_run_try_compare_and_merge() {
     project.commit();
     let with_suite = |command: &str| format!("{command} --suite demo/evals/suite.toml");
 
-    let scores = project.run(&with_suite("eval AGENTS.md CLAUDE.md --json")).exits(0).json();
-    assert_eq!(json!([scores["skills"][0]["pct"], scores["skills"][1]["pct"]]), json!([50.0, 0.0]));
+    let scores = project
+        .run(&with_suite("eval AGENTS.md CLAUDE.md --json"))
+        .exits(0)
+        .json();
+    assert_eq!(
+        json!([scores["skills"][0]["pct"], scores["skills"][1]["pct"]]),
+        json!([50.0, 0.0])
+    );
     assert_has(&project.run("run AGENTS.md").exits(2).err, "--suite");
 
-    assert_eq!(project.skill(&with_suite("run AGENTS.md"))["verdict"], "improved");
+    assert_eq!(
+        project.skill(&with_suite("run AGENTS.md"))["verdict"],
+        "improved"
+    );
     assert!(project.has("AGENTS.md.backup") && project.has("autoresearch-results-AGENTS.tsv"));
     project.skill("merge AGENTS.md");
-    assert_eq!(project.git("show HEAD:AGENTS.md"), "# Notes\n\nRun the tests.\nGOOD\n");
-    let compared = project.run(&with_suite("compare AGENTS.md --versions HEAD~,current")).exits(0);
+    assert_eq!(
+        project.git("show HEAD:AGENTS.md"),
+        "# Notes\n\nRun the tests.\nGOOD\n"
+    );
+    let compared = project
+        .run(&with_suite("compare AGENTS.md --versions HEAD~,current"))
+        .exits(0);
     assert_has(&compared.out, "+50.0");
 
     project.append("AGENTS.md", "BAD\n");
-    project.run(&with_suite("eval AGENTS.md --against HEAD --changed-since HEAD")).exits(1);
-    let series = project.run(&with_suite("try AGENTS.md -m worse --json")).exits(0).json();
+    project
+        .run(&with_suite(
+            "eval AGENTS.md --against HEAD --changed-since HEAD",
+        ))
+        .exits(1);
+    let series = project
+        .run(&with_suite("try AGENTS.md -m worse --json"))
+        .exits(0)
+        .json();
     assert_eq!(series["tried"]["status"], "discard");
 }
 
@@ -216,7 +274,12 @@ fn a_runs_log_holds_each_prompt_and_reply_and_verbose_shows_them() {
     let done = project.run("run demo --verbose --json").exits(0);
     let log = std::fs::read_to_string(done.skill()["log"].as_str().unwrap()).unwrap();
     for text in [&log, &done.err] {
-        for part in ["You improve an agent skill", "No JSON here.", "is refused", "iter 1 keep"] {
+        for part in [
+            "You improve an agent skill",
+            "No JSON here.",
+            "is refused",
+            "iter 1 keep",
+        ] {
             assert_has(text, part);
         }
     }
@@ -229,11 +292,23 @@ fn an_edit_whose_gain_does_not_last_is_taken_back_everywhere() {
     let server = proposing(&[insert("LUCKY")], move |call| {
         let is_lucky = call.system.contains("LUCKY")
             && seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 10;
-        let rate = if is_lucky { 1.0 } else if call.system.contains("LUCKY") { 0.1 } else { 0.3 };
-        say(if luck(call.body["seed"].as_u64()) < rate { "base=ok extra=ok" } else { "base=ok" })
+        let rate = if is_lucky {
+            1.0
+        } else if call.system.contains("LUCKY") {
+            0.1
+        } else {
+            0.3
+        };
+        say(if luck(call.body["seed"].as_u64()) < rate {
+            "base=ok extra=ok"
+        } else {
+            "base=ok"
+        })
     });
     let project = Project::new(&server);
-    let done = project.run("run demo --seed 1 --max-iterations 12 --target 100 --concurrency 1 --json").exits(0);
+    let done = project
+        .run("run demo --seed 1 --max-iterations 12 --target 100 --concurrency 1 --json")
+        .exits(0);
 
     assert_has(&done.err, "iter 1 keep");
     assert_has(&project.rows()[1][8], "kept at first");

@@ -152,7 +152,10 @@ fn a_lucky_race_does_not_end_a_run_at_its_target() {
         )
     });
     let run = Project::new(&server).skill("run demo --max-iterations 2 --seed 1");
-    assert_eq!(run["edits"][1]["tally"], json!({"passed": 20, "total": 20, "errors": 0}));
+    assert_eq!(
+        run["edits"][1]["tally"],
+        json!({"passed": 20, "total": 20, "errors": 0})
+    );
     assert_eq!(run["edits"][1]["status"], "keep");
     assert_eq!(run["stop"], "iterations");
 }
@@ -471,7 +474,10 @@ fn the_classic_rule_judges_by_one_round() {
 fn the_preflight_says_what_the_run_can_show() {
     let server = toy(&[]);
     let project = Project::priced(&server);
-    let said = project.run("run demo --max-iterations 1 --max-growth 2").exits(0).err;
+    let said = project
+        .run("run demo --max-iterations 1 --max-growth 2")
+        .exits(0)
+        .err;
     [
         "24 cases, 7 of them in the sealed test: gains under about",
         "expected cost: about $0.",

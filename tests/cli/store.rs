@@ -49,14 +49,21 @@ fn project_of_format_1(server: &Server, dump: &str) -> Project {
     project.replace("skillrace.toml", "max_output_tokens = 200\n", "");
     project.append("skillrace.toml", PRICES);
     let dir = project.dir.to_string_lossy();
-    database(&project).execute_batch(&dump.replace("{project}", &dir)).unwrap();
+    database(&project)
+        .execute_batch(&dump.replace("{project}", &dir))
+        .unwrap();
     let files: Value = serde_json::from_str(include_str!("../format-1/files.json")).unwrap();
     for (name, text) in files.as_object().unwrap() {
         project.write(name, text.as_str().unwrap().replace("{project}", &dir));
     }
     project.git("init -q -b main");
-    project.write("../history", include_str!("../format-1/history.fast-import"));
-    let import = project.program("sh", "-c 'git fast-import --quiet < ../history'").status();
+    project.write(
+        "../history",
+        include_str!("../format-1/history.fast-import"),
+    );
+    let import = project
+        .program("sh", "-c 'git fast-import --quiet < ../history'")
+        .status();
     assert!(import.unwrap().success());
     project.git("reset -q");
     project
@@ -68,7 +75,9 @@ const FORMAT_1: &str = include_str!("../format-1/store.sql");
 fn the_runs_spend_and_archive_of_format_1_are_all_there() {
     let project = project_of_format_1(&toy(&[]), FORMAT_1);
     let sql = "SELECT sum(nanos) FROM spend WHERE job = 2";
-    let nanos: i64 = database(&project).query_row(sql, [], |row| row.get(0)).unwrap();
+    let nanos: i64 = database(&project)
+        .query_row(sql, [], |row| row.get(0))
+        .unwrap();
 
     let run = project.skill("report finished");
     assert_eq!(json!([run["baseline"], run["final"]]), json!([50.0, 100.0]));
@@ -78,10 +87,16 @@ fn the_runs_spend_and_archive_of_format_1_are_all_there() {
 
     project.skill("merge finished");
     assert!(project.read("finished/SKILL.md").ends_with("GOOD\nMORE\n"));
-    assert_has(&project.git("log -1"), "With the runs that it continued: +100.0 points");
+    assert_has(
+        &project.git("log -1"),
+        "With the runs that it continued: +100.0 points",
+    );
 
     project.run("restore library retired").exits(0);
-    assert_has(&project.read("library/retired/SKILL.md"), "Nobody uses this.");
+    assert_has(
+        &project.read("library/retired/SKILL.md"),
+        "Nobody uses this.",
+    );
 }
 
 #[test]
@@ -95,8 +110,15 @@ fn an_interrupted_run_of_format_1_resumes_with_its_edits_also_under_another_defa
         let project = project_of_format_1(&server, &dump);
         let run = project.skill("run paused");
 
-        assert_eq!(json!([run["kept"], run["iterations"], run["final"]]), json!([2, 2, 100.0]));
-        assert!(project.git("show autoresearch/paused:paused/SKILL.md").ends_with("GOOD\nMORE\n"));
+        assert_eq!(
+            json!([run["kept"], run["iterations"], run["final"]]),
+            json!([2, 2, 100.0])
+        );
+        assert!(
+            project
+                .git("show autoresearch/paused:paused/SKILL.md")
+                .ends_with("GOOD\nMORE\n")
+        );
         assert_eq!(server.calls_to("writer").len(), 0);
         assert_eq!(server.calls()[0].body["max_tokens"], cap);
     }

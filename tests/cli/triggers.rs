@@ -61,7 +61,11 @@ fn a_description_is_guarded_resumed_tested_on_sealed_queries_and_merged() {
         if call.model == "writer" {
             let quote = format!("WIDE {}", input(3));
             let turn = asked.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
-            let description = if turn == 0 { &quote } else { "WIDE: use for all of it" };
+            let description = if turn == 0 {
+                &quote
+            } else {
+                "WIDE: use for all of it"
+            };
             return say(json!({"description": description}).to_string());
         }
         let fires = call.case() < 30 && call.system.contains("WIDE");
@@ -69,11 +73,19 @@ fn a_description_is_guarded_resumed_tested_on_sealed_queries_and_merged() {
     });
     let project = Project::new(&server);
     let queries = (0..60).map(|case| json!({"query": input(case), "should_trigger": case < 30}));
-    project.write("demo/evals/trigger-evals.json", json!(queries.collect::<Vec<_>>()).to_string());
+    project.write(
+        "demo/evals/trigger-evals.json",
+        json!(queries.collect::<Vec<_>>()).to_string(),
+    );
     project.commit();
     let command = "triggers demo --suggest --repeats 1 --seed 1 --json";
     let mut child = project.spawn(command);
-    wait_until(|| server.calls().iter().any(|call| call.system.contains("WIDE")));
+    wait_until(|| {
+        server
+            .calls()
+            .iter()
+            .any(|call| call.system.contains("WIDE"))
+    });
     child.kill().unwrap();
     child.wait().unwrap();
 
@@ -83,12 +95,19 @@ fn a_description_is_guarded_resumed_tested_on_sealed_queries_and_merged() {
     assert_eq!(prompts.len(), 2);
     assert_has(&prompts[1].prompt, "copies a case");
     let suggestion = &done.skill()["suggestion"];
-    assert_eq!(json!([suggestion["is_sealed"], suggestion["test"]["after"]]), json!([true, 100.0]));
+    assert_eq!(
+        json!([suggestion["is_sealed"], suggestion["test"]["after"]]),
+        json!([true, 100.0])
+    );
     assert_eq!(project.git("status --short"), "");
     assert_has(&project.run("status").out, "demo (description)");
 
     assert_has(&project.run("merge demo").exits(2).err, "no run yet");
     project.skill("merge demo --description");
     assert_eq!(project.skill("triggers demo")["recall"]["value"], 100.0);
-    assert!(project.read("demo/SKILL.md").ends_with(SKILL.split_once("\n---\n").unwrap().1));
+    assert!(
+        project
+            .read("demo/SKILL.md")
+            .ends_with(SKILL.split_once("\n---\n").unwrap().1)
+    );
 }

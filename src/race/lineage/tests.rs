@@ -150,8 +150,8 @@ fn assert_matches_brute_force(cells: &[Cell], tolerance: f64) {
         let lineage = settled_lineage(cells, kept);
         // The first prior is learned outside the messages, so brute force is given the same one.
         let exact = brute_force(cells, &lineage.versions[0].inherited[0], kept[0]);
-        for (edit, effects) in lineage.links.iter().zip(&exact.effects) {
-            assert_close(edit.odds.as_flattened(), effects, tolerance);
+        for (edit, effects) in lineage.edits.iter().zip(&exact.effects) {
+            assert_close(edit.posterior.as_flattened(), effects, tolerance);
         }
         let kept_skills = (0..SKILLS).filter(|&skill| skill == 0 || kept[skill - 1]);
         for (version, skill) in kept_skills.enumerate() {
@@ -178,7 +178,7 @@ fn two_cells_and_one_raced_edit_match_brute_force_exactly() {
     }
     let lineage = settled_lineage(&cells, [true, false]);
     let exact = brute_force(&cells, &lineage.versions[0].inherited[0], true);
-    let first_edit = lineage.links[0].odds;
+    let first_edit = lineage.edits[0].posterior;
     assert_close(first_edit.as_flattened(), &exact.effects[0], ROUNDING);
     for (belief, rates) in lineage.beliefs(1).zip(&exact.rates) {
         assert_close(&belief, &rates[1], ROUNDING);

@@ -13,7 +13,7 @@ const MIN_RESULT_VARIANCE: f64 = 0.03;
 pub struct RacedCheck {
     pub exposure: Exposure,
     /// The probability of each effect, given the race's results so far.
-    pub odds: Effects,
+    pub posterior: Effects,
     /// The points that each effect would gain.
     pub gains: Effects,
     pub cells: Vec<RacedCell>,
@@ -22,7 +22,7 @@ pub struct RacedCheck {
 
 pub struct RacedCell {
     /// The proposer saw this cell fail.
-    pub shown: bool,
+    pub is_shown: bool,
     /// The likelihood of its results in this race, if it has any.
     pub seen: Option<RateDistribution>,
     /// The probability that its next result is a failure, under each effect.
@@ -33,7 +33,7 @@ impl RacedCell {
     /// `belief` is the cell's rate in the current skill.
     pub fn new(belief: &RateDistribution, context: CellContext) -> Self {
         Self {
-            shown: context.is_shown,
+            is_shown: context.is_shown,
             seen: None,
             p_failure: EditFactor::new(belief, context, &RATES).fit,
         }
@@ -45,14 +45,14 @@ impl RacedCheck {
     pub fn observe(&mut self, cell_index: usize, belief: &RateDistribution, passed: bool) {
         let cell = &mut self.cells[cell_index];
         let p_result = effect::map(&cell.p_failure, |p| if passed { 1.0 - p } else { p });
-        self.odds = effect::update(&self.odds, &p_result);
+        self.posterior = effect::update(&self.posterior, &p_result);
 
         let seen = multiply(&cell.seen.unwrap_or(UNIFORM), &effect::likelihood(passed));
         cell.seen = Some(seen);
 
         // P(a failure next | the results) = P(the results, then a failure) / P(the results)
         let context = CellContext {
-            is_shown: cell.shown,
+            is_shown: cell.is_shown,
             is_pooled: self.is_pooled,
         };
         let seen_then_failure = from_fn(|level| seen[level] * RATES[level]);
@@ -62,19 +62,19 @@ impl RacedCheck {
     }
 
     pub fn expected_gain(&self) -> f64 {
-        effect::mean(&self.odds, &self.gains)
+        effect::mean(&self.posterior, &self.gains)
     }
 
     /// The variance of the gain that one more result of this cell would explain:
     /// `Cov(failure, gain)² / Var(failure)`.
     pub fn explained_variance(&self, cell_index: usize) -> f64 {
         let cell = &self.cells[cell_index];
-        let mean_failure = effect::mean(&self.odds, &cell.p_failure);
+        let mean_failure = effect::mean(&self.posterior, &cell.p_failure);
         let mean_gain = self.expected_gain();
         let products = effect::zip(&cell.p_failure, &self.gains, |failure, gain| {
             (failure - mean_failure) * (gain - mean_gain)
         });
-        let covariance = effect::mean(&self.odds, &products);
+        let covariance = effect::mean(&self.posterior, &products);
         let variance = mean_failure * (1.0 - mean_failure);
         covariance.powi(2) / variance.max(MIN_RESULT_VARIANCE)
     }
