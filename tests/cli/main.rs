@@ -16,6 +16,7 @@ mod guards;
 mod init;
 mod lint;
 mod merge;
+mod pages;
 mod providers;
 mod reports;
 mod research;
