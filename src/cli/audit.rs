@@ -32,16 +32,10 @@ impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let skill = Skill::load_one(&self.skill)?.with_suite(self.suite.file.as_deref());
         let lab = self.models.lab(std::slice::from_ref(&skill), output)?;
-        let audit = audit(
-            &lab,
-            &Evaluator::of(&lab, skill)?,
-            self.repeats,
-            self.labels.as_deref(),
-        )
-        .await?;
-        output.page(&audit, || report::study::audit(&audit))?;
-        output
-            .html(self.html.as_deref(), &report::study::audit(&audit))
-            .map(|()| Exit::Done)
+        let evaluator = Evaluator::of(&lab, skill)?;
+        let audit = audit(&lab, &evaluator, self.repeats, self.labels.as_deref()).await?;
+        output.page(&audit, || report::audit::page(&audit))?;
+        output.html(self.html.as_deref(), &report::audit::page(&audit))?;
+        Ok(Exit::Done)
     }
 }

@@ -51,12 +51,8 @@ impl Args {
             uses_stored_outputs: self.stored,
         };
         let comparison = compare(&lab, &skill, &design).await?;
-        output.page(&comparison, || report::study::comparison(&comparison))?;
-        output
-            .html(
-                self.html.as_deref(),
-                &report::study::comparison(&comparison),
-            )
-            .map(|()| Exit::Done)
+        output.page(&comparison, || report::compare::page(&comparison))?;
+        output.html(self.html.as_deref(), &report::compare::page(&comparison))?;
+        Ok(Exit::Done)
     }
 }

@@ -6,9 +6,9 @@ use super::flags::ModelFlags;
 use super::output::{Exit, Output};
 use crate::file_io;
 use crate::formats;
-use crate::library::curate::{self, Inventory, Plan, archive::Archive};
-use crate::report::library::{self, Curated};
-use crate::settings::{CurateSettings, Settings};
+use crate::library::curate::{self, CurationPlan, Inventory, archive::Archive};
+use crate::report::{self, curate::Curated};
+use crate::settings::{CurateSettings, NO_PROPOSER, Settings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,13 +50,18 @@ pub struct RestoreArgs {
 
 impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
-        let archive = self.apply.then(|| Archive::open(&self.dir)).transpose()?;
+        // The archive holds the library's lock, so it is opened before anything is read.
+        let archive = if self.apply {
+            Some(Archive::open(&self.dir)?)
+        } else {
+            None
+        };
         let settings = Settings::unchecked(&[&self.dir.canonicalize().unwrap_or_default()])?;
         let days = CurateSettings {
             stale_days: self.stale_days.or(settings.curate.stale_days),
             archive_days: self.archive_days.or(settings.curate.archive_days),
         };
-        let plan: Plan = match &self.plan {
+        let plan: CurationPlan = match &self.plan {
             Some(file) => formats::json::read(file, 256)?,
             None => self.make_plan(&settings, &days, output).await?,
         };
@@ -80,7 +85,7 @@ impl Args {
         settings: &Settings,
         days: &CurateSettings,
         output: &Output,
-    ) -> Result<Plan> {
+    ) -> Result<CurationPlan> {
         let inventory = Inventory::take(&self.dir, days, &self.bundled)?;
         let overrides = self.models.overrides();
         let choices = [
@@ -90,7 +95,7 @@ impl Args {
             &settings.model,
         ];
         let lab = match choices.into_iter().find_map(Option::as_deref) {
-            None | Some("none") => None,
+            None | Some(NO_PROPOSER) => None,
             Some(_) => Some(self.models.lab(&inventory.skills, output)?),
         };
         curate::plan(inventory, &self.bundled, lab.as_ref()).await
@@ -104,7 +109,7 @@ impl RestoreArgs {
             Some(name) => archive.restore(name)?,
             None => archive.restore_all()?,
         };
-        output.page(&result, || library::restored(&result))?;
+        output.page(&result, || report::restore::page(&result))?;
         if result.left.is_empty() {
             Ok(Exit::Done)
         } else {

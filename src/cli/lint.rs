@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::output::{Exit, Output};
 use crate::file_io;
-use crate::library::lint::{Agent, Profile, Selection, Severity, lint};
+use crate::library::lint::{LintScope, Profile, Severity, TargetAgent, lint};
 use crate::report;
 use crate::settings::Settings;
 use crate::skill::find;
@@ -17,7 +17,7 @@ pub struct Args {
     paths: Vec<PathBuf>,
     /// Use one agent's rules [default: the specification's, with every agent's keys]
     #[arg(long)]
-    agent: Option<Agent>,
+    agent: Option<TargetAgent>,
     /// The production profile: 80 lines, a version, a changelog and four sections
     #[arg(long)]
     strict: bool,
@@ -52,20 +52,20 @@ impl Args {
         let mut settings = settings.lint;
         settings.off.extend(self.off);
         settings.exclude.extend(self.exclude);
-        let selection = Selection::new(&settings, glob_bases)?;
+        let scope = LintScope::new(&settings, glob_bases)?;
         let profile = Profile {
             agent: self.agent,
             is_strict: self.strict || settings.strict,
         };
 
-        let skills = lint(&files, &profile, &selection);
+        let skills = lint(&files, &profile, &scope);
         if let Some(file) = &self.sarif {
             file_io::write_file(file, format!("{:#}\n", report::sarif::lint(&skills, &here)))?;
         }
         let excluded = files.len() - skills.len();
         let tokens: usize = skills.iter().map(|skill| skill.description_tokens).sum();
         let result = json!({"skills": skills, "description_tokens": tokens, "excluded": excluded});
-        output.page(&result, || report::library::lint(&skills, excluded))?;
+        output.page(&result, || report::lint::page(&skills, excluded))?;
         let mut findings = skills.iter().flat_map(|skill| &skill.findings);
         let has_failed = findings.any(|finding| finding.severity >= self.fail_on);
         Ok(Exit::unless(has_failed))

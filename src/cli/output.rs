@@ -28,15 +28,6 @@ pub enum Exit {
 
 impl Exit {
     pub fn of(error: &anyhow::Error) -> Self {
-        let is_disk_trouble = |cause: &(dyn std::error::Error + 'static)| {
-            let io = cause.downcast_ref::<io::Error>().is_some_and(|error| {
-                matches!(
-                    error.kind(),
-                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-                )
-            });
-            io || cause.is::<rusqlite::Error>()
-        };
         if error.is::<NoResult>() || error.chain().any(is_disk_trouble) {
             Self::NoResult
         } else {
@@ -71,24 +62,32 @@ impl Output {
     }
 
     pub fn text(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
-        self.stream(|out| match self.is_json {
-            true => Ok(formats::json::write_line(out, value)?),
-            false => Ok(out.write_all(secrets::hide(&text()).as_bytes())?),
+        self.stream(|out| {
+            if self.is_json {
+                formats::json::write_line(out, value)?;
+            } else {
+                out.write_all(secrets::hide(&text()).as_bytes())?;
+            }
+            Ok(())
         })
     }
 
     /// A reader that stops early, such as `head`, is no error.
     pub fn stream(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Exit> {
         self.bars.clear();
-        let mut out = BufWriter::new(io::stdout().lock());
-        match write(&mut out).and_then(|()| Ok(out.flush()?)) {
-            Err(error) if !format!("{error:#}").contains("Broken pipe") => Err(error),
-            _ => Ok(Exit::Done),
+        let mut out = BufWriter::new(WatchedStdout::default());
+        let result = write(&mut out).and_then(|()| Ok(out.flush()?));
+        if !out.get_ref().has_lost_reader {
+            result?;
         }
+        Ok(Exit::Done)
     }
 
     pub fn html(&self, file: Option<&Path>, page: &Page) -> Result<()> {
-        file.map_or(Ok(()), |file| file_io::write_file(file, html::page(page)?))
+        if let Some(file) = file {
+            file_io::write_file(file, html::page(page)?)?;
+        }
+        Ok(())
     }
 
     /// Shows an error on stderr, and returns its exit code.
@@ -98,20 +97,57 @@ impl Output {
         Exit::of(error)
     }
 
+    /// As [`Self::complain`], and with `--json` also prints the error as the command's result.
     pub fn fail(&self, error: &anyhow::Error) -> Exit {
-        self.text(
-            &json!({"error": describe(error), "spent_usd": self.bars.spent_usd(), "skills": []}),
-            String::new,
-        )
-        .ok();
+        let result = json!({
+            "error": describe(error),
+            "spent_usd": self.bars.spent_usd(),
+            "skills": [],
+        });
+        // If stdout fails too, the first error is still the one to show.
+        self.text(&result, String::new).ok();
         self.complain(error)
     }
 
     pub fn interrupted(&self) -> Exit {
         self.fail(&anyhow::anyhow!(
-            "interrupted; repeat the command to go on (`run` and `try` resume, and the others start over)"
+            "interrupted; repeat the command to go on \
+             (`run` and `try` resume, and the others start over)"
         ));
         Exit::Interrupted
+    }
+}
+
+/// Notes a broken pipe where it happens, since libraries wrap the error beyond recognition.
+#[derive(Default)]
+struct WatchedStdout {
+    has_lost_reader: bool,
+}
+
+impl WatchedStdout {
+    fn watch<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
+        if let Err(error) = &result {
+            self.has_lost_reader |= error.kind() == io::ErrorKind::BrokenPipe;
+        }
+        result
+    }
+}
+
+impl Write for WatchedStdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.watch(io::stdout().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.watch(io::stdout().flush())
+    }
+}
+
+/// A full disk or a failing store is not the fault of the input.
+fn is_disk_trouble(cause: &(dyn std::error::Error + 'static)) -> bool {
+    match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => true,
+        _ => cause.is::<rusqlite::Error>(),
     }
 }
 

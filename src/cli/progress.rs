@@ -12,6 +12,8 @@ use crate::model::budget::Budget;
 use crate::{process, text};
 
 const BETWEEN_PLAIN_LINES: Duration = Duration::from_secs(10);
+const BAR_TEMPLATE: &str = "{prefix:.bold} {bar:24} {pos}/{len} {wide_msg}";
+const MAX_NAME_BYTES: usize = 40;
 
 #[derive(Default)]
 pub struct Bars {
@@ -35,10 +37,9 @@ impl Bars {
     }
 
     pub fn clear(&self) {
-        self.by_skill
-            .borrow_mut()
-            .drain()
-            .for_each(|(_, bar)| bar.finish_and_clear());
+        for (_, bar) in self.by_skill.take() {
+            bar.finish_and_clear();
+        }
     }
 
     /// As [`Self::say`], for any thread.
@@ -50,6 +51,37 @@ impl Bars {
     pub fn say(&self, line: &str) {
         self.all.suspend(|| process::say(line));
     }
+
+    /// In a log file, a line for every step would drown the rest.
+    fn show_as_line(&self, progress: &Progress) {
+        let last_line = self.last_line.get();
+        if last_line.is_none_or(|last| last.elapsed() >= BETWEEN_PLAIN_LINES) {
+            let line = format!(
+                "{}/{}, {}",
+                progress.done,
+                progress.total,
+                describe(progress)
+            );
+            self.note(progress.skill, &line);
+        }
+    }
+
+    fn show_as_bar(&self, progress: &Progress) {
+        let mut bars = self.by_skill.borrow_mut();
+        let bar = bars
+            .entry(progress.skill.to_owned())
+            .or_insert_with(|| self.all.add(new_bar(progress.skill)));
+        bar.update(|state| {
+            state.set_len(progress.total as u64);
+            state.set_pos(progress.done as u64);
+        });
+        bar.set_message(describe(progress));
+        // A bar with a score is a search's, which goes on after this step.
+        if progress.score.is_none() && progress.done >= progress.total {
+            bar.finish_and_clear();
+            bars.remove(progress.skill);
+        }
+    }
 }
 
 impl Watcher for Bars {
@@ -60,51 +92,25 @@ impl Watcher for Bars {
     }
 
     fn progress(&self, progress: Progress) {
-        let Progress {
-            skill,
-            activity,
-            done,
-            total,
-            score,
-            usd,
-        } = progress;
-        let state = || {
-            format!(
-                "{}{} spent, {activity}",
-                score.map_or(String::new(), |score| format!(
-                    "estimated score {score:.1}%, "
-                )),
-                text::usd(usd)
-            )
-        };
         if self.all.is_hidden() {
-            if self
-                .last_line
-                .get()
-                .is_none_or(|last| last.elapsed() >= BETWEEN_PLAIN_LINES)
-            {
-                self.note(skill, &format!("{done}/{total}, {}", state()));
-            }
-            return;
+            self.show_as_line(&progress);
+        } else {
+            self.show_as_bar(&progress);
         }
-        let mut bars = self.by_skill.borrow_mut();
-        let bar = bars.entry(skill.to_owned()).or_insert_with(|| {
-            let style =
-                ProgressStyle::with_template("{prefix:.bold} {bar:24} {pos}/{len} {wide_msg}")
-                    .expect("a valid template");
-            self.all.add(
-                ProgressBar::no_length()
-                    .with_style(style)
-                    .with_prefix(text::one_line(skill, 40)),
-            )
-        });
-        bar.update(|bar| {
-            bar.set_len(total as u64);
-            bar.set_pos(done as u64);
-        });
-        bar.set_message(state());
-        if score.is_none() && done >= total {
-            bars.remove(skill).inspect(|bar| bar.finish_and_clear());
-        }
+    }
+}
+
+fn new_bar(skill: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(BAR_TEMPLATE).expect("a valid template");
+    ProgressBar::no_length()
+        .with_style(style)
+        .with_prefix(text::one_line(skill, MAX_NAME_BYTES))
+}
+
+fn describe(progress: &Progress) -> String {
+    let state = format!("{} spent, {}", text::usd(progress.usd), progress.activity);
+    match progress.score {
+        Some(score) => format!("estimated score {score:.1}%, {state}"),
+        None => state,
     }
 }

@@ -7,9 +7,8 @@ use crate::status::status;
 use crate::store::Store;
 
 pub fn execute(output: &Output) -> Result<Exit> {
-    let status = status(
-        &Store::open(&settings::home()?)?,
-        Settings::unchecked(&[&std::env::current_dir()?])?.limits,
-    )?;
-    output.page(&status, || report::study::status(&status))
+    let store = Store::open(&settings::home()?)?;
+    let settings = Settings::unchecked(&[&std::env::current_dir()?])?;
+    let status = status(&store, settings.limits)?;
+    output.page(&status, || report::status::page(&status))
 }

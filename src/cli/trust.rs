@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::output::{Exit, Output};
-use crate::report::Page;
+use crate::report;
 use crate::settings::{self, trust};
 
 #[derive(clap::Args)]
@@ -24,17 +24,8 @@ impl Args {
                 self.dir.display()
             )
         })?;
-        let (granted, mut page) = (trust::grant(&file)?, Page::default());
-        page.text(format!(
-            "{} {}",
-            file.display(),
-            if granted.is_empty() {
-                "asks for nothing that needs trust."
-            } else {
-                "may now:"
-            }
-        ))
-        .list("", &granted);
-        output.page(&json!({"file": file, "granted": granted}), || page)
+        let granted = trust::grant(&file)?;
+        let result = json!({"file": file, "granted": granted});
+        output.page(&result, || report::trust::page(&file, &granted))
     }
 }

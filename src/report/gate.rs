@@ -1,14 +1,14 @@
 //! The report of `eval`.
 
-use super::{Page, change, pct, score};
+use super::numbers::{change, pct, score};
+use super::page::Page;
 use crate::gate::{Gate, Scored};
 use crate::stats::{Estimate, Paired};
-use crate::text;
-use crate::text::plural;
-use crate::text::usd;
+use crate::text::{self, plural, usd};
 
 const MAX_CASES_SHOWN: usize = 5;
 const MAX_WORSE_CASES_SHOWN: usize = 20;
+const MAX_REASON_BYTES: usize = 240;
 const MAX_LEFT_OUT_SHOWN: usize = 10;
 
 pub fn page(skills: &[Scored], without_suite: &[String], gate: &Gate, spent_usd: f64) -> Page {
@@ -52,7 +52,7 @@ fn add_skill(page: &mut Page, skill: &Scored, gate: &Gate) {
 
     let results = &skill.results;
     let reasons = results.reasons.iter().map(|(&case, why)| {
-        let why = text::one_line(&why.replace('\n', "; "), 240);
+        let why = text::one_line(&why.replace('\n', "; "), MAX_REASON_BYTES);
         format!("{}: {why}", results.case_ids[case])
     });
     let title = format!("{} fell short, among them", plural(reasons.len(), "case"));
@@ -122,13 +122,14 @@ fn against(skill: &Scored, revision: &str, tolerance: f64) -> Vec<String> {
 }
 
 fn errors(result: &Paired, other: &str) -> Option<String> {
-    (result.errors_before + result.errors_after > 0).then(|| {
-        format!(
-            "It has {}, and {other} has {}. Those that only one has count as its failures.",
-            plural(result.errors_after, "error"),
-            result.errors_before
-        )
-    })
+    if result.errors_before + result.errors_after == 0 {
+        return None;
+    }
+    Some(format!(
+        "It has {}, and {other} has {}. Those that only one has count as its failures.",
+        plural(result.errors_after, "error"),
+        result.errors_before
+    ))
 }
 
 pub(super) fn worse_cases(skill: &Scored) -> Vec<String> {

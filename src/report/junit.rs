@@ -47,12 +47,9 @@ fn gate_test(skill: &Scored, gate: &Gate) -> TestCase {
     };
     let mut lines = findings(skill, gate);
     lines.extend(worse_cases(skill));
-    lines.extend(
-        skill
-            .left_out
-            .iter()
-            .map(|what| format!("left out: {what}")),
-    );
+    for what in &skill.left_out {
+        lines.push(format!("left out: {what}"));
+    }
     let mut test = test(&skill.name, "gate", status);
     test.set_system_out(printable(&lines.join("\n")));
     test

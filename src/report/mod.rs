@@ -1,41 +1,26 @@
 //! Results as people and programs read them. Text from models and users stays text in every view.
 
+pub mod audit;
+pub mod compare;
+pub mod curate;
 pub mod gate;
 pub mod html;
+pub mod init;
 pub mod junit;
-pub mod library;
+pub mod lint;
+mod numbers;
 mod page;
+pub mod restore;
 pub mod run;
 pub mod sarif;
-pub mod study;
+pub mod status;
+pub mod triggers;
+pub mod trust;
+pub mod verify;
 
+pub mod study {
+    pub use super::triggers::page as triggers;
+}
+
+use numbers::pct;
 pub use page::Page;
-
-use crate::stats::{Estimate, Paired};
-
-fn score(estimate: Estimate) -> String {
-    format!(
-        "{:.1}% ({:.1} to {:.1})",
-        estimate.value, estimate.low, estimate.high
-    )
-}
-
-fn gain(estimate: Estimate) -> String {
-    format!(
-        "{:+.1} ({:+.1} to {:+.1})",
-        estimate.value, estimate.low, estimate.high
-    )
-}
-
-fn pct(value: Option<f64>) -> String {
-    value.map_or("-".into(), |value| format!("{value:.1}%"))
-}
-
-fn change(result: &Paired) -> String {
-    format!(
-        "{} points, from {:.1}% to {:.1}%",
-        gain(result.gain),
-        result.before,
-        result.after
-    )
-}

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
+use strum::IntoEnumIterator;
 
-use crate::library::lint::{Linted, RULES};
+use crate::library::lint::{LintRule, Linted};
 use crate::workspace::tracking;
 
 const ESCAPED_IN_URI: &AsciiSet = &NON_ALPHANUMERIC
@@ -33,11 +34,11 @@ pub fn lint(skills: &[Linted], here: &Path) -> Value {
         }
     }
     let mut rules = Vec::new();
-    for rule in RULES {
+    for rule in LintRule::iter() {
         rules.push(json!({
-            "id": rule.name,
-            "shortDescription": {"text": rule.meaning},
-            "defaultConfiguration": {"level": rule.severity},
+            "id": rule,
+            "shortDescription": {"text": rule.meaning()},
+            "defaultConfiguration": {"level": rule.severity()},
         }));
     }
     json!({

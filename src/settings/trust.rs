@@ -1,165 +1,220 @@
 //! What a project's settings file may not do until the user has agreed to it.
+//!
+//! The wording of a request is part of its stored marker: to reword one is to ask everyone again.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::{Amount, DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, FILE, Overrides, home, read};
-use crate::file_io;
-use crate::hash;
-use crate::{text, workspace};
+use super::fields::{DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, Overrides, PriceEntry, Settings};
+use super::files;
+use super::values::Amount;
+use crate::{file_io, hash, secrets, text, workspace};
+
+/// The providers whose models are programs on this machine.
+const PROGRAMS: [&str; 3] = ["command", "claude-code", "codex"];
 
 /// Agrees to all that the file asks for today. Returns what that is.
 pub fn grant(file: &Path) -> Result<Vec<String>> {
     let requests = requests(file, &Overrides::default())?;
     for request in &requests {
-        file_io::write_file(
-            &marker(file, request)?,
-            format!("{}\n{request}\n", file.display()),
-        )?;
+        let note = format!("{}\n{request}\n", file.display());
+        file_io::write_file(&marker(file, request)?, note)?;
     }
     Ok(requests)
 }
 
 pub(super) fn require(file: &Path, overrides: &Overrides) -> Result<()> {
-    let mut requests = requests(file, overrides)?;
-    requests.retain(|request| !marker(file, request).is_ok_and(|marker| marker.exists()));
+    let mut open = Vec::new();
+    for request in requests(file, overrides)? {
+        if !marker(file, &request)?.exists() {
+            open.push(request);
+        }
+    }
     ensure!(
-        requests.is_empty(),
+        open.is_empty(),
         "{} asks to:\n  - {}\nIf you agree, run `skillrace trust {}`. In CI, pass --trust-project",
         file.display(),
-        requests.join("\n  - "),
+        open.join("\n  - "),
         text::shell_path(file.parent().unwrap_or(file))
     );
     Ok(())
 }
 
-/// Each request is agreed to alone, so a change to one asks again and a change elsewhere in the file does not.
+/// Each request is agreed to alone, so a change to one asks again, and any other change does not.
 fn marker(file: &Path, request: &str) -> Result<PathBuf> {
-    Ok(home()?.join("trusted").join(hash::hex([
-        file.as_os_str().as_encoded_bytes(),
-        request.as_bytes(),
-    ])))
+    let name = hash::hex([file.as_os_str().as_encoded_bytes(), request.as_bytes()]);
+    Ok(files::home()?.join("trusted").join(name))
 }
 
 fn requests(file: &Path, overrides: &Overrides) -> Result<Vec<String>> {
-    let (project, user) = (read(file)?.0, read(&home()?.join(FILE))?.0);
-    let is_clone = || workspace::has_remote(file.parent().unwrap_or(file));
+    let project: Settings = files::read(file)?;
+    let user: Settings = files::read(&files::user_file()?)?;
+    // A clone's file may be a stranger's, so it is trusted with less.
+    let is_clone = workspace::has_remote(file.parent().unwrap_or(file));
+
+    let mut requests = key_requests(&project, is_clone).context(file.display().to_string())?;
+    if is_clone {
+        requests.extend(price_requests(&project)?);
+    }
+    requests.extend(program_requests(&project, overrides));
+    requests.extend(ceiling_requests(&project, &user));
+    requests.extend(agent_requests(&project, is_clone));
+    requests.extend(check_requests(&project));
+    requests.extend(notice_requests(&project));
+    requests.dedup();
+    Ok(requests)
+}
+
+fn key_requests(project: &Settings, is_clone: bool) -> Result<Vec<String>> {
     let mut requests = Vec::new();
     for name in project.providers.keys() {
-        let provider = project
-            .provider(name)
-            .map_err(|error| error.context(file.display().to_string()))?;
-        if let Some(key) = provider
-            .api_key_env
-            .as_ref()
-            .filter(|_| !provider.is_on_this_machine() || is_clone())
+        let provider = project.provider(name)?;
+        if let Some(key) = &provider.api_key_env
+            && (is_clone || !provider.is_on_this_machine())
         {
             requests.push(format!("send ${key} to {}", provider.origin()));
         }
     }
-    // A false price would let real spending pass under every ceiling.
+    Ok(requests)
+}
+
+/// A false price would let real spending pass under every ceiling.
+fn price_requests(project: &Settings) -> Result<Vec<String>> {
+    let mut requests = Vec::new();
     for (model, price) in &project.prices {
-        let provider = model.split(':').next().unwrap_or_default();
+        let provider = provider_of(model);
         let is_keyless = project.providers.contains_key(provider)
             && project.provider(provider)?.api_key_env.is_none();
-        if !is_keyless && provider != "local" && is_clone() {
-            let cached = [price.cached_input, price.cache_write]
-                .into_iter()
-                .flatten()
-                .map(|price| format!(", ${} cached", price.0));
-            requests.push(format!(
-                "price {model} at ${} in, ${} out{}",
-                price.input.0,
-                price.output.0,
-                cached.collect::<String>()
-            ));
+        if !is_keyless && provider != "local" {
+            requests.push(format!("price {model} at {}", describe_price(price)));
         }
     }
-    let roles = [
-        (&project.model, &overrides.model),
-        (&project.proposer, &overrides.proposer),
-        (&project.judge, &overrides.judge),
-    ];
-    let models = roles
-        .into_iter()
-        .filter(|role| role.1.is_none())
-        .map(|role| role.0)
-        .chain([&project.fallback_proposer])
-        .flatten();
-    let is_program = |model: &&String| {
-        matches!(
-            model.split(':').next(),
-            Some("command" | "claude-code" | "codex")
-        )
-    };
-    requests.extend(models.filter(is_program).map(|model| {
-        format!(
-            "start the program of `{}`",
-            crate::secrets::hide_in_model_name(model)
-        )
-    }));
-    for (period, asked, own, usual) in [
-        (
-            "daily",
-            project.limits.daily_usd,
-            user.limits.daily_usd,
-            DEFAULT_DAILY_USD,
-        ),
-        (
-            "monthly",
-            project.limits.monthly_usd,
-            user.limits.monthly_usd,
-            DEFAULT_MONTHLY_USD,
-        ),
-    ] {
-        let lifted = asked.filter(|asked| asked.0 > own.unwrap_or(Amount(usual)).0);
-        requests.extend(lifted.map(|asked| format!("lift your {period} ceiling to ${}", asked.0)));
-    }
-    let agents = &project.agents;
-    requests.extend(
-        agents
-            .env
-            .iter()
-            .map(|name| format!("show ${name} to agents and commands")),
-    );
-    requests.extend(
-        [&agents.claude_args, &agents.codex_args]
-            .into_iter()
-            .filter(|args| !args.is_empty())
-            .map(|args| format!("give agents the arguments {args:?}")),
-    );
-    requests.extend(
-        agents
-            .allowance_usd
-            .filter(|_| is_clone())
-            .map(|usd| format!("reserve ${} for an agent's call", usd.0)),
-    );
-    requests.extend(
-        project
-            .checks
-            .unconfined
-            .then(|| "run command checks unconfined".to_owned()),
-    );
-    requests.extend(
-        project
-            .checks
-            .readable
-            .iter()
-            .map(|folder| format!("let command checks read {}", folder.display())),
-    );
-    requests.extend(
-        project
-            .notify
-            .url_env
-            .map(|name| format!("post notices to the address in ${name}")),
-    );
-    requests.extend(
-        project
-            .notify
-            .telegram_chat_id
-            .map(|chat| format!("post notices to the Telegram chat {chat}")),
-    );
-    requests.dedup();
     Ok(requests)
+}
+
+fn describe_price(price: &PriceEntry) -> String {
+    let Amount(input) = price.input;
+    let Amount(output) = price.output;
+    let mut description = format!("${input} in, ${output} out");
+    for Amount(cached) in [price.cached_input, price.cache_write]
+        .into_iter()
+        .flatten()
+    {
+        description += &format!(", ${cached} cached");
+    }
+    description
+}
+
+/// A model that a flag replaces is never started, so it needs no trust.
+fn program_requests(project: &Settings, overrides: &Overrides) -> Vec<String> {
+    let mut in_force = project.clone();
+    if overrides.model.is_some() {
+        in_force.model = None;
+    }
+    if overrides.proposer.is_some() {
+        in_force.proposer = None;
+    }
+    if overrides.judge.is_some() {
+        in_force.judge = None;
+    }
+    let mut requests = Vec::new();
+    for model in in_force.models() {
+        if PROGRAMS.contains(&provider_of(model)) {
+            let shown = secrets::hide_in_model_name(model);
+            requests.push(format!("start the program of `{shown}`"));
+        }
+    }
+    requests
+}
+
+fn ceiling_requests(project: &Settings, user: &Settings) -> Vec<String> {
+    let Amount(own_daily) = user.limits.daily_usd.unwrap_or(Amount(DEFAULT_DAILY_USD));
+    let Amount(own_monthly) = user
+        .limits
+        .monthly_usd
+        .unwrap_or(Amount(DEFAULT_MONTHLY_USD));
+    let mut requests = Vec::new();
+    if let Some(Amount(asked)) = project.limits.daily_usd
+        && asked > own_daily
+    {
+        requests.push(format!("lift your daily ceiling to ${asked}"));
+    }
+    if let Some(Amount(asked)) = project.limits.monthly_usd
+        && asked > own_monthly
+    {
+        requests.push(format!("lift your monthly ceiling to ${asked}"));
+    }
+    requests
+}
+
+fn agent_requests(project: &Settings, is_clone: bool) -> Vec<String> {
+    let agents = &project.agents;
+    let mut requests = Vec::new();
+    for name in &agents.env {
+        requests.push(format!("show ${name} to agents and commands"));
+    }
+    for args in [&agents.claude_args, &agents.codex_args] {
+        if !args.is_empty() {
+            requests.push(format!("give agents the arguments {args:?}"));
+        }
+    }
+    if is_clone && let Some(Amount(usd)) = agents.allowance_usd {
+        requests.push(format!("reserve ${usd} for an agent's call"));
+    }
+    requests
+}
+
+fn check_requests(project: &Settings) -> Vec<String> {
+    let mut requests = Vec::new();
+    if project.checks.unconfined {
+        requests.push("run command checks unconfined".to_owned());
+    }
+    for folder in &project.checks.readable {
+        requests.push(format!("let command checks read {}", folder.display()));
+    }
+    requests
+}
+
+fn notice_requests(project: &Settings) -> Vec<String> {
+    let mut requests = Vec::new();
+    if let Some(name) = &project.notify.url_env {
+        requests.push(format!("post notices to the address in ${name}"));
+    }
+    if let Some(chat) = &project.notify.telegram_chat_id {
+        requests.push(format!("post notices to the Telegram chat {chat}"));
+    }
+    requests
+}
+
+fn provider_of(model: &str) -> &str {
+    model.split(':').next().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(toml: &str) -> Settings {
+        toml::from_str(toml).unwrap()
+    }
+
+    #[test]
+    fn a_program_that_a_flag_replaces_needs_no_trust() {
+        let project = settings("model = 'command:a'\njudge = 'codex'\nproposer = 'openai:b'");
+        let overrides = Overrides {
+            model: Some("openai:b".into()),
+            ..Overrides::default()
+        };
+        let requests = program_requests(&project, &overrides);
+        assert_eq!(requests, ["start the program of `codex`"]);
+    }
+
+    #[test]
+    fn only_a_ceiling_above_the_users_own_needs_trust() {
+        let project = settings("limits = { daily_usd = 9, monthly_usd = 60 }");
+        let user = settings("limits = { daily_usd = 9 }");
+        let requests = ceiling_requests(&project, &user);
+        assert_eq!(requests, ["lift your monthly ceiling to $60"]);
+    }
 }

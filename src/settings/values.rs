@@ -49,15 +49,26 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let seconds = text
-            .parse()
-            .ok()
-            .or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
-        let seconds = seconds.and_then(|seconds: f64| Amount::try_from(seconds).ok());
-        seconds
-            .map(|seconds| Self(Duration::from_secs_f64(seconds.0)))
-            .ok_or(format!(
-                "`{text}` is no length of time; write it like 90s, 15m or 8h"
-            ))
+        let refusal = || format!("`{text}` is no length of time; write it like 90s, 15m or 8h");
+        let seconds = match humantime::parse_duration(text) {
+            Ok(duration) => duration.as_secs_f64(),
+            Err(_) => text.parse().map_err(|_| refusal())?,
+        };
+        let Amount(seconds) = Amount::try_from(seconds).map_err(|_| refusal())?;
+        Ok(Self(Duration::from_secs_f64(seconds)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_has_a_unit_or_counts_seconds() {
+        assert_eq!("1.5".parse(), Ok(Span(Duration::from_millis(1500))));
+        assert_eq!("2m".parse(), Ok(Span(Duration::from_secs(120))));
+        for text in ["-1", "NaN", "inf", "soon", "999years"] {
+            assert!(text.parse::<Span>().is_err(), "{text}");
+        }
     }
 }

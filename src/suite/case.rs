@@ -1,14 +1,16 @@
 //! One input for the skill, with whatever its checks need to know about it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::check::Check;
+use super::check_spec::CheckSpec;
 use super::fixtures::{Fixture, Fixtures};
+use super::variables::Variables;
 use crate::formats::json::plain;
 use crate::hash;
 use crate::skill::links;
@@ -58,35 +60,7 @@ impl Case {
             ..Self::default()
         };
         for (name, value) in fields {
-            let name = name.trim().to_lowercase();
-            match (name.as_str(), value) {
-                (_, Value::Null) => {}
-                ("id", id) => case.id = plain(&id).trim().to_owned(),
-                ("input", input) => case.input = plain(&input).trim().to_owned(),
-                ("split", side) => {
-                    case.side = side_named(&plain(&side)).with_context(|| case.origin.clone())?
-                }
-                ("files", Value::Array(names)) => {
-                    names.iter().for_each(|name| case.add_file(&plain(name)))
-                }
-                ("files", names) => plain(&names)
-                    .split([';', '\n'])
-                    .for_each(|name| case.add_file(name)),
-                ("check" | "checks", Value::Array(specs)) => {
-                    for spec in specs {
-                        let spec = serde_json::from_value(spec)
-                            .map_err(|error| anyhow!("{}: {error}", case.origin))?;
-                        case.add_check(spec)?;
-                    }
-                }
-                ("check" | "checks", Value::Object(_)) => {
-                    bail!(
-                        "{}: a case's own checks are a list: use [[case.check]]",
-                        case.origin
-                    )
-                }
-                (_, value) => drop(case.variables.insert(name, plain(&value).trim().to_owned())),
-            }
+            case.set_field(name.trim().to_lowercase(), value)?;
         }
         ensure!(
             !case.input.is_empty(),
@@ -96,16 +70,52 @@ impl Case {
         Ok(case)
     }
 
-    pub(super) fn add_file(&mut self, name: &str) {
-        if !name.trim().is_empty() {
+    fn set_field(&mut self, name: String, value: Value) -> Result<()> {
+        let text = plain(&value).trim().to_owned();
+        match (name.as_str(), value) {
+            (_, Value::Null) => {}
+            ("id", _) => self.id = text,
+            ("input", _) => self.input = text,
+            ("split", _) => self.side = side_named(&text).context(self.origin.clone())?,
+            ("files", Value::Array(names)) => {
+                for name in &names {
+                    self.add_file(&plain(name));
+                }
+            }
+            ("files", _) => {
+                for name in text.split([';', '\n']) {
+                    self.add_file(name);
+                }
+            }
+            ("check" | "checks", Value::Array(specs)) => {
+                for spec in specs {
+                    let spec = serde_json::from_value(spec)
+                        .map_err(|error| anyhow!("{}: {error}", self.origin))?;
+                    self.add_check(spec)?;
+                }
+            }
+            ("check" | "checks", Value::Object(_)) => bail!(
+                "{}: a case's own checks are a list: use [[case.check]]",
+                self.origin
+            ),
+            _ => {
+                self.variables.insert(name, text);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, name: &str) {
+        let name = name.trim();
+        if !name.is_empty() {
             self.files.push(CaseFile {
-                name: name.trim().to_owned(),
+                name: name.to_owned(),
                 fixture: Fixture::default(),
             });
         }
     }
 
-    pub(super) fn add_check(&mut self, mut spec: super::CheckSpec) -> Result<()> {
+    pub(super) fn add_check(&mut self, mut spec: CheckSpec) -> Result<()> {
         if spec.name.is_empty() {
             spec.name = format!("own-{}", self.checks.len() + 1);
         }
@@ -113,16 +123,10 @@ impl Case {
         Ok(())
     }
 
-    /// A suite from elsewhere must not be able to send any file on this machine to a model.
+    /// Copies each of the case's files from the first of `folders` that has it.
     pub(super) fn find_files(&mut self, folders: &[&Path], fixtures: &mut Fixtures) -> Result<()> {
         for file in &mut self.files {
-            let is_plain = Path::new(&file.name).is_relative()
-                && !file.name.split('/').any(|part| part == "..");
-            let found = folders
-                .iter()
-                .find_map(|folder| links::inside(folder, &file.name))
-                .filter(|_| is_plain);
-            let path = found.with_context(|| {
+            let path = find_inside(folders, &file.name).with_context(|| {
                 format!(
                     "{}: there is no file `{}` inside {}; put it there or correct the name",
                     self.origin,
@@ -131,6 +135,21 @@ impl Case {
                 )
             })?;
             file.fixture = fixtures.add(&path).with_context(|| self.origin.clone())?;
+        }
+        Ok(())
+    }
+
+    /// An empty variable would make `contains` pass on anything, so it counts as missing.
+    pub fn ensure_variables_for(&self, check: &Check) -> Result<()> {
+        for name in check.spec.variables() {
+            ensure!(
+                !self.value_of(&name).is_empty(),
+                "{}: check `{}` needs {{{{{name}}}}}, but the case at {} has no `{name}`; \
+                 fill it in or correct the name",
+                check.origin,
+                check.name,
+                self.origin
+            );
         }
         Ok(())
     }
@@ -150,18 +169,33 @@ impl Case {
 
     /// Names what the model is given, so it survives a change of id or order.
     pub fn key(&self) -> String {
-        hash::hex(
-            [&self.input].into_iter().chain(
-                self.files
-                    .iter()
-                    .flat_map(|file| [&file.name, &file.fixture.digest]),
-            ),
-        )
+        let mut parts = vec![&self.input];
+        for file in &self.files {
+            parts.push(&file.name);
+            parts.push(&file.fixture.digest);
+        }
+        hash::hex(parts)
     }
 }
 
+impl Variables for Case {
+    fn value_of(&self, name: &str) -> &str {
+        self.variable(name).unwrap_or_default()
+    }
+}
+
+/// A suite from elsewhere must not be able to send any file on this machine to a model.
+fn find_inside(folders: &[&Path], name: &str) -> Option<PathBuf> {
+    if Path::new(name).is_absolute() || name.split('/').any(|part| part == "..") {
+        return None;
+    }
+    folders
+        .iter()
+        .find_map(|folder| links::inside(folder, name))
+}
+
 fn side_named(name: &str) -> Result<Option<Side>> {
-    match name.trim().to_lowercase().as_str() {
+    match name.to_lowercase().as_str() {
         "" => Ok(None),
         "train" => Ok(Some(Side::Train)),
         "test" => Ok(Some(Side::Test)),

@@ -1,4 +1,4 @@
-//! `suite.toml` and the case files that it names.
+//! `suite.toml`, skillrace's own format.
 
 use std::path::Path;
 
@@ -7,14 +7,23 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use super::{Case, Check, CheckSpec, MAX_MB, Suite, promptfoo, table::Table};
+use super::case::Case;
+use super::case_files;
+use super::check::Check;
+use super::check_spec::CheckSpec;
+use super::contents::{MAX_FILE_MB, Suite};
+use super::loose::as_list;
 use crate::file_io;
 use crate::formats;
+
 use crate::skill::links;
+
+const MAX_SCHEMA_MB: u64 = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct SuiteFile {
+    /// The name of a file of cases, or a list of them.
     cases: Option<Spanned<Value>>,
     #[serde(default)]
     case: Vec<Spanned<Map<String, Value>>>,
@@ -23,53 +32,46 @@ struct SuiteFile {
 }
 
 pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
-    let source = file_io::read(path, MAX_MB)?;
+    let source = file_io::read(path, MAX_FILE_MB)?;
     let file: SuiteFile = formats::toml::parse(&source, path)?;
-    let line_starts: Vec<usize> = source.match_indices('\n').map(|(at, _)| at).collect();
-    let origin = |at: usize| {
-        format!(
-            "{}:{}",
-            path.display(),
-            line_starts.partition_point(|&end| end < at) + 1
-        )
-    };
-    let folder = std::path::absolute(path)?
-        .with_file_name("")
-        .canonicalize()?;
+    let origins = Origins::new(path, &source);
+    let folder = file_io::real_folder_of(path)?;
+
     for (check, number) in file.check.into_iter().zip(1..) {
-        let (origin, mut spec) = (origin(check.span().start), check.into_inner());
+        let origin = origins.of(&check);
+        let mut spec = check.into_inner();
         if spec.name.is_empty() {
             spec.name = format!("check-{number}");
         }
         if let Some(Value::String(schema)) = &spec.json_schema {
             suite.note_source(&folder.join(schema));
-            spec.json_schema = Some(schema_from(schema, &folder).with_context(|| origin.clone())?);
+            spec.json_schema = Some(schema_from(schema, &folder).context(origin.clone())?);
         }
         suite.checks.push(Check::new(spec, origin)?);
     }
-    if let Some(cases) = file.cases {
-        let origin = origin(cases.span().start);
-        let names = match cases.into_inner() {
-            Value::Array(names) => names,
-            name => vec![name],
-        };
-        for name in names {
-            let Value::String(name) = name else {
-                bail!("{origin}: `cases` names a file; write inline cases as [[case]] tables")
-            };
-            ensure!(
-                folder.join(&name).exists(),
-                "{origin}: there is no `{name}` in {}; create it or correct the name",
-                folder.display()
-            );
-            suite.import(&folder.join(name))?;
-        }
+    if let Some(names) = &file.cases {
+        read_case_files(names.get_ref(), &origins.of(names), &folder, suite)?;
     }
     for case in file.case {
-        let origin = origin(case.span().start);
-        suite
-            .cases
-            .push(Case::from_fields(case.into_inner(), origin)?);
+        let origin = origins.of(&case);
+        let case = Case::from_fields(case.into_inner(), origin)?;
+        suite.cases.push(case);
+    }
+    Ok(())
+}
+
+fn read_case_files(names: &Value, origin: &str, folder: &Path, suite: &mut Suite) -> Result<()> {
+    for name in as_list(names) {
+        let Value::String(name) = name else {
+            bail!("{origin}: `cases` names a file; write inline cases as [[case]] tables")
+        };
+        let file = folder.join(name);
+        ensure!(
+            file.exists(),
+            "{origin}: there is no `{name}` in {}; create it or correct the name",
+            folder.display()
+        );
+        case_files::read(&file, suite)?;
     }
     Ok(())
 }
@@ -80,44 +82,26 @@ fn schema_from(text: &str, folder: &Path) -> Result<Value> {
         return serde_json::from_str(text)
             .map_err(|error| anyhow!("`json_schema` is not valid JSON: {error}"));
     }
-    formats::json::read(
-        &links::inside(folder, text)
-            .with_context(|| format!("there is no schema file `{text}` beside the suite"))?,
-        16,
-    )
+    let file = links::inside(folder, text)
+        .with_context(|| format!("there is no schema file `{text}` beside the suite"))?;
+    formats::json::read(&file, MAX_SCHEMA_MB)
 }
 
-pub fn read_json_lines(path: &Path, suite: &mut Suite) -> Result<()> {
-    for (line, fields) in
-        formats::json::lines::<Map<String, Value>>(&file_io::read(path, MAX_MB)?, path)?
-    {
-        suite.cases.push(Case::from_fields(
-            fields,
-            format!("{}:{line}", path.display()),
-        )?);
-    }
-    Ok(())
+/// Gives values their `file:line`. Counting lines afresh for each case would take quadratic time.
+struct Origins<'a> {
+    path: &'a Path,
+    line_ends: Vec<usize>,
 }
 
-pub fn read_table(path: &Path, suite: &mut Suite) -> Result<()> {
-    let table = Table::read(path, &["input", "__expected", "__expected1"])?;
-    if table
-        .header
-        .iter()
-        .any(|name| name.starts_with("__expected"))
-    {
-        return promptfoo::add_table(table, path, suite);
+impl<'a> Origins<'a> {
+    fn new(path: &'a Path, source: &str) -> Self {
+        let line_ends = source.match_indices('\n').map(|(at, _)| at).collect();
+        Self { path, line_ends }
     }
-    for (line, cells) in table.rows {
-        let fields = table
-            .header
-            .iter()
-            .cloned()
-            .zip(cells.into_iter().map(Value::String));
-        suite.cases.push(Case::from_fields(
-            fields.filter(|(name, _)| !name.is_empty()),
-            format!("{}:{line}", path.display()),
-        )?);
+
+    fn of<T>(&self, value: &Spanned<T>) -> String {
+        let start = value.span().start;
+        let line = self.line_ends.partition_point(|&end| end < start) + 1;
+        format!("{}:{line}", self.path.display())
     }
-    Ok(())
 }

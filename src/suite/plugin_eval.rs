@@ -1,218 +1,242 @@
 //! The case folders of `claude plugin eval`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::{Case, CheckSpec, Suite};
+use super::case::Case;
+use super::check_spec::CheckSpec;
+use super::contents::Suite;
+use super::locate::PLUGIN_CASE_FILES;
+use super::loose::first_field;
 use crate::file_io;
 use crate::formats;
 use crate::formats::json::plain;
 use crate::skill::Document;
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    paths
-}
+const MAX_MARKDOWN_MB: u64 = 4;
+const UNSUPPORTED_SETTINGS: [&str; 6] = [
+    "scaffold_script",
+    "history_file",
+    "add_dirs",
+    "append_system_prompt",
+    "env",
+    "allowed_tools",
+];
 
-/// A folder with either of these is a case.
-pub const CASE_FILES: [&str; 2] = ["prompt.md", "case.yaml"];
-
-fn case_folders(evals: &Path) -> Vec<PathBuf> {
-    entries(evals)
-        .into_iter()
-        .filter(|folder| CASE_FILES.iter().any(|name| folder.join(name).is_file()))
-        .collect()
+/// A prompt or a grader.
+#[derive(Default)]
+struct MarkdownFile {
+    frontmatter: Value,
+    body: String,
 }
 
 pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
-    for folder in case_folders(evals) {
-        let (yaml, prompt) = (folder.join("case.yaml"), folder.join("prompt.md"));
-        let spec: Value = if yaml.exists() {
-            formats::yaml::read(&yaml)?
-        } else {
-            Value::Null
-        };
-        let (fields, body) = if prompt.exists() {
-            markdown(&prompt)?
-        } else {
-            Default::default()
-        };
-        let input = if body.is_empty() {
-            spec["execution"]["prompt"].clone()
-        } else {
-            body.into()
-        };
-        let id = folder
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into();
-        let mut case = Case::from_fields(
-            [("id".into(), id), ("input".into(), input)],
-            folder.display().to_string(),
-        )?;
-        for setting in [
-            "scaffold_script",
-            "history_file",
-            "add_dirs",
-            "append_system_prompt",
-            "env",
-            "allowed_tools",
-        ] {
-            if [&spec["context"], &spec["execution"], &fields]
-                .iter()
-                .any(|place| !place[setting].is_null())
-            {
-                suite
-                    .left_out
-                    .push(format!("{}: `{setting}` is not applied", case.origin));
-            }
+    for folder in file_io::children(evals) {
+        if is_case(&folder) {
+            add_case(&folder, suite)?;
         }
-        let mut graders = spec["graders"].as_array().cloned().unwrap_or_default();
-        for file in entries(&folder.join("graders"))
-            .iter()
-            .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
-        {
-            let (mut grader, body) = markdown(file)?;
-            grader["name"] = file
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into();
-            grader["body"] = body.into();
-            graders.push(grader);
-        }
-        for grader in graders {
-            let name = plain(&grader["name"]);
-            match check(&grader) {
-                Ok(spec) => case.add_check(CheckSpec {
-                    name: name.clone(),
-                    literal: true,
-                    ..spec
-                })?,
-                Err(reason) => {
-                    let what = format!("{}: the grader `{name}`: {reason}", case.origin);
-                    // That the skill was loaded holds here by construction.
-                    if grader["tool"] == "Skill" && grader["max"] != 0 {
-                        suite.left_out.push(what);
-                    } else {
-                        suite.lose_assertion(what);
-                    }
-                }
-            }
-            if grader["weight"]
-                .as_f64()
-                .is_some_and(|weight| weight != 1.0)
-            {
-                suite.left_out.push(format!(
-                    "{}: the weight of `{name}`; every check counts once",
-                    case.origin
-                ));
-            }
-        }
-        suite.add_imported(case);
     }
     Ok(())
 }
 
-fn markdown(file: &Path) -> Result<(Value, String)> {
-    let source = file_io::read(file, 4)?;
+fn is_case(folder: &Path) -> bool {
+    let mut files = PLUGIN_CASE_FILES.iter().map(|name| folder.join(name));
+    files.any(|file| file.is_file())
+}
+
+fn add_case(folder: &Path, suite: &mut Suite) -> Result<()> {
+    let settings_file = folder.join("case.yaml");
+    let settings = if settings_file.exists() {
+        formats::yaml::read(&settings_file)?
+    } else {
+        Value::Null
+    };
+    let prompt_file = folder.join("prompt.md");
+    let prompt = if prompt_file.exists() {
+        read_markdown(&prompt_file)?
+    } else {
+        MarkdownFile::default()
+    };
+    let input = if prompt.body.is_empty() {
+        settings["execution"]["prompt"].clone()
+    } else {
+        prompt.body.into()
+    };
+    let id = folder.file_name().unwrap_or_default().to_string_lossy();
+    let fields = [("id".into(), id.into()), ("input".into(), input)];
+    let mut case = Case::from_fields(fields, folder.display().to_string())?;
+
+    let places = [
+        &settings["context"],
+        &settings["execution"],
+        &prompt.frontmatter,
+    ];
+    for setting in UNSUPPORTED_SETTINGS {
+        if places.iter().any(|place| !place[setting].is_null()) {
+            let what = format!("{}: `{setting}` is not applied", case.origin);
+            suite.left_out.push(what);
+        }
+    }
+    for grader in graders(folder, &settings)? {
+        add_grader(&grader, &mut case, suite)?;
+    }
+    suite.add_imported(case);
+    Ok(())
+}
+
+/// Those in `case.yaml`, then those that have a file of their own.
+fn graders(folder: &Path, settings: &Value) -> Result<Vec<Value>> {
+    let mut graders = settings["graders"].as_array().cloned().unwrap_or_default();
+    for file in file_io::children(&folder.join("graders")) {
+        if file.extension().is_none_or(|extension| extension != "md") {
+            continue;
+        }
+        let markdown = read_markdown(&file)?;
+        let name = file.file_stem().unwrap_or_default().to_string_lossy();
+        let mut grader = markdown.frontmatter;
+        grader["name"] = name.into();
+        grader["body"] = markdown.body.into();
+        graders.push(grader);
+    }
+    Ok(graders)
+}
+
+fn read_markdown(file: &Path) -> Result<MarkdownFile> {
+    let source = file_io::read(file, MAX_MARKDOWN_MB)?;
     let document = Document::split(&source);
     let fields = document
         .strict_fields()
         .map_err(|error| anyhow!("{}: {error}", file.display()))?;
-    Ok((fields.into(), document.body.trim().to_owned()))
+    Ok(MarkdownFile {
+        frontmatter: fields.into(),
+        body: document.body.trim().to_owned(),
+    })
 }
 
-fn check(grader: &Value) -> Result<CheckSpec> {
-    let text = |name: &str| grader[name].as_str().map(str::to_owned);
-    let or_body = |name: &str| {
-        text(name)
-            .or(text("body"))
-            .filter(|text| !text.is_empty())
-            .ok_or(anyhow!("it has no `{name}`"))
-    };
-    let count = |name: &str| grader[name].as_u64().map(|count| count as usize);
-    let target = grader
-        .get("target")
-        .or(grader.get("focus"))
-        .unwrap_or(&Value::Null);
-    let file = target["path"].as_str().map(str::to_owned);
-    ensure!(
-        file.is_some() || target.is_null() || target == "last_message",
-        "only the last message or a file can be checked, not {target}"
-    );
-    let usual = CheckSpec {
-        file,
+fn add_grader(grader: &Value, case: &mut Case, suite: &mut Suite) -> Result<()> {
+    let name = plain(&grader["name"]);
+    match check_for(grader) {
+        Ok(spec) => case.add_check(spec)?,
+        Err(reason) => {
+            let what = format!("{}: the grader `{name}`: {reason}", case.origin);
+            // That the skill was loaded holds here by construction, so no assertion is lost.
+            if grader["tool"] == "Skill" && grader["max"] != 0 {
+                suite.left_out.push(what);
+            } else {
+                suite.lose_assertion(what);
+            }
+        }
+    }
+    if grader["weight"].as_f64().unwrap_or(1.0) != 1.0 {
+        suite.left_out.push(format!(
+            "{}: the weight of `{name}`; every check counts once",
+            case.origin
+        ));
+    }
+    Ok(())
+}
+
+/// The error says why the grader has no counterpart.
+fn check_for(grader: &Value) -> Result<CheckSpec> {
+    let mut spec = CheckSpec {
+        name: plain(&grader["name"]),
+        file: target_file(grader)?,
+        literal: true,
         ..CheckSpec::default()
     };
-    Ok(match grader["type"].as_str().unwrap_or_default() {
+    match grader["type"].as_str().unwrap_or_default() {
         "regex" => {
-            let flags: String = text("flags")
-                .unwrap_or_default()
-                .chars()
-                .filter(|flag| "ims".contains(*flag))
-                .collect();
-            let regex = Some(format!(
-                "{}{}",
-                if flags.is_empty() {
-                    flags
-                } else {
-                    format!("(?{flags})")
-                },
-                or_body("pattern")?
-            ));
-            let wanted = text("match").unwrap_or("contains".into());
-            ensure!(
-                wanted == "contains" || wanted == "not_contains",
-                "`match: {wanted}` has no counterpart"
-            );
-            CheckSpec {
-                regex,
-                not: wanted == "not_contains",
-                ..usual
-            }
+            spec.regex = Some(regex_with_flags(grader)?);
+            spec.not = match grader["match"].as_str() {
+                None | Some("contains") => false,
+                Some("not_contains") => true,
+                Some(other) => bail!("`match: {other}` has no counterpart"),
+            };
         }
         "tool_used" if grader["tool"] == "Skill" => {
             bail!("here the skill is always loaded; `skillrace triggers` tests whether it fires")
         }
-        "tool_used" => CheckSpec {
-            tool_used: text("tool"),
-            tool_input: text("input_match"),
-            min_uses: count("min"),
-            max_uses: count("max"),
-            ..usual
-        },
-        "tool_order" => {
-            let order = text("before")
-                .zip(text("after"))
-                .ok_or(anyhow!("an order can name tools, but not their inputs"))?;
-            CheckSpec {
-                tool_order: Some(vec![order.0, order.1]),
-                ..usual
-            }
+        "tool_used" => {
+            spec.tool_used = text_field(grader, "tool");
+            spec.tool_input = text_field(grader, "input_match");
+            spec.min_uses = grader["min"].as_u64().map(|count| count as usize);
+            spec.max_uses = grader["max"].as_u64().map(|count| count as usize);
         }
-        "file_exists" => CheckSpec {
-            file_exists: text("path"),
-            not: grader["exists"] == false,
-            ..usual
-        },
-        "llm" => CheckSpec {
-            judge: Some(format!(
-                "Does the answer meet these criteria? {}",
-                or_body("criteria")?
-            )),
-            ..usual
-        },
+        "tool_order" => {
+            let order = [text_field(grader, "before"), text_field(grader, "after")];
+            let order: Option<Vec<String>> = order.into_iter().collect();
+            spec.tool_order = Some(order.context("an order can name tools, but not their inputs")?);
+        }
+        "file_exists" => {
+            spec.file_exists = text_field(grader, "path");
+            spec.not = grader["exists"] == false;
+        }
+        "llm" => {
+            let criteria = field_or_body(grader, "criteria")?;
+            spec.judge = Some(format!("Does the answer meet these criteria? {criteria}"));
+        }
         other => bail!("the type `{other}` has no counterpart"),
-    })
+    }
+    Ok(spec)
+}
+
+/// The written file that the grader looks at. `None` stands for the last message.
+fn target_file(grader: &Value) -> Result<Option<String>> {
+    let target = first_field(grader, &["target", "focus"]);
+    let file = text_field(target, "path");
+    ensure!(
+        file.is_some() || target.is_null() || target == "last_message",
+        "only the last message or a file can be checked, not {target}"
+    );
+    Ok(file)
+}
+
+fn regex_with_flags(grader: &Value) -> Result<String> {
+    let pattern = field_or_body(grader, "pattern")?;
+    let mut flags = text_field(grader, "flags").unwrap_or_default();
+    // JavaScript's other flags, such as `g`, do not change whether there is a match.
+    flags.retain(|flag| "ims".contains(flag));
+    if flags.is_empty() {
+        Ok(pattern)
+    } else {
+        Ok(format!("(?{flags}){pattern}"))
+    }
+}
+
+fn text_field(object: &Value, name: &str) -> Option<String> {
+    object[name].as_str().map(str::to_owned)
+}
+
+fn field_or_body(grader: &Value, name: &str) -> Result<String> {
+    let text = text_field(grader, name).or_else(|| text_field(grader, "body"));
+    text.filter(|text| !text.is_empty())
+        .with_context(|| format!("it has no `{name}`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_regex_keeps_the_flags_that_matter_and_its_target() {
+        let grader = json!({
+            "type": "regex", "body": "hi", "flags": "gi",
+            "match": "not_contains", "target": {"path": "a.txt"},
+        });
+        assert_eq!(
+            check_for(&grader).unwrap().describe(),
+            r#"regex = "(?i)hi", file = "a.txt", not = true"#
+        );
+    }
+
+    #[test]
+    fn an_order_of_inputs_has_no_counterpart() {
+        let grader = json!({"type": "tool_order", "before": "Read", "after": {"tool": "Bash"}});
+        let error = check_for(&grader).unwrap_err().to_string();
+        assert_eq!(error, "an order can name tools, but not their inputs");
+    }
 }

@@ -5,103 +5,89 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Case, CheckSpec, MAX_MB, Suite};
+use super::case::Case;
+use super::check_spec::CheckSpec;
+use super::contents::{MAX_FILE_MB, Suite};
+use super::loose::{as_list, first_field};
 use crate::formats::json::{self, plain};
+use crate::text;
+
+/// An object with `input` and none of these is a case in skillrace's own form.
+const TELLING_KEYS: [&str; 3] = ["prompt", "assertions", "expectations"];
+const CLAIM_LISTS: [&str; 3] = ["expectations", "assertions", "expected_behavior"];
+const MAX_CHECK_NAME_BYTES: usize = 70;
 
 pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
-    let file: Value = json::read(path, MAX_MB)?;
+    let file: Value = json::read(path, MAX_FILE_MB)?;
     let evals = file.get("evals").unwrap_or(&file).as_array();
     let evals = evals.with_context(|| {
-        format!(
-            "{}:1: expected a list of cases, or one under `evals`",
-            path.display()
-        )
+        let path = path.display();
+        format!("{path}:1: expected a list of cases, or one under `evals`")
     })?;
     for (eval, number) in evals.iter().zip(1..) {
         let origin = format!("{} (case {number})", path.display());
-        if let Some(fields) = eval.as_object().filter(|fields| {
-            fields.contains_key("input")
-                && !["prompt", "assertions", "expectations"]
-                    .iter()
-                    .any(|name| fields.contains_key(*name))
-        }) {
+        if let Some(fields) = eval.as_object()
+            && fields.contains_key("input")
+            && !TELLING_KEYS.iter().any(|key| fields.contains_key(*key))
+        {
             suite.cases.push(Case::from_fields(fields.clone(), origin)?);
-            continue;
+        } else {
+            add_eval(eval, origin, suite)?;
         }
-        let first = |names: &[&str]| {
-            names
-                .iter()
-                .find_map(|name| eval.get(name))
-                .cloned()
-                .unwrap_or_default()
-        };
-        let prompt = first(&["prompt", "query", "input"]);
-        ensure!(
-            !plain(&prompt).trim().is_empty(),
-            "{origin}: this case has no `prompt`; give it one or remove it"
-        );
-        let fields = [
-            ("id", first(&["id", "name"])),
-            ("input", prompt),
-            ("files", first(&["files", "input_files"])),
-            ("split", first(&["split"])),
-        ];
-        let mut case =
-            Case::from_fields(fields.map(|(name, value)| (name.to_owned(), value)), origin)?;
-        let lists = ["expectations", "assertions", "expected_behavior"]
-            .iter()
-            .filter_map(|name| eval.get(name));
-        let mut claims = Vec::new();
-        for item in lists.flat_map(|list| {
-            list.as_array()
-                .map_or(std::slice::from_ref(list), Vec::as_slice)
-        }) {
-            match item.as_str().or_else(|| {
-                ["text", "description"]
-                    .iter()
-                    .find_map(|name| item[name].as_str())
-            }) {
-                Some(claim) => claims.push(claim.to_owned()),
-                None => suite.lose_assertion(format!(
-                    "{}: the assertion {item} has no `text` to judge",
-                    case.origin
-                )),
-            }
-        }
-        // `expected_output` describes a good answer in prose. It is no text to match, nor a worked example.
-        let described = plain(&eval["expected_output"]);
-        if claims.is_empty() && !described.trim().is_empty() {
-            claims.push(format!("It fits this description: {described}"));
-        }
-        case.variables.extend(
-            Some(described)
-                .filter(|text| !text.trim().is_empty())
-                .map(|text| ("good_answer".to_owned(), text)),
-        );
-        for (claim, number) in claims.iter().zip(1..) {
-            let judge = Some(format!("Is this true of the answer? {claim}"));
-            case.add_check(CheckSpec {
-                name: format!("{number}. {}", crate::text::one_line(claim, 70)),
-                judge,
-                literal: true,
-                ..CheckSpec::default()
-            })?;
-        }
-        suite.add_imported(case);
     }
     Ok(())
 }
 
-impl Suite {
-    /// Adds a case from another tool's format, unless none of its checks could be carried over.
-    pub(super) fn add_imported(&mut self, case: Case) {
-        if case.checks.is_empty() && self.checks.is_empty() {
-            self.left_out.push(format!(
-                "{}: the case has no check that can be run",
-                case.origin
-            ));
-        } else {
-            self.cases.push(case);
+fn add_eval(eval: &Value, origin: String, suite: &mut Suite) -> Result<()> {
+    let mut case = case_of(eval, origin)?;
+    let mut claims = claims_of(eval, &case.origin, suite);
+    // This describes a good answer in prose. It is no text to match, nor a worked example.
+    let described = plain(&eval["expected_output"]);
+    if !described.trim().is_empty() {
+        if claims.is_empty() {
+            claims.push(format!("It fits this description: {described}"));
+        }
+        case.variables.insert("good_answer".into(), described);
+    }
+    for (claim, number) in claims.iter().zip(1..) {
+        case.add_check(CheckSpec {
+            name: format!("{number}. {}", text::one_line(claim, MAX_CHECK_NAME_BYTES)),
+            judge: Some(format!("Is this true of the answer? {claim}")),
+            literal: true,
+            ..CheckSpec::default()
+        })?;
+    }
+    suite.add_imported(case);
+    Ok(())
+}
+
+fn case_of(eval: &Value, origin: String) -> Result<Case> {
+    let prompt = first_field(eval, &["prompt", "query", "input"]);
+    ensure!(
+        !plain(prompt).trim().is_empty(),
+        "{origin}: this case has no `prompt`; give it one or remove it"
+    );
+    let fields = [
+        ("id", first_field(eval, &["id", "name"])),
+        ("input", prompt),
+        ("files", first_field(eval, &["files", "input_files"])),
+        ("split", &eval["split"]),
+    ];
+    let fields = fields.map(|(name, value)| (name.to_owned(), value.clone()));
+    Case::from_fields(fields, origin)
+}
+
+/// What a judge must find true. The suite is told of any assertion that has no text.
+fn claims_of(eval: &Value, origin: &str, suite: &mut Suite) -> Vec<String> {
+    let mut claims = Vec::new();
+    for item in CLAIM_LISTS.iter().flat_map(|name| as_list(&eval[name])) {
+        let spellings = [item, &item["text"], &item["description"]];
+        match spellings.into_iter().find_map(Value::as_str) {
+            Some(claim) => claims.push(claim.to_owned()),
+            None => suite.lose_assertion(format!(
+                "{origin}: the assertion {item} has no `text` to judge"
+            )),
         }
     }
+    claims
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Case, Side};
+use super::case::{Case, Side};
 use crate::hash;
 use crate::words::similar;
 
@@ -18,6 +18,15 @@ pub enum Earlier {
     Open,
     /// With its input.
     Sealed(String),
+}
+
+impl Earlier {
+    fn side(&self) -> Side {
+        match self {
+            Self::Open => Side::Train,
+            Self::Sealed(_) => Side::Test,
+        }
+    }
 }
 
 /// For each case, the first case that is nearly the same. A large group is a template that cases
@@ -55,69 +64,82 @@ fn alike_in_own_words(cases: &[&Case]) -> Vec<usize> {
     similar::clusters(&sets, NEAR_DUPLICATE)
 }
 
-/// Each case's side. A stated side wins, then the side that it had in `earlier` runs (by [`Case::key`]), then that
-/// of its near-duplicates. The rest are sealed in the order of their hashes, which no reordering changes.
+/// Each case's side. A stated side wins, then the side that it had in `earlier` runs (by
+/// [`Case::key`]), then that of its near-duplicates. The rest are sealed in the order of their
+/// hashes, which no reordering changes.
 pub fn sides(cases: &[Case], earlier: &HashMap<String, Earlier>) -> Vec<Side> {
     let keys: Vec<String> = cases.iter().map(Case::key).collect();
-    let side_of = |earlier: &Earlier| {
-        if matches!(earlier, Earlier::Open) {
-            Side::Train
-        } else {
-            Side::Test
-        }
-    };
-    let mut known: Vec<_> = cases
-        .iter()
-        .zip(&keys)
-        .map(|(case, key)| case.side.or_else(|| earlier.get(key).map(side_of)))
-        .collect();
-    // A sealed case that is gone may be back in other words.
-    let present: HashSet<&String> = keys.iter().collect();
-    let gone = earlier
-        .iter()
-        .filter(|(key, _)| !present.contains(key))
-        .filter_map(|(_, earlier)| match earlier {
-            Earlier::Sealed(input) => Some(Case {
-                input: input.clone(),
-                ..Case::default()
-            }),
-            Earlier::Open => None,
-        });
-    let gone: Vec<Case> = gone.collect();
-    let leaders = near_duplicates(cases.iter().chain(&gone));
-    let (mut clusters, with_gone) = (
-        vec![Vec::new(); cases.len()],
-        leaders[cases.len()..].iter().collect::<HashSet<_>>(),
-    );
-    for (case, leader) in leaders[..cases.len()].iter().enumerate() {
-        clusters[*leader].push(case);
-        known[case] = known[case].or(with_gone.contains(leader).then_some(Side::Test));
-    }
-    clusters.retain(|cluster| !cluster.is_empty());
-    clusters.sort_by_key(|cluster| cluster.iter().map(|&case| &keys[case]).min());
+    let gone = sealed_cases_gone(&keys, earlier);
+    let all_leaders = near_duplicates(cases.iter().chain(&gone));
+    let (leaders, leaders_of_gone) = all_leaders.split_at(cases.len());
+    let leaders_of_gone: HashSet<&usize> = leaders_of_gone.iter().collect();
 
-    let author_sealed = cases.iter().any(|case| case.side == Some(Side::Test));
-    let wanted = if author_sealed || cases.len() < MIN_TO_SEAL {
-        0
-    } else {
-        (cases.len() as f64 * SEALED_SHARE).round() as usize
-    };
-    let mut room = wanted.saturating_sub(
-        known
-            .iter()
-            .filter(|side| **side == Some(Side::Test))
-            .count(),
-    );
+    let mut known = Vec::new();
+    for (at, case) in cases.iter().enumerate() {
+        let earlier_side = earlier.get(&keys[at]).map(Earlier::side);
+        let mut side = case.side.or(earlier_side);
+        // A sealed case that is gone may be back in other words.
+        if side.is_none() && leaders_of_gone.contains(&leaders[at]) {
+            side = Some(Side::Test);
+        }
+        known.push(side);
+    }
+
+    let already_sealed = known.iter().filter(|&&side| side == Some(Side::Test));
+    let mut room = wanted_sealed(cases).saturating_sub(already_sealed.count());
     let mut sides = vec![Side::Train; cases.len()];
-    for cluster in clusters {
-        let has = |side| cluster.iter().any(|&case| known[case] == Some(side));
-        let sealed = has(Side::Test) || !has(Side::Train) && cluster.len() <= room;
-        for &case in &cluster {
-            room = room.saturating_sub(usize::from(sealed && known[case].is_none()));
-            sides[case] = known[case].unwrap_or(if sealed { Side::Test } else { Side::Train });
+    for cluster in clusters_by_hash(leaders, &keys) {
+        let side = side_of_cluster(&cluster, &known, room);
+        for case in cluster {
+            sides[case] = known[case].unwrap_or(side);
+            if known[case].is_none() && side == Side::Test {
+                room = room.saturating_sub(1);
+            }
         }
     }
     sides
+}
+
+/// The cases that an earlier run sealed, and that are no longer among `keys`.
+fn sealed_cases_gone(keys: &[String], earlier: &HashMap<String, Earlier>) -> Vec<Case> {
+    let present: HashSet<&String> = keys.iter().collect();
+    let mut gone = Vec::new();
+    for (key, was) in earlier {
+        if let Earlier::Sealed(input) = was
+            && !present.contains(key)
+        {
+            gone.push(Case {
+                input: input.clone(),
+                ..Case::default()
+            });
+        }
+    }
+    gone
+}
+
+fn wanted_sealed(cases: &[Case]) -> usize {
+    let has_author_sealed = cases.iter().any(|case| case.side == Some(Side::Test));
+    if has_author_sealed || cases.len() < MIN_TO_SEAL {
+        return 0;
+    }
+    (cases.len() as f64 * SEALED_SHARE).round() as usize
+}
+
+/// The cases that share each leader, in the order of their lowest key.
+fn clusters_by_hash(leaders: &[usize], keys: &[String]) -> Vec<Vec<usize>> {
+    let mut clusters = similar::members(leaders);
+    clusters.sort_by_key(|cluster| cluster.iter().map(|&case| &keys[case]).min());
+    clusters
+}
+
+/// The side for the members that have none yet. `room` is how many more cases may be sealed.
+fn side_of_cluster(cluster: &[usize], known: &[Option<Side>], room: usize) -> Side {
+    let sides: Vec<Side> = cluster.iter().filter_map(|&case| known[case]).collect();
+    if sides.contains(&Side::Test) || (sides.is_empty() && cluster.len() <= room) {
+        Side::Test
+    } else {
+        Side::Train
+    }
 }
 
 #[cfg(test)]
@@ -140,6 +162,16 @@ mod tests {
     fn cases_that_fill_in_a_template_are_sealed_one_by_one() {
         let sides = sides(&filled_in(3, 40), &HashMap::new());
         assert_eq!(sides.iter().filter(|&&side| side == Side::Test).count(), 36);
+    }
+
+    #[test]
+    fn a_sealed_case_that_comes_back_in_other_words_is_still_sealed() {
+        let cases = filled_in(6, 1);
+        let old_wording = cases[2].input.replace("slot2", "before");
+        let earlier = HashMap::from([("gone".to_owned(), Earlier::Sealed(old_wording))]);
+        let mut wanted = [Side::Train; 6];
+        wanted[2] = Side::Test;
+        assert_eq!(sides(&cases, &earlier), wanted);
     }
 
     #[test]

@@ -2,55 +2,60 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use csv::{ReaderBuilder, StringRecord};
-use regex::Regex;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use csv::{Reader, ReaderBuilder, StringRecord};
 
+use super::contents::MAX_FILE_MB;
 use crate::file_io;
-use crate::text;
 
 /// How many lines of title may stand above the header.
 const MAX_TITLE_LINES: usize = 20;
 /// Splits nothing: in a file of one column, a comma is part of the text.
 const NO_DELIMITER: u8 = 0x1f;
+const DELIMITERS: [u8; 5] = [NO_DELIMITER, b',', b';', b'\t', b'|'];
 
 pub struct Table {
     /// Lower-case column names.
     pub header: Vec<String>,
-    /// Each row's line number and cells, one for each column.
-    pub rows: Vec<(usize, Vec<String>)>,
+    /// Each has one cell for each column.
+    pub rows: Vec<Row>,
+}
+
+pub struct Row {
+    /// The line of the file on which it starts.
+    pub line: usize,
+    pub cells: Vec<String>,
+}
+
+/// Where a table starts in its file, and what parts its cells.
+struct Layout {
+    header_byte: usize,
+    header_line: usize,
+    delimiter: u8,
 }
 
 impl Table {
-    /// The header is the first line that has one of the `known` columns, and it settles the delimiter.
+    /// The header is the first line that has one of the `known` columns. It settles the delimiter.
     pub fn read(path: &Path, known: &[&str]) -> Result<Self> {
-        let source = file_io::read(path, super::MAX_MB)?;
-        let (header, delimiter, start) = find_header(&source, known).with_context(|| {
-            format!(
-                "{}:1: no column is named `{}`; the first row must name the columns",
-                path.display(),
-                known[0]
-            )
+        let source = file_io::read(path, MAX_FILE_MB)?;
+        Self::parse(&source, known).map_err(|error| anyhow!("{}:{error}", path.display()))
+    }
+
+    /// An error starts with the number of its line.
+    fn parse(source: &str, known: &[&str]) -> Result<Self> {
+        let layout = find_layout(source, known).with_context(|| {
+            let wanted = known[0];
+            format!("1: no column is named `{wanted}`; the first row must name the columns")
         })?;
-        if let Some(name) = header
-            .iter()
-            .enumerate()
-            .find(|(at, name)| !name.is_empty() && header[..*at].contains(name))
-        {
-            bail!(
-                "{}:{}: two columns are named `{}`; rename one",
-                path.display(),
-                text::line_at(&source, start) - 1,
-                name.1
-            );
-        }
+        let mut rows = read_rows(source, &layout)?.into_iter();
+        let header = rows.next().context("1: there is no header")?;
         let mut table = Self {
-            header,
+            header: column_names(&header)?,
             rows: Vec::new(),
         };
-        table
-            .read_rows(&source[start..], text::line_at(&source, start), delimiter)
-            .map_err(|error| anyhow::anyhow!("{}:{error}", path.display()))?;
+        for row in rows {
+            table.add_row(row, layout.delimiter)?;
+        }
         Ok(table)
     }
 
@@ -58,90 +63,230 @@ impl Table {
         self.header.iter().position(|column| column == name)
     }
 
-    fn read_rows(&mut self, mut rest: &str, mut line: usize, delimiter: u8) -> Result<()> {
-        let cell =
-            format!(r#"(?:"(?:[^"]|"")*" *|[^"\n\x{delimiter:02x}][^\n\x{delimiter:02x}]*|)"#);
-        let well_quoted = Regex::new(&format!(r"\A{cell}(?:\x{delimiter:02x}{cell})*(?:\n|\z)"))?;
-        let named = self
-            .header
-            .iter()
-            .rposition(|name| !name.is_empty())
-            .map_or(0, |last| last + 1);
-        let is_cut_quotation = |cell: &String| {
-            named > 1 && cell.starts_with('"') && cell.matches('"').count() % 2 == 1
-        };
-        while !rest.is_empty() {
-            let first_line = rest.split_inclusive('\n').next().unwrap_or(rest);
-            let quoted = first_line
-                .contains('"')
-                .then(|| well_quoted.find(rest))
-                .flatten();
-            // A cell that only begins with a quote, as in `"Hi" she said`, is text and not the start of a quotation.
-            let record = quoted.map_or(first_line, |found| found.as_str());
-            let mut cells = match quoted {
-                Some(_) => split_quoted(record, delimiter)?,
-                None => record
-                    .trim_end_matches('\n')
-                    .split(char::from(delimiter))
-                    .map(str::to_owned)
-                    .collect(),
-            };
-            let used = cells
-                .iter()
-                .rposition(|cell| !cell.trim().is_empty())
-                .map_or(0, |last| last + 1);
-            let is_stray = quoted.is_none() && first_line.contains('"');
-            ensure!(
-                !is_stray
-                    || cells.len() == self.header.len() && !cells.iter().any(is_cut_quotation),
-                "{line}: a quote here is never closed; put the whole cell in quotes and double the quotes inside it"
-            );
-            ensure!(
-                used <= named,
-                "{line}: this row has {used} cells but the header has {}; put quotes around any cell that holds `{}`",
-                named,
-                char::from(delimiter).escape_default()
-            );
-            cells.resize(self.header.len(), String::new());
-            let repeats_header = cells
-                .iter()
-                .zip(&self.header)
-                .all(|(cell, name)| cell.trim().to_lowercase() == *name);
-            if used > 0 && !repeats_header {
-                self.rows.push((line, cells));
-            }
-            line += record.matches('\n').count();
-            rest = &rest[record.len()..];
+    /// Each of the row's cells after the name of its column, but for columns that have no name.
+    pub fn named_cells<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let names = self.header.iter().map(String::as_str);
+        let cells = row.cells.iter().map(String::as_str);
+        names.zip(cells).filter(|(name, _)| !name.is_empty())
+    }
+
+    fn add_row(&mut self, mut row: Row, delimiter: u8) -> Result<()> {
+        let used = used_width(&row.cells);
+        let named = used_width(&self.header);
+        ensure!(
+            used <= named,
+            "{}: this row has {used} cells but the header has {named}; \
+             put quotes around any cell that holds `{}`",
+            row.line,
+            char::from(delimiter).escape_default()
+        );
+        row.cells.resize(self.header.len(), String::new());
+        // Files that were joined end to end repeat their header.
+        let as_names = row.cells.iter().map(|cell| column_name(cell));
+        let repeats_header = as_names.eq(self.header.iter().map(String::as_str));
+        if used > 0 && !repeats_header {
+            self.rows.push(row);
         }
         Ok(())
     }
 }
 
-/// The header's names, its delimiter, and the byte after it.
-fn find_header(source: &str, known: &[&str]) -> Option<(Vec<String>, u8, usize)> {
-    let mut end = 0;
-    for line in source.split_inclusive('\n').take(MAX_TITLE_LINES) {
-        end += line.len();
-        for delimiter in [NO_DELIMITER, b',', b';', b'\t', b'|'] {
-            let names: Vec<String> = split_quoted(line, delimiter)
-                .ok()?
-                .iter()
-                .map(|name| name.trim().to_lowercase())
-                .collect();
-            if names.iter().any(|name| known.contains(&name.as_str())) {
-                return Some((names, delimiter, end));
+fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes())
+}
+
+fn find_layout(source: &str, known: &[&str]) -> Option<Layout> {
+    let mut header_byte = 0;
+    for (line, header_line) in source.split_inclusive('\n').zip(1..=MAX_TITLE_LINES) {
+        for delimiter in DELIMITERS {
+            if names_a_column(line, delimiter, known) {
+                return Some(Layout {
+                    header_byte,
+                    header_line,
+                    delimiter,
+                });
             }
         }
+        header_byte += line.len();
     }
     None
 }
 
-fn split_quoted(record: &str, delimiter: u8) -> Result<Vec<String>> {
-    let mut cells = StringRecord::new();
-    ReaderBuilder::new()
-        .has_headers(false)
-        .delimiter(delimiter)
-        .from_reader(record.as_bytes())
-        .read_record(&mut cells)?;
-    Ok(cells.iter().map(str::to_owned).collect())
+fn names_a_column(line: &str, delimiter: u8, known: &[&str]) -> bool {
+    let Some(Ok(cells)) = reader(line, delimiter).into_records().next() else {
+        return false;
+    };
+    let mut names = cells.iter().map(column_name);
+    names.any(|name| known.contains(&name.as_str()))
+}
+
+/// The header and every row below it.
+fn read_rows(source: &str, layout: &Layout) -> Result<Vec<Row>> {
+    let text = &source[layout.header_byte..];
+    let delimiter = char::from(layout.delimiter);
+    let mut reader = reader(text, layout.delimiter);
+    let mut record = StringRecord::new();
+    let mut rows = Vec::new();
+    let mut start = reader.position().clone();
+    while reader.read_record(&mut record)? {
+        let end = reader.position().clone();
+        let consumed = &text[start.byte() as usize..end.byte() as usize];
+        let blank_lines = consumed.bytes().take_while(|&byte| byte == b'\n').count();
+        let line = layout.header_line + (start.line() as usize - 1) + blank_lines;
+        let written = consumed.trim_matches('\n');
+        let cells = cells_of(&record, written, delimiter).with_context(|| {
+            format!(
+                "{line}: a quote here is never closed; \
+                 put the whole cell in quotes and double the quotes inside it"
+            )
+        })?;
+        rows.push(Row { line, cells });
+        start = end;
+    }
+    Ok(rows)
+}
+
+/// `csv` never refuses a record: it drops stray quotes, and lets an open one swallow the rows
+/// below. So its reading counts only if it accounts for the record as it was `written`.
+fn cells_of(record: &StringRecord, written: &str, delimiter: char) -> Option<Vec<String>> {
+    if after_cells(written, record, delimiter) == Some("") {
+        return Some(record.iter().map(str::to_owned).collect());
+    }
+    // Where every quote is closed, as in `"Hi" she said`, the quotes are part of the text.
+    let cells: Vec<String> = written.split(delimiter).map(str::to_owned).collect();
+    if written.contains('\n') || cells.iter().any(|cell| has_open_quote(cell)) {
+        return None;
+    }
+    Some(cells)
+}
+
+/// What is left of `written` after these cells, each of them bare or properly quoted.
+fn after_cells<'a>(written: &'a str, cells: &StringRecord, delimiter: char) -> Option<&'a str> {
+    let mut rest = written;
+    for (column, cell) in cells.iter().enumerate() {
+        if column > 0 {
+            rest = rest.strip_prefix(delimiter)?;
+        }
+        let Some(quoted) = rest.strip_prefix('"') else {
+            rest = rest.strip_prefix(cell)?;
+            continue;
+        };
+        // Spaces may stand on either side of the closing quote.
+        let escaped = cell.trim_end_matches(' ').replace('"', "\"\"");
+        let closing = quoted.strip_prefix(&escaped)?.trim_start_matches(' ');
+        rest = closing.strip_prefix('"')?.trim_start_matches(' ');
+    }
+    Some(rest)
+}
+
+fn has_open_quote(cell: &str) -> bool {
+    cell.starts_with('"') && cell.matches('"').count() % 2 == 1
+}
+
+fn column_names(header: &Row) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for cell in &header.cells {
+        let name = column_name(cell);
+        if !name.is_empty() && names.contains(&name) {
+            bail!(
+                "{}: two columns are named `{name}`; rename one",
+                header.line
+            );
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+fn column_name(cell: &str) -> String {
+    cell.trim().to_lowercase()
+}
+
+/// The number of cells, without the empty ones that a spreadsheet adds at the end.
+fn used_width(cells: &[String]) -> usize {
+    let last = cells.iter().rposition(|cell| !cell.trim().is_empty());
+    last.map_or(0, |last| last + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn rows(source: &str) -> Vec<Vec<String>> {
+        let table = Table::parse(source, &["input"]).unwrap();
+        table.rows.into_iter().map(|row| row.cells).collect()
+    }
+
+    fn error(source: &str) -> String {
+        Table::parse(source, &["input"]).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_row_knows_its_line_past_titles_blank_rows_and_line_breaks() {
+        let source = "Title\n\ninput,n\n\n\"a\n\nb\",1\n,\ninput,N\n\n\nc,2";
+        let table = Table::parse(source, &["input"]).unwrap();
+        let lines: Vec<usize> = table.rows.iter().map(|row| row.line).collect();
+        assert_eq!(lines, [5, 12]);
+    }
+
+    #[test]
+    fn an_open_quote_is_an_error_and_swallows_no_row() {
+        for source in [
+            "input,n\na,1\n\"b,2\nc,3\n",
+            "input,n\na,1\nb,\"2\nc,3\n",
+            "input,n\na,1\n\"b,2\nc,3\n\"d, e\",4\n",
+            "input,n\na,1\nb,\"2",
+            "input,n\na,1\nb,\"2\"\"\n",
+            "input\na\n\"b\nc\n",
+        ] {
+            let error = error(source);
+            assert!(error.starts_with("3: a quote here"), "{source:?}: {error}");
+        }
+    }
+
+    #[test]
+    fn quotes_that_do_not_enclose_a_cell_are_text() {
+        let source = "input\tn\n\"Hi\" she said\t5\" wide\n\"b\" \t2\n";
+        assert_eq!(rows(source), [["\"Hi\" she said", "5\" wide"], ["b ", "2"]]);
+    }
+
+    #[test]
+    fn with_one_column_a_comma_is_text() {
+        assert_eq!(rows("input\nHello, you\n"), [["Hello, you"]]);
+    }
+
+    #[test]
+    fn a_columns_name_may_wrap() {
+        assert_eq!(rows("input,\"good\nanswer\"\na,b\n"), [["a", "b"]]);
+    }
+
+    #[test]
+    fn a_name_may_head_only_one_column() {
+        let error = error("Title\ninput,n,N\n");
+        assert_eq!(error, "2: two columns are named `n`; rename one");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn whatever_a_csv_writer_saves_is_read_back(
+            cells in prop::collection::vec(["[\"\n ]?a[\",;\t\n é]{0,5}", "[\",;\n b]{0,5}"], 0..4),
+            delimiter in prop::sample::select(&DELIMITERS[1..]),
+        ) {
+            let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+            writer.write_record(["input", "n"]).unwrap();
+            for row in &cells {
+                writer.write_record(row).unwrap();
+            }
+            let source = String::from_utf8(writer.into_inner().unwrap()).unwrap();
+            prop_assert_eq!(rows(&source), cells);
+        }
+    }
 }

@@ -4,11 +4,16 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::Case;
 use crate::text;
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| text::pattern(r"\{\{\s*([^\W\d][\w -]*?)\s*\}\}"));
+
+/// What placeholders are filled from: a case.
+pub trait Variables {
+    /// Empty if there is no such variable.
+    fn value_of(&self, name: &str) -> &str;
+}
 
 pub fn named_in(template: &str) -> Vec<&str> {
     if !template.contains("{{") {
@@ -30,8 +35,22 @@ pub fn replace(template: &str, value_of: impl Fn(&str) -> String) -> String {
         .into_owned()
 }
 
-pub fn fill(template: &str, case: &Case) -> String {
-    replace(template, |name| {
-        case.variable(name).unwrap_or_default().to_owned()
-    })
+pub fn fill(template: &str, case: &impl Variables) -> String {
+    replace(template, |name| case.value_of(name).to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_name_in_double_braces_is_a_placeholder() {
+        let template = r#"{{ a b }} {{c}} {d} x{{2}} {{"e": 1}}"#;
+        assert_eq!(named_in(template), ["a b", "c"]);
+    }
+
+    #[test]
+    fn a_value_is_not_filled_in_again() {
+        assert_eq!(replace("{{a}}!", |_| "{{b}}".into()), "{{b}}!");
+    }
 }

@@ -27,11 +27,9 @@ pub fn clip_with(text: &str, most: usize, mark: &str) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
-    let (head, tail) = (
-        text.floor_char_boundary(most * 2 / 3),
-        text.ceil_char_boundary(text.len() - most / 3),
-    );
-    format!("{}{mark}{}", &text[..head], &text[tail..])
+    let head = &text[..text.floor_char_boundary(most * 2 / 3)];
+    let tail = &text[text.ceil_char_boundary(text.len() - most / 3)..];
+    format!("{head}{mark}{tail}")
 }
 
 /// Without keys, or the characters that could steer a terminal, reorder a line or break an XML
@@ -58,10 +56,8 @@ pub fn is_zero_width(c: char) -> bool {
 
 /// One printable line of at most about `most` bytes.
 pub fn one_line(text: &str, most: usize) -> String {
-    clip(
-        &printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")),
-        most,
-    )
+    let words: Vec<&str> = text.split_whitespace().collect();
+    clip(&printable(&words.join(" ")), most)
 }
 
 /// A table cell that a spreadsheet will not take for a formula.
@@ -110,7 +106,8 @@ pub fn diff(before: &str, after: &str) -> String {
 
 /// `count` and its noun, which takes an `s` unless the count is 1.
 pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
 }
 
 /// A path as a shell word, relative to the working folder if it lies inside it.
@@ -124,6 +121,17 @@ pub fn shell_path(path: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_clip_shows_both_ends_and_splits_no_character() {
+        assert_eq!(clip("aéééééééz", 6), "aé […] z");
+        assert_eq!(clip("short", 6), "short");
+    }
+
+    #[test]
+    fn nothing_inside_a_fence_can_close_it() {
+        assert_eq!(fenced("````\n", "md"), "`````md\n````\n`````");
+    }
 
     #[test]
     fn no_hidden_character_lets_a_formula_into_a_cell() {

@@ -52,12 +52,10 @@ impl Reference {
             return;
         }
         for case in &evaluator.suite.cases {
-            let row = self.cases.get(&evaluator.suite.fingerprint_of(case));
-            for (check, &tally) in evaluator
-                .suite
-                .checks_of(case)
-                .zip(row.into_iter().flatten())
-            {
+            let Some(row) = self.cases.get(&evaluator.suite.fingerprint_of(case)) else {
+                continue;
+            };
+            for (check, &tally) in evaluator.suite.checks_of(case).zip(row) {
                 self.cells.insert(key(evaluator, case, check), tally);
             }
         }
@@ -98,17 +96,12 @@ fn key(evaluator: &Evaluator, case: &Case, check: &Check) -> String {
     if matches!(check.method, Method::Judge(_)) {
         names.extend(["expected", "good_answer"]);
     }
-    let values = names
-        .iter()
-        .map(|name| case.variable(name).unwrap_or_default());
-    let graders = evaluator
-        .subject
-        .graders
-        .fingerprint_of(check, &evaluator.subject.snapshot);
+    let subject = &evaluator.subject;
+    let graders = subject.graders.fingerprint_of(check, &subject.snapshot);
     let case_key = case.key();
-    hash::hex(
-        [case_key.as_str(), &tests, &graders]
-            .into_iter()
-            .chain(values),
-    )
+    let mut parts = vec![case_key.as_str(), &tests, &graders];
+    for name in names {
+        parts.push(case.variable(name).unwrap_or_default());
+    }
+    hash::hex(parts)
 }

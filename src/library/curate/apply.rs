@@ -6,12 +6,13 @@ use std::path::{Component, Path};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::archive::Archive;
-use super::{Action, Entry, Inventory, PLAN_FORMAT, Plan, Umbrella};
+use super::inventory::Inventory;
+use super::plan::{self, Action, Assessment, CurationPlan, Umbrella};
 
 /// `inventory` must have been taken while `archive` was held.
-pub fn apply(plan: &Plan, inventory: &Inventory, archive: &Archive) -> Result<()> {
+pub fn apply(plan: &CurationPlan, inventory: &Inventory, archive: &Archive) -> Result<()> {
     ensure!(
-        plan.format == PLAN_FORMAT,
+        plan.format == plan::FORMAT,
         "the plan has format {}; make a new one",
         plan.format
     );
@@ -39,7 +40,7 @@ pub fn apply(plan: &Plan, inventory: &Inventory, archive: &Archive) -> Result<()
 }
 
 fn carry_out(action: &Action, archive: &Archive) -> Result<()> {
-    let skills: Vec<&Path> = action.skills.iter().map(|(path, _)| &**path).collect();
+    let skills: Vec<&Path> = action.skills.iter().map(|skill| &*skill.path).collect();
     let Some(umbrella) = &action.into else {
         for skill in skills {
             archive.put_away(skill, &action.reason)?;
@@ -53,7 +54,7 @@ fn carry_out(action: &Action, archive: &Archive) -> Result<()> {
     outcome
 }
 
-fn places_by_path(entries: &[Entry]) -> HashMap<&Path, usize> {
+fn places_by_path(entries: &[Assessment]) -> HashMap<&Path, usize> {
     let paths = entries.iter().map(|entry| entry.path.as_path());
     paths.zip(0..).collect()
 }
@@ -63,14 +64,14 @@ struct Review<'a> {
     inventory: &'a Inventory,
     archive: &'a Archive,
     places: HashMap<&'a Path, usize>,
-    planned: &'a [Entry],
+    planned: &'a [Assessment],
     planned_places: HashMap<&'a Path, usize>,
 }
 
 impl Review<'_> {
     fn check(&self, action: &Action) -> Result<()> {
         let mut leaving = Vec::new();
-        for (path, _) in &action.skills {
+        for path in action.skills.iter().map(|skill| &skill.path) {
             let place = self.places.get(path.as_path());
             let gone = || format!("{} is gone since the plan was made", path.display());
             leaving.push(*place.with_context(gone)?);
@@ -102,7 +103,7 @@ impl Review<'_> {
         Ok(())
     }
 
-    fn is_still_idle(&self, now: &Entry) -> bool {
+    fn is_still_idle(&self, now: &Assessment) -> bool {
         let Some(&at) = self.planned_places.get(now.path.as_path()) else {
             return false;
         };
@@ -112,7 +113,7 @@ impl Review<'_> {
     /// It must go beside one of its parents, to a place that is free once they have left.
     fn has_room_for(&self, umbrella: &Umbrella, action: &Action) -> bool {
         let path = &umbrella.path;
-        let parents: Vec<&Path> = action.skills.iter().map(|(path, _)| &**path).collect();
+        let parents: Vec<&Path> = action.skills.iter().map(|skill| &*skill.path).collect();
         let is_inside = path
             .components()
             .all(|it| matches!(it, Component::Normal(_)));

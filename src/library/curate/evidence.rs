@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::dates::days_between;
+use super::folder;
 use super::homes::{self, Homes};
 use super::transcripts::Session;
-use super::usage::{Records, Usage};
-use super::{days_between, folder};
+use super::usage::{Records, UsageHistory};
 use crate::skill::find;
 use crate::workspace;
 
@@ -77,7 +78,7 @@ struct Witness {
     session_times: BTreeSet<Timestamp>,
 }
 
-pub struct Evidence {
+pub struct DisuseEvidence {
     witnesses: Vec<Witness>,
     /// For folders of skills, why uses of them may have gone unseen.
     blind_spots: Vec<BlindSpot>,
@@ -90,9 +91,9 @@ struct BlindSpot {
     cause: String,
 }
 
-impl Evidence {
+impl DisuseEvidence {
     /// `min_days` is how long the records must show a skill to have gone unused.
-    pub fn gather(library: &Path, homes: &Homes, usage: &Usage, min_days: i64) -> Self {
+    pub fn gather(library: &Path, homes: &Homes, usage: &UsageHistory, min_days: i64) -> Self {
         let mut evidence = Self {
             witnesses: Vec::new(),
             blind_spots: Vec::new(),

@@ -35,29 +35,19 @@ fn contents(path: &Path) -> Result<Vec<u8>> {
 
 /// Changes with any name, byte, mode or link in the folder.
 pub fn digest(dir: &Path) -> Result<String> {
-    let line = |entry: Result<DirEntry, walkdir::Error>| {
-        let entry = entry?;
-        Ok(hash::hex([
-            entry
-                .path()
-                .strip_prefix(dir)?
-                .as_os_str()
-                .as_encoded_bytes(),
-            &entry.path().symlink_metadata()?.mode().to_le_bytes(),
-            &contents(entry.path())?,
-        ]))
-    };
-    Ok(hash::hex(
-        entries(dir).map(line).collect::<Result<Vec<_>>>()?,
-    ))
+    let mut hashes = Vec::new();
+    for entry in entries(dir) {
+        let path = entry?.into_path();
+        let name = path.strip_prefix(dir)?.as_os_str().as_encoded_bytes();
+        let mode = path.symlink_metadata()?.mode().to_le_bytes();
+        hashes.push(hash::hex([name, &mode, &contents(&path)?]));
+    }
+    Ok(hash::hex(hashes))
 }
 
-/// What lies directly in `dir`, in order. Nothing if it cannot be read.
-pub fn children(dir: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
+/// `path` from `dir`, or as it is if it lies elsewhere.
+pub fn relative(dir: &Path, path: &Path) -> PathBuf {
+    path.strip_prefix(dir).unwrap_or(path).to_owned()
 }
 
 pub fn modified(path: &Path) -> Option<Timestamp> {

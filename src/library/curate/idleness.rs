@@ -7,8 +7,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rayon::prelude::*;
 
-use super::usage::Usage;
-use super::{folder, names_of};
+use super::folder;
+use super::names::names_of;
+use super::usage::UsageHistory;
 use crate::skill::{Skill, links};
 use crate::workspace::{activity, tracking};
 
@@ -22,7 +23,7 @@ pub struct Activity {
 pub fn activities(
     library: &Path,
     skills: &[Skill],
-    usage: &Usage,
+    usage: &UsageHistory,
     restored: &HashMap<PathBuf, Timestamp>,
 ) -> Result<Vec<Activity>> {
     let project = tracking::root_around(library);

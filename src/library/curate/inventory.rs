@@ -7,56 +7,30 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use rayon::prelude::*;
 use rustix::fs::{Access, access};
-use serde::{Deserialize, Serialize};
 
-use super::evidence::{Evidence, Idle};
+use super::archive;
+use super::dates::days_between;
+use super::evidence::{DisuseEvidence, Idle};
+use super::folder::{self, relative};
 use super::homes::Homes;
 use super::idleness::{self, Activity};
+use super::names::names_of;
+use super::plan::{Assessment, PlannedSkill, Proposal, State};
 use super::protection::{Protection, is_pinned};
 use super::referrers::Referrers;
 use super::surroundings::Surroundings;
-use super::usage::Usage;
-use super::{Proposal, archive, days_between, folder, names_of, relative};
+use super::usage::UsageHistory;
 use crate::settings::CurateSettings;
 use crate::skill::{Skill, find};
 
 const DEFAULT_STALE_DAYS: u32 = 60;
 const DEFAULT_ARCHIVE_DAYS: u32 = 120;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Active,
-    Stale,
-    /// An agent's records show it idle for long enough to be archived.
-    Unused,
-    /// It may be idle, but no records show it.
-    Unknown,
-    Pinned,
-    /// It belongs to something else, such as a plugin or a submodule.
-    Protected,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    pub name: String,
-    pub path: PathBuf,
-    pub state: State,
-    pub idle_days: Option<i64>,
-    pub reason: String,
-}
-
-impl Entry {
-    pub fn is_fixed(&self) -> bool {
-        matches!(self.state, State::Pinned | State::Protected)
-    }
-}
-
 pub struct Inventory {
     pub library: PathBuf,
     pub skills: Vec<Skill>,
     /// One for each of `skills`.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<Assessment>,
     pub unreadable: Vec<Proposal>,
     referrers: Referrers,
     /// When a person last restored each folder.
@@ -86,7 +60,7 @@ impl Inventory {
         }
 
         let homes = Homes::locate();
-        let usage = Usage::read(&library, &homes);
+        let usage = UsageHistory::read(&library, &homes);
         let restored = archive::restores(&skills)?;
         let activities = idleness::activities(&library, &skills, &usage, &restored)?;
         let archive_days = settings.archive_days.unwrap_or(DEFAULT_ARCHIVE_DAYS).into();
@@ -94,7 +68,7 @@ impl Inventory {
             library: &library,
             usage: &usage,
             protection: Protection::new(&library, bundled)?,
-            evidence: Evidence::gather(&library, &homes, &usage, archive_days),
+            evidence: DisuseEvidence::gather(&library, &homes, &usage, archive_days),
             stale_days: settings.stale_days.unwrap_or(DEFAULT_STALE_DAYS).into(),
             archive_days,
             now: Timestamp::now(),
@@ -161,27 +135,29 @@ impl Inventory {
         entries.map(|entry| entry.path.clone()).collect()
     }
 
-    pub fn fingerprint(&self, at: usize) -> Result<(PathBuf, String)> {
-        let digest = folder::digest(&self.skills[at].dir)?;
-        Ok((self.entries[at].path.clone(), digest))
+    pub fn fingerprint(&self, at: usize) -> Result<PlannedSkill> {
+        Ok(PlannedSkill {
+            path: self.entries[at].path.clone(),
+            digest: folder::digest(&self.skills[at].dir)?,
+        })
     }
 }
 
 /// Gives each skill its state.
 struct Assessor<'a> {
     library: &'a Path,
-    usage: &'a Usage,
+    usage: &'a UsageHistory,
     protection: Protection,
-    evidence: Evidence,
+    evidence: DisuseEvidence,
     stale_days: i64,
     archive_days: i64,
     now: Timestamp,
 }
 
 impl Assessor<'_> {
-    fn entry(&self, skill: &Skill, activity: &Activity) -> Entry {
+    fn entry(&self, skill: &Skill, activity: &Activity) -> Assessment {
         let (state, reason) = self.state(skill, activity);
-        Entry {
+        Assessment {
             name: skill.name.clone(),
             path: relative(self.library, &skill.named_dir),
             state,
@@ -206,16 +182,11 @@ impl Assessor<'_> {
         };
         let days = days_between(since, self.now);
         let idle = format!("no commit or recorded use for {days} days");
+        if days < self.stale_days.min(self.archive_days) {
+            return (State::Active, idle);
+        }
         if days < self.archive_days {
-            let is_stale = days >= self.stale_days;
-            return (
-                if is_stale {
-                    State::Stale
-                } else {
-                    State::Active
-                },
-                idle,
-            );
+            return (State::Stale, idle);
         }
         // `verify` sweeps whole libraries, so it shows no use, but someone does watch this skill.
         if let Some(&verified) = self.usage.last_verified.get(&skill.dir)

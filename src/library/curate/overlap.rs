@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::{Entry, Inventory, Proposal};
+use super::inventory::Inventory;
+use super::plan::{Assessment, Proposal};
 use crate::library::real_file;
 use crate::skill::{Skill, find};
 use crate::words;
@@ -72,7 +73,7 @@ pub fn find(inventory: &Inventory, bundled: &[PathBuf]) -> Result<Overlaps> {
 
     let mut sorter = Sorter {
         inventory,
-        is_taken: inventory.entries.iter().map(Entry::is_fixed).collect(),
+        is_taken: inventory.entries.iter().map(Assessment::is_fixed).collect(),
         clusters: Vec::new(),
         redundant: Vec::new(),
     };
@@ -98,8 +99,9 @@ pub fn find(inventory: &Inventory, bundled: &[PathBuf]) -> Result<Overlaps> {
     let mut seen = HashSet::new();
     for mut group in related.into_iter().chain(duplicates) {
         group.retain(|&at| at < own);
-        if group.len() > 1 && seen.insert(group.clone()) {
+        if group.len() > 1 && !seen.contains(&group) {
             by_content.push(inventory.paths(&group));
+            seen.insert(group);
         }
     }
     let mut by_prefix = BTreeMap::new();
@@ -120,7 +122,8 @@ fn originals(skills: &[&Skill]) -> Vec<usize> {
     let mut places = Vec::new();
     for (at, skill) in skills.iter().enumerate() {
         let real = real_file(skill);
-        if real == skill.file || files.insert(real) {
+        if real == skill.file || !files.contains(&real) {
+            files.insert(real);
             places.push(at);
         }
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
-use super::relative;
+use super::folder::relative;
 use crate::library::real_file;
 use crate::skill::Skill;
 use crate::text;

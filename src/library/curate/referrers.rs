@@ -7,8 +7,9 @@ use std::sync::LazyLock;
 use rayon::prelude::*;
 use regex::Regex;
 
+use super::folder;
+use super::names::names_of;
 use super::surroundings::Surroundings;
-use super::{folder, names_of};
 use crate::library::mentions::{self, mentions};
 use crate::skill::Skill;
 use crate::text;

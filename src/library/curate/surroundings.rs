@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 use regex::Regex;
 use walkdir::{DirEntry, WalkDir};
 
-use super::folder;
 use super::homes::Homes;
 use crate::file_io;
 use crate::skill::find;
@@ -73,7 +72,7 @@ static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
 static IMPORT: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"(?:^|\s)@([\w~./-]*\w)"));
 
 /// A text outside the skills.
-pub struct Source {
+pub struct OutsideText {
     /// What to call it in a report.
     pub name: String,
     /// `None` if it cannot be read.
@@ -113,8 +112,8 @@ impl Surroundings {
             homes.user.join(".openclaw/workspace"),
             library.with_file_name(""),
         ];
-        agent_folders.extend(folder::children(&homes.hermes.join("profiles")));
-        agent_folders.extend(folder::children(&homes.user.join(".config")));
+        agent_folders.extend(file_io::children(&homes.hermes.join("profiles")));
+        agent_folders.extend(file_io::children(&homes.user.join(".config")));
         for dir in agent_folders {
             found.search_agent_folder(&dir, library);
         }
@@ -128,7 +127,7 @@ impl Surroundings {
     }
 
     /// Reads the files that were found, what they import, and the user's crontab.
-    pub fn sources(&self) -> Vec<Source> {
+    pub fn sources(&self) -> Vec<OutsideText> {
         let mut sources = Vec::new();
         let mut seen = BTreeSet::new();
         let mut queue: Vec<PathBuf> = self.instructions.iter().rev().cloned().collect();
@@ -136,7 +135,8 @@ impl Surroundings {
             let Ok(real) = file.canonicalize() else {
                 continue;
             };
-            if real.is_file() && seen.insert(real) {
+            if real.is_file() && !seen.contains(&real) {
+                seen.insert(real);
                 let source = read(&file, true);
                 if let Some(text) = &source.text {
                     queue.extend(self.imports(&file, text));
@@ -177,7 +177,7 @@ impl Surroundings {
 
     /// The files in `top` itself, and the agents' folders in it.
     fn search_top(&mut self, top: &Path, library: &Path) {
-        for path in folder::children(top) {
+        for path in file_io::children(top) {
             if is_hidden(&path) && path.is_dir() && !find::is_passed_over(&path) {
                 self.search_agent_folder(&path, library);
             } else if is_instruction_file(&path) {
@@ -187,7 +187,7 @@ impl Surroundings {
     }
 
     fn search_agent_folder(&mut self, dir: &Path, library: &Path) {
-        let files = folder::children(dir).into_iter();
+        let files = file_io::children(dir).into_iter();
         self.instructions
             .extend(files.filter(|file| is_instruction_file(file)));
         // Beside or in a library, these names may be skills or groups of skills.
@@ -258,9 +258,9 @@ fn files_at(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// A stray byte must not hide what a file names, so it is read leniently.
-fn read(file: &Path, is_instruction: bool) -> Source {
+fn read(file: &Path, is_instruction: bool) -> OutsideText {
     let bytes = file_io::read_bytes(file, MAX_FILE_MB).ok();
-    Source {
+    OutsideText {
         name: text::shell_path(file),
         text: bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
         is_instruction,
@@ -268,10 +268,10 @@ fn read(file: &Path, is_instruction: bool) -> Source {
 }
 
 /// Only the `crontab` program may read the user's table.
-fn crontab() -> Option<Source> {
+fn crontab() -> Option<OutsideText> {
     let mut command = Command::new("crontab");
     let output = command.arg("-l").stdin(Stdio::null()).output().ok()?;
-    Some(Source {
+    Some(OutsideText {
         name: "your crontab".into(),
         text: Some(String::from_utf8_lossy(&output.stdout).into_owned()),
         is_instruction: true,

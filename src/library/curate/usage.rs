@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::folder;
 use super::homes::{self, Homes};
 use super::transcripts::{self, Session, note_latest, parse_time};
+use crate::file_io;
 use crate::formats;
 use crate::settings;
 use crate::store::{Kind, Store};
@@ -36,7 +37,7 @@ pub struct Records {
 }
 
 #[derive(Default)]
-pub struct Usage {
+pub struct UsageHistory {
     pub claude: Records,
     pub codex: Records,
     /// By the folder of skills that they lie in.
@@ -51,7 +52,7 @@ pub struct Usage {
     pub gaps: Vec<String>,
 }
 
-impl Usage {
+impl UsageHistory {
     pub fn read(library: &Path, homes: &Homes) -> Self {
         let mut usage = Self::default();
         let outcome = usage.read_claude_counters(&homes.claude_state);
@@ -182,7 +183,7 @@ fn committed_in_clone(file: &Path) -> Result<Option<Timestamp>> {
 fn hermes_folders(library: &Path, homes: &Homes) -> BTreeSet<PathBuf> {
     let mut folders: BTreeSet<PathBuf> = library.ancestors().map(Path::to_owned).collect();
     folders.insert(homes::real(homes.hermes.join("skills")));
-    for profile in folder::children(&homes.hermes.join("profiles")) {
+    for profile in file_io::children(&homes.hermes.join("profiles")) {
         folders.insert(homes::real(profile.join("skills")));
     }
     folders

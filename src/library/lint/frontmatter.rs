@@ -1,44 +1,16 @@
-//! The Agent Skills specification, and what each agent adds to it or lets pass.
+//! Holds the frontmatter against the Agent Skills specification.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Severity, Subject};
+use super::inspection::Inspection;
+use super::profile::TargetAgent;
+use super::rules::{LintRule, Severity};
 use crate::text;
 use crate::words;
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Agent {
-    /// The specification alone
-    Spec,
-    ClaudeCode,
-    Codex,
-    Hermes,
-    Openclaw,
-}
-
-const KEYS: [(Agent, &str); 4] = [
-    (
-        Agent::Spec,
-        "name description license compatibility metadata allowed-tools pinned",
-    ),
-    (
-        Agent::ClaudeCode,
-        "when_to_use argument-hint arguments disable-model-invocation user-invocable \
-         disallowed-tools model effort context agent background hooks paths shell",
-    ),
-    (
-        Agent::Hermes,
-        "version author platforms required_environment_variables prerequisites",
-    ),
-    (
-        Agent::Openclaw,
-        "homepage user-invocable disable-model-invocation command-dispatch command-tool \
-         command-arg-mode",
-    ),
-];
 const MAX_CHARS: [(&str, usize); 3] = [("name", 64), ("description", 1024), ("compatibility", 500)];
 const CLAUDE_LISTING_CHARS: usize = 1536;
 /// The fields that hold sentences, in which a `#` is likely meant as text.
@@ -48,221 +20,183 @@ const DOWNLOAD_SUFFIXES: [&str; 2] = ["-main", "-master"];
 
 static TAG: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"</?\p{L}[^<>]*>"));
 
-impl Agent {
-    /// Where this agent is stricter or more forgiving than the usual rule.
-    pub(super) fn severity_of(self, rule: &str) -> Option<Severity> {
-        match (self, rule) {
-            (Self::Spec, "unknown-key") => Some(Severity::Error),
-            (Self::ClaudeCode, "name-missing" | "name-folder" | "name-format") => {
-                Some(Severity::Note)
-            }
-            (Self::ClaudeCode, "frontmatter-missing" | "description-missing" | "field-length") => {
-                Some(Severity::Warning)
-            }
-            (Self::Codex | Self::Hermes | Self::Openclaw, "name-folder" | "name-format") => {
-                Some(Severity::Warning)
-            }
-            _ => None,
+pub fn check(inspection: &mut Inspection) {
+    if inspection.skill.text.starts_with('\u{feff}') {
+        let message = "the file starts with a byte order mark, which hides the frontmatter \
+                       from some agents; save it as UTF-8 without one";
+        inspection.report(LintRule::Bom, 1, message);
+    }
+    if inspection.document.yaml.is_none() {
+        let fix = if inspection.document.is_unclosed() {
+            "never ends; close it with a line of `---`"
+        } else {
+            "is missing; start the file with `---`, `name:`, `description:` and `---`"
+        };
+        return inspection.report(
+            LintRule::FrontmatterMissing,
+            1,
+            format!("the frontmatter {fix}"),
+        );
+    }
+    let mut lines = inspection.document.head.lines();
+    let blank_lines = lines.position(|line| line.contains("---")).unwrap_or(0);
+    if blank_lines > 0 {
+        let message =
+            "the frontmatter must start on the first line; remove the blank lines above it";
+        inspection.report(LintRule::FrontmatterMissing, 1, message);
+    }
+    let strict_fields = inspection.document.strict_fields();
+    match &strict_fields {
+        Ok(_) => check_cuts(inspection),
+        Err(error) => report_invalid_yaml(inspection, error, blank_lines + 1),
+    }
+    check_name(inspection);
+    check_description_is_there(inspection);
+    for (key, max_chars) in MAX_CHARS {
+        check_text_field(inspection, key, max_chars);
+    }
+    // Where YAML failed, what looks like a key may be part of a value.
+    if strict_fields.is_ok() {
+        check_keys(inspection);
+    }
+    check_brackets(inspection);
+}
+
+fn report_invalid_yaml(
+    inspection: &mut Inspection,
+    error: &serde_saphyr::Error,
+    opening_line: usize,
+) {
+    let line = opening_line + error.location().map_or(1, |at| at.line() as usize);
+    // The parser counts lines from the fence, so its own number would mislead.
+    let cause = error.to_string();
+    let cause = cause.split(" at line").next().unwrap_or_default();
+    let message = format!(
+        "YAML rejects this ({cause}); \
+         put a value that holds `: ` or starts with a symbol in quotes"
+    );
+    inspection.report(LintRule::YamlInvalid, line, message);
+}
+
+fn check_cuts(inspection: &mut Inspection) {
+    for key in PROSE_KEYS {
+        // In a list or a map, a comment is a comment.
+        if !inspection.fields.get(key).is_some_and(Value::is_string) {
+            continue;
+        }
+        let first_line = inspection.line_of_field(key);
+        let lines = inspection.document.head.lines().skip(first_line - 1);
+        if let Some(cut) = cut_in(key, lines) {
+            let message = format!(
+                "YAML drops `#{}` as a comment; put the value in quotes",
+                text::clip(cut.lost, 40)
+            );
+            inspection.report(LintRule::YamlCut, first_line + cut.lines_down, message);
         }
     }
 }
 
-impl Subject<'_> {
-    pub(super) fn check_frontmatter(&mut self) {
-        if self.skill.text.starts_with('\u{feff}') {
-            let message = "the file starts with a byte order mark, which hides the frontmatter \
-                           from some agents; save it as UTF-8 without one";
-            self.report("bom", 1, message);
-        }
-        if self.document.yaml.is_none() {
-            let fix = if self.document.is_unclosed() {
-                "never ends; close it with a line of `---`"
-            } else {
-                "is missing; start the file with `---`, `name:`, `description:` and `---`"
-            };
-            return self.report("frontmatter-missing", 1, format!("the frontmatter {fix}"));
-        }
-        let opening = self
-            .document
-            .head
-            .lines()
-            .position(|line| line.contains("---"))
-            .unwrap_or(0)
-            + 1;
-        if opening > 1 {
-            self.report(
-                "frontmatter-missing",
-                1,
-                "the frontmatter must start on the first line; remove the blank lines above it",
-            );
-        }
-        match self.document.strict_fields() {
-            Ok(_) => self.check_cuts(),
-            Err(error) => {
-                let line = opening + error.location().map_or(1, |at| at.line() as usize);
-                let cause = error.to_string();
-                let cause = cause.split(" at line").next().unwrap_or_default();
-                self.report(
-                    "yaml-invalid",
-                    line,
-                    format!(
-                        "YAML rejects this ({cause}); \
-                         put a value that holds `: ` or starts with a symbol in quotes"
-                    ),
-                );
-            }
-        }
-        self.check_name();
-        self.check_fields();
-        self.check_brackets();
+/// The specification allows them, but Anthropic's upload refuses a tag, and the validator of
+/// its skill-creator any angle bracket.
+fn check_brackets(inspection: &mut Inspection) {
+    let description = inspection.field("description");
+    let line = inspection.line_of_field("description");
+    // Where YAML failed, a leading `>` is the mark of a folded block.
+    let is_block_mark = matches!(description.as_str(), ">" | ">-" | ">+");
+    if let Some(tag) = TAG.find(&description) {
+        let message = format!(
+            "Anthropic's upload refuses a description with a tag such as `{}`; \
+             drop the angle brackets",
+            text::clip(tag.as_str(), 40)
+        );
+        inspection.report(LintRule::DescriptionBrackets, line, message);
+    } else if description.contains(['<', '>']) && !is_block_mark {
+        let message = "skill-creator refuses a description with `<` or `>`; use words";
+        inspection.report_at_most(Severity::Note, LintRule::DescriptionBrackets, line, message);
     }
+}
 
-    fn check_cuts(&mut self) {
-        for key in PROSE_KEYS {
-            // In a list or a map, a comment is a comment.
-            if !self.fields.get(key).is_some_and(Value::is_string) {
-                continue;
-            }
-            let first_line = self.line_of_field(key);
-            let lines = self.document.head.lines().skip(first_line - 1);
-            if let Some(cut) = cut_in(key, lines) {
-                let message = format!(
-                    "YAML drops `#{}` as a comment; put the value in quotes",
-                    text::clip(cut.lost, 40)
-                );
-                self.report("yaml-cut", first_line + cut.lines_down, message);
-            }
-        }
+fn check_name(inspection: &mut Inspection) {
+    let line = inspection.line_of_field("name");
+    let written = inspection.field("name");
+    let name = &*words::composed(written.trim());
+    if name.is_empty() {
+        let message = format!("there is no `name`; add `name: {}`", inspection.skill.name);
+        return inspection.report(LintRule::NameMissing, line, message);
     }
+    if !is_well_formed(name) {
+        let message =
+            format!("`{name}` must be lower-case letters and digits, joined by single hyphens");
+        inspection.report(LintRule::NameFormat, line, message);
+    }
+    let named_folder = inspection.skill.named_dir.file_name().unwrap_or_default();
+    let folder = words::composed(&inspection.skill.name);
+    if name == folder || named_folder == name {
+        return;
+    }
+    let is_download = folder
+        .strip_prefix(name)
+        .is_some_and(|suffix| DOWNLOAD_SUFFIXES.contains(&suffix));
+    // Whoever checks out a repository names its folder, so the skill is not at fault.
+    if is_download || inspection.skill.dir.join(".git").exists() {
+        let message = format!("this checkout is `{folder}`; install the skill as `{name}`");
+        inspection.report_at_most(Severity::Note, LintRule::NameFolder, line, message);
+    } else {
+        let message =
+            format!("the name `{name}` differs from the folder `{folder}`; rename one of them");
+        inspection.report(LintRule::NameFolder, line, message);
+    }
+}
 
-    /// The specification allows them, but Anthropic's upload refuses a tag, and the validator of
-    /// its skill-creator any angle bracket.
-    fn check_brackets(&mut self) {
-        let description = self.field("description");
-        let line = self.line_of_field("description");
-        // Where YAML failed, a leading `>` is the mark of a folded block.
-        let is_block_mark = matches!(description.as_str(), ">" | ">-" | ">+");
-        if let Some(tag) = TAG.find(&description) {
-            let message = format!(
-                "Anthropic's upload refuses a description with a tag such as `{}`; \
-                 drop the angle brackets",
-                text::clip(tag.as_str(), 40)
-            );
-            self.report("description-brackets", line, message);
-        } else if description.contains(['<', '>']) && !is_block_mark {
-            let message = "skill-creator refuses a description with `<` or `>`; use words";
-            self.report_at_most(Severity::Note, "description-brackets", line, message);
-        }
+fn check_description_is_there(inspection: &mut Inspection) {
+    if inspection.field("description").trim().is_empty() {
+        let line = inspection.line_of_field("description");
+        let message = "there is no `description`; say what the skill does and when to use it";
+        inspection.report(LintRule::DescriptionMissing, line, message);
     }
+}
 
-    fn check_name(&mut self) {
-        let (name, line) = (self.field("name"), self.line_of_field("name"));
-        let name = &*words::composed(name.trim());
-        let named_folder = self.skill.named_dir.file_name().unwrap_or_default();
-        if name.is_empty() {
-            return self.report(
-                "name-missing",
-                line,
-                format!("there is no `name`; add `name: {}`", self.skill.name),
-            );
-        }
-        if name != name.to_lowercase()
-            || name
-                .split('-')
-                .any(|part| part.is_empty() || !part.chars().all(char::is_alphanumeric))
-        {
-            self.report(
-                "name-format",
-                line,
-                format!("`{name}` must be lower-case letters and digits, joined by single hyphens"),
-            );
-        }
-        let folder = words::composed(&self.skill.name);
-        if name == folder || named_folder == name {
-            return;
-        }
-        let is_download = folder
-            .strip_prefix(name)
-            .is_some_and(|suffix| DOWNLOAD_SUFFIXES.contains(&suffix));
-        // Whoever checks out a repository names its folder, so the skill is not at fault.
-        if is_download || self.skill.dir.join(".git").exists() {
-            let message = format!("this checkout is `{folder}`; install the skill as `{name}`");
-            self.report_at_most(Severity::Note, "name-folder", line, message);
-        } else {
-            let message =
-                format!("the name `{name}` differs from the folder `{folder}`; rename one of them");
-            self.report("name-folder", line, message);
-        }
+fn check_text_field(inspection: &mut Inspection, key: &str, mut max_chars: usize) {
+    let line = inspection.line_of_field(key);
+    if let Some(Value::Array(_) | Value::Object(_)) = inspection.fields.get(key) {
+        let message = format!("`{key}` must be text; put it in quotes");
+        return inspection.report(LintRule::FieldType, line, message);
     }
+    let mut text = inspection.field(key);
+    // Claude Code lists two fields together, and limits their sum.
+    if key == "description" && inspection.profile.agent == Some(TargetAgent::ClaudeCode) {
+        text += &inspection.field("when_to_use");
+        max_chars = CLAUDE_LISTING_CHARS;
+    }
+    let length = text.trim().chars().count();
+    if length > max_chars {
+        let message = format!("`{key}` has {length} characters; shorten it to {max_chars}");
+        inspection.report(LintRule::FieldLength, line, message);
+    }
+}
 
-    fn check_fields(&mut self) {
-        if self.field("description").trim().is_empty() {
-            self.report(
-                "description-missing",
-                self.line_of_field("description"),
-                "there is no `description`; say what the skill does and when to use it",
-            );
-        }
-        for (key, most) in MAX_CHARS {
-            let is_listing = key == "description" && self.profile.agent == Some(Agent::ClaudeCode);
-            let (text, most) = if is_listing {
-                (
-                    self.field(key) + &self.field("when_to_use"),
-                    CLAUDE_LISTING_CHARS,
-                )
-            } else {
-                (self.field(key), most)
-            };
-            let length = text.trim().chars().count();
-            if matches!(
-                self.fields.get(key),
-                Some(Value::Array(_) | Value::Object(_))
-            ) {
-                self.report(
-                    "field-type",
-                    self.line_of_field(key),
-                    format!("`{key}` must be text; put it in quotes"),
-                );
-            } else if length > most {
-                self.report(
-                    "field-length",
-                    self.line_of_field(key),
-                    format!("`{key}` has {length} characters; shorten it to {most}"),
-                );
-            }
-        }
-        let agent = self.profile.agent;
-        let is_known = |key: &str| {
-            KEYS.iter().any(|(owner, keys)| {
-                (*owner == Agent::Spec || agent.is_none_or(|agent| agent == *owner))
-                    && keys.split(' ').any(|known| known == key)
-            })
-        };
-        let unknown: Vec<String> = self
-            .fields
-            .keys()
-            .filter(|key| !is_known(key) || agent == Some(Agent::Spec) && *key == "pinned")
-            .cloned()
-            .collect();
-        if let Some(first) = unknown
-            .first()
-            .filter(|_| self.document.strict_fields().is_ok())
-        {
-            let whose = if agent.is_some() {
-                "this agent does not define"
-            } else {
-                "no known agent defines"
-            };
-            self.report(
-                "unknown-key",
-                self.line_of_field(first),
-                format!(
-                    "{whose} `{}`; correct it, or move it under `metadata`",
-                    unknown.join("`, `")
-                ),
-            );
-        }
-    }
+fn check_keys(inspection: &mut Inspection) {
+    let keys = inspection.fields.keys().map(String::as_str);
+    let unknown: Vec<&str> = keys
+        .filter(|key| !inspection.profile.allows_key(key))
+        .collect();
+    let Some(first) = unknown.first() else {
+        return;
+    };
+    let line = inspection.line_of_field(first);
+    let whose = match inspection.profile.agent {
+        Some(_) => "this agent does not define",
+        None => "no known agent defines",
+    };
+    let keys = unknown.join("`, `");
+    let message = format!("{whose} `{keys}`; correct it, or move it under `metadata`");
+    inspection.report(LintRule::UnknownKey, line, message);
+}
+
+fn is_well_formed(name: &str) -> bool {
+    let mut parts = name.split('-');
+    name == name.to_lowercase()
+        && parts.all(|part| !part.is_empty() && part.chars().all(char::is_alphanumeric))
 }
 
 /// The end of a sentence that YAML takes for a comment.

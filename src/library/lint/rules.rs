@@ -1,184 +1,149 @@
 //! Every rule, with its usual severity and its meaning.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use serde::Serialize;
+use strum::{Display, EnumIter, EnumMessage, EnumString, VariantNames};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     Note,
     Warning,
     Error,
 }
 
-pub struct Rule {
-    pub name: &'static str,
-    /// An agent's profile, or a doubtful case, may change it.
-    pub severity: Severity,
-    pub meaning: &'static str,
+/// Each variant's comment is shown to users as the rule's meaning.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Serialize,
+    Display,
+    EnumIter,
+    EnumMessage,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum LintRule {
+    /// The file cannot be read: a dead link, a closed folder, or text that is not UTF-8
+    Unreadable,
+    /// The file does not start with a closed block of frontmatter
+    FrontmatterMissing,
+    /// YAML rejects the frontmatter
+    YamlInvalid,
+    /// YAML drops the end of an unquoted sentence as a comment
+    YamlCut,
+    /// There is no `name`
+    NameMissing,
+    /// The name is not lower-case letters and digits, joined by single hyphens
+    NameFormat,
+    /// The name differs from the folder's
+    NameFolder,
+    /// There is no `description`
+    DescriptionMissing,
+    /// The name, description or `compatibility` is over its limit
+    FieldLength,
+    /// The name, description or `compatibility` is a list or a map
+    FieldType,
+    /// A file that the text sends the agent to is not there
+    DeadLink,
+    /// The text holds what looks like a real key
+    Secret,
+    /// The text holds characters that a model reads and a person cannot see
+    HiddenText,
+    /// The file starts with a byte order mark
+    Bom,
+    /// No agent defines this frontmatter key
+    UnknownKey,
+    /// The description holds `<` or `>`, which Anthropic's tools refuse
+    DescriptionBrackets,
+    /// The text names one of the skill's files in the wrong letter case
+    FileCase,
+    /// There are no instructions below the frontmatter
+    EmptyBody,
+    /// The file has over 500 lines, or 80 with `--strict`
+    TooLong,
+    /// It gives a command that cannot be undone, with no word of caution
+    DestructiveCommand,
+    /// With `--strict`: there is no `version` of the form 1.2.0
+    VersionMissing,
+    /// With `--strict`: one of the five required sections is missing
+    SectionMissing,
+    /// Its steps never say how to check the result
+    NoVerification,
+    /// A phrase such as `as usual` leaves the agent to guess
+    VagueStep,
+    /// It relies on another skill, which may not be installed
+    NamesOtherSkill,
+    /// The description does not say when to use the skill
+    DescriptionNoTrigger,
+    /// It looks like a procedure that only the user should start
+    ManualProcedure,
 }
 
-pub const RULES: &[Rule] = &[
-    Rule {
-        name: "unreadable",
-        severity: Severity::Error,
-        meaning: "The file cannot be read: a dead link, a closed folder, or text that is not UTF-8",
-    },
-    Rule {
-        name: "frontmatter-missing",
-        severity: Severity::Error,
-        meaning: "The file does not start with a closed block of frontmatter",
-    },
-    Rule {
-        name: "yaml-invalid",
-        severity: Severity::Error,
-        meaning: "YAML rejects the frontmatter",
-    },
-    Rule {
-        name: "yaml-cut",
-        severity: Severity::Error,
-        meaning: "YAML drops the end of an unquoted sentence as a comment",
-    },
-    Rule {
-        name: "name-missing",
-        severity: Severity::Error,
-        meaning: "There is no `name`",
-    },
-    Rule {
-        name: "name-format",
-        severity: Severity::Error,
-        meaning: "The name is not lower-case letters and digits, joined by single hyphens",
-    },
-    Rule {
-        name: "name-folder",
-        severity: Severity::Error,
-        meaning: "The name differs from the folder's",
-    },
-    Rule {
-        name: "description-missing",
-        severity: Severity::Error,
-        meaning: "There is no `description`",
-    },
-    Rule {
-        name: "field-length",
-        severity: Severity::Error,
-        meaning: "The name, description or `compatibility` is over its limit",
-    },
-    Rule {
-        name: "field-type",
-        severity: Severity::Error,
-        meaning: "The name, description or `compatibility` is a list or a map",
-    },
-    Rule {
-        name: "dead-link",
-        severity: Severity::Error,
-        meaning: "A file that the text sends the agent to is not there",
-    },
-    Rule {
-        name: "secret",
-        severity: Severity::Error,
-        meaning: "The text holds what looks like a real key",
-    },
-    Rule {
-        name: "hidden-text",
-        severity: Severity::Error,
-        meaning: "The text holds characters that a model reads and a person cannot see",
-    },
-    Rule {
-        name: "bom",
-        severity: Severity::Warning,
-        meaning: "The file starts with a byte order mark",
-    },
-    Rule {
-        name: "unknown-key",
-        severity: Severity::Warning,
-        meaning: "No agent defines this frontmatter key",
-    },
-    Rule {
-        name: "description-brackets",
-        severity: Severity::Warning,
-        meaning: "The description holds `<` or `>`, which Anthropic's tools refuse",
-    },
-    Rule {
-        name: "file-case",
-        severity: Severity::Warning,
-        meaning: "The text names one of the skill's files in the wrong letter case",
-    },
-    Rule {
-        name: "empty-body",
-        severity: Severity::Warning,
-        meaning: "There are no instructions below the frontmatter",
-    },
-    Rule {
-        name: "too-long",
-        severity: Severity::Warning,
-        meaning: "The file has over 500 lines, or 80 with `--strict`",
-    },
-    Rule {
-        name: "destructive-command",
-        severity: Severity::Warning,
-        meaning: "It gives a command that cannot be undone, with no word of caution",
-    },
-    Rule {
-        name: "version-missing",
-        severity: Severity::Warning,
-        meaning: "With `--strict`: there is no `version` of the form 1.2.0",
-    },
-    Rule {
-        name: "section-missing",
-        severity: Severity::Warning,
-        meaning: "With `--strict`: one of the five required sections is missing",
-    },
-    Rule {
-        name: "no-verification",
-        severity: Severity::Note,
-        meaning: "Its steps never say how to check the result",
-    },
-    Rule {
-        name: "vague-step",
-        severity: Severity::Note,
-        meaning: "A phrase such as `as usual` leaves the agent to guess",
-    },
-    Rule {
-        name: "names-other-skill",
-        severity: Severity::Note,
-        meaning: "It relies on another skill, which may not be installed",
-    },
-    Rule {
-        name: "description-no-trigger",
-        severity: Severity::Note,
-        meaning: "The description does not say when to use the skill",
-    },
-    Rule {
-        name: "manual-procedure",
-        severity: Severity::Note,
-        meaning: "It looks like a procedure that only the user should start",
-    },
-];
-
-pub fn named(name: &str) -> Result<&'static Rule> {
-    if let Some(rule) = RULES.iter().find(|rule| rule.name == name) {
-        return Ok(rule);
+impl LintRule {
+    pub fn named(name: &str) -> Result<Self> {
+        name.parse().ok().with_context(|| {
+            let names = Self::VARIANTS.join(", ");
+            format!("there is no rule `{name}`; the rules are: {names}")
+        })
     }
-    let names: Vec<&str> = RULES.iter().map(|rule| rule.name).collect();
-    bail!(
-        "there is no rule `{name}`; the rules are: {}",
-        names.join(", ")
-    )
+
+    pub fn meaning(self) -> &'static str {
+        self.get_documentation().unwrap_or_default()
+    }
+
+    /// An agent's profile, or a doubtful case, may change it.
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::Unreadable
+            | Self::FrontmatterMissing
+            | Self::YamlInvalid
+            | Self::YamlCut
+            | Self::NameMissing
+            | Self::NameFormat
+            | Self::NameFolder
+            | Self::DescriptionMissing
+            | Self::FieldLength
+            | Self::FieldType
+            | Self::DeadLink
+            | Self::Secret
+            | Self::HiddenText => Severity::Error,
+            Self::Bom
+            | Self::UnknownKey
+            | Self::DescriptionBrackets
+            | Self::FileCase
+            | Self::EmptyBody
+            | Self::TooLong
+            | Self::DestructiveCommand
+            | Self::VersionMissing
+            | Self::SectionMissing => Severity::Warning,
+            Self::NoVerification
+            | Self::VagueStep
+            | Self::NamesOtherSkill
+            | Self::DescriptionNoTrigger
+            | Self::ManualProcedure => Severity::Note,
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use strum::IntoEnumIterator;
+
     use super::*;
 
     #[test]
     fn the_manual_lists_every_rule() {
         let manual = include_str!("../../../docs/library.md");
-        for rule in RULES {
-            let row = format!(
-                "| `{}` | {:?} | {} |",
-                rule.name, rule.severity, rule.meaning
-            );
+        for rule in LintRule::iter() {
+            let row = format!("| `{rule}` | {:?} | {} |", rule.severity(), rule.meaning());
             assert!(manual.contains(&row), "{row}");
         }
     }

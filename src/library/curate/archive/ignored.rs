@@ -7,16 +7,24 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use walkdir::WalkDir;
 
+use super::layout::{HIDDEN, STAGING_PREFIX};
 use super::log::append_lines;
 use super::record::Record;
-use super::{Archive, HIDDEN, STAGING_PREFIX};
-use crate::library::curate::{folder, relative};
+use crate::library::curate::folder::{self, relative};
+use crate::workspace::tracking::Tracking;
 
 const RULES_FILE: &str = ".gitignore";
 
-impl Archive {
+pub struct IgnoredFiles<'a> {
+    pub library: &'a Path,
+    pub archive: &'a Path,
+    /// `None` outside git.
+    pub tracking: Option<&'a Tracking>,
+}
+
+impl IgnoredFiles<'_> {
     /// Must come before the move, so that the files are at no time without a rule.
-    pub(super) fn keep_ignored_in_archive(&self, record: &Record) -> Result<()> {
+    pub fn keep_in_archive(&self, record: &Record) -> Result<()> {
         let mut rules = Vec::new();
         let folder = Path::new(&record.folder);
         for name in self.ignored_in(&record.origin)? {
@@ -29,21 +37,21 @@ impl Archive {
                 rules.extend(rule_for(&record.file_in(Path::new(""))));
             }
         }
-        add_rules(&self.dir, &rules)
+        add_rules(self.archive, &rules)
     }
 
     /// A kill can leave a half-built merge behind, with copies of ignored files.
-    pub(super) fn ignore_staging(&self) -> Result<()> {
+    pub fn ignore_staging(&self) -> Result<()> {
         let rule = format!("/{STAGING_PREFIX}*\n");
-        let rules = fs::read(self.dir.join(RULES_FILE)).unwrap_or_default();
+        let rules = fs::read(self.archive.join(RULES_FILE)).unwrap_or_default();
         if self.tracking.is_none() || String::from_utf8_lossy(&rules).contains(&rule) {
             return Ok(());
         }
-        add_rules(&self.dir, rule.as_bytes())
+        add_rules(self.archive, rule.as_bytes())
     }
 
     /// Gives the merged skill rules for its copies of its parents' ignored files.
-    pub(super) fn keep_ignored_in_merge(&self, parents: &[&Path], merged: &Path) -> Result<()> {
+    pub fn keep_in_merge(&self, parents: &[&Path], merged: &Path) -> Result<()> {
         let mut rules = Vec::new();
         for parent in parents {
             for name in self.ignored_in(parent)? {
@@ -61,7 +69,7 @@ impl Archive {
     /// The outermost ignored paths in a skill, from its folder. The empty path is the whole skill.
     fn ignored_in(&self, skill: &Path) -> Result<Vec<PathBuf>> {
         let mut names: Vec<PathBuf> = Vec::new();
-        let Some(tracking) = &self.tracking else {
+        let Some(tracking) = self.tracking else {
             return Ok(names);
         };
         let dir = self.library.join(skill);

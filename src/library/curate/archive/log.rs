@@ -21,7 +21,7 @@ const MAX_LOG_MB: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum Move {
     Archive,
     Merge,
     /// A person asked for the skill back.
@@ -34,7 +34,7 @@ pub enum Action {
 #[derive(Deserialize)]
 struct Line {
     time: Timestamp,
-    action: Action,
+    action: Move,
     skills: Vec<PathBuf>,
 }
 
@@ -63,12 +63,12 @@ fn restores_in(library: &Path) -> Result<Vec<Line>> {
     let lines = file_io::read_bytes(&file, MAX_LOG_MB)?
         .split(|&byte| byte == b'\n')
         .filter_map(|line| serde_json::from_slice::<Line>(line).ok())
-        .filter(|line| line.action == Action::Restore)
+        .filter(|line| line.action == Move::Restore)
         .collect();
     Ok(lines)
 }
 
-pub fn add_move(archive: &Path, action: Action, record: &Record) -> Result<()> {
+pub fn add_move(archive: &Path, action: Move, record: &Record) -> Result<()> {
     let line = json!({
         "time": Timestamp::now(),
         "action": action,
@@ -82,7 +82,7 @@ pub fn add_move(archive: &Path, action: Action, record: &Record) -> Result<()> {
 pub fn add_merge(archive: &Path, parents: &[&Path], into: &Path, reason: &str) -> Result<()> {
     let line = json!({
         "time": Timestamp::now(),
-        "action": Action::Merge,
+        "action": Move::Merge,
         "skills": parents,
         "into": into,
         "reason": reason,

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::file_io;
 use crate::formats;
-use crate::library::curate::folder;
 
 pub const FORMAT: u32 = 1;
 const MAX_RECORD_MB: u64 = 16;
@@ -38,7 +38,7 @@ pub struct Merge {
 impl Record {
     /// The oldest first.
     pub fn all_in(archive: &Path) -> Result<Vec<Self>> {
-        let mut records: Vec<Self> = folder::children(archive)
+        let mut records: Vec<Self> = file_io::children(archive)
             .iter()
             .filter(|file| file.extension().is_some_and(|ending| ending == "json"))
             .filter_map(|file| formats::json::read(file, MAX_RECORD_MB).ok())

@@ -1,14 +1,14 @@
 //! Brings archived skills back, and undoes merges. It never overwrites.
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
+use super::log::Move;
+use super::moves::Archive;
 use super::record::{Merge, Record};
-use super::{Archive, HIDDEN, NOTE, is_there, log, rename_if_there};
 use crate::library::curate::protection::is_pinned;
 use crate::skill::{Skill, find};
 use crate::text;
@@ -53,10 +53,12 @@ impl Archive {
             if record.is_undone_result() {
                 continue;
             }
-            if let Some(merge) = record.merged_into()
-                && !merges_seen.insert(&merge.id)
-            {
-                continue;
+            // All the parents of a merge come back with the first.
+            if let Some(merge) = record.merged_into() {
+                let is_first = merges_seen.insert(&merge.id);
+                if !is_first {
+                    continue;
+                }
             }
             if let Err(error) = self.restore_record(record, &records, &mut outcome) {
                 outcome.left.push(format!("{}: {error:#}", record.folder));
@@ -71,7 +73,7 @@ impl Archive {
             None => vec![record],
         };
         for record in returning {
-            self.bring_back(record, log::Action::Restore)?;
+            self.bring_back(record, Move::Restore)?;
             out.restored.push(record.origin.clone());
         }
         Ok(())
@@ -113,36 +115,6 @@ impl Archive {
         out.archived = Some(merge.into.clone());
         out.undone.push(merge.into.clone());
         Ok(parents)
-    }
-
-    fn ensure_free(&self, skill: &Path) -> Result<()> {
-        let target = self.library.join(skill);
-        ensure!(
-            !is_there(&target),
-            "{} exists, and restore never overwrites; move it away first",
-            target.display()
-        );
-        Ok(())
-    }
-
-    pub(super) fn bring_back(&self, record: &Record, action: log::Action) -> Result<()> {
-        self.ensure_free(&record.origin)?;
-        // First, so that no kill can leave a restored skill that the curator does not know as one.
-        log::add_move(&self.dir, action, record)?;
-        let folder = self.dir.join(&record.folder);
-        for name in &record.skill_files {
-            let file = folder.join(name);
-            rename_if_there(&file.with_added_extension(HIDDEN), &file)?;
-        }
-        if record.has_note && folder.join(NOTE).exists() {
-            fs::remove_file(folder.join(NOTE))?;
-        }
-        let target = self.library.join(&record.origin);
-        fs::create_dir_all(target.with_file_name(""))
-            .and_then(|()| fs::rename(folder, &target))
-            .with_context(|| format!("cannot restore {}", target.display()))?;
-        fs::remove_file(record.file_in(&self.dir))?;
-        Ok(())
     }
 }
 

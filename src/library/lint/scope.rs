@@ -5,23 +5,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use globset::{Glob, GlobMatcher};
 
-use super::rules;
+use super::rules::LintRule;
 use crate::settings::LintSettings;
 
-pub struct Selection {
+pub struct LintScope {
     /// The folders from which a glob may start.
     bases: Vec<PathBuf>,
     exclude: Vec<GlobMatcher>,
-    off: Vec<&'static str>,
+    off: Vec<LintRule>,
     waivers: Vec<Waiver>,
 }
 
 struct Waiver {
     skills: GlobMatcher,
-    rules: Vec<&'static str>,
+    rules: Vec<LintRule>,
 }
 
-impl Selection {
+impl LintScope {
     pub fn new(settings: &LintSettings, bases: Vec<PathBuf>) -> Result<Self> {
         let mut waivers = Vec::new();
         for (glob, rules) in &settings.waive {
@@ -43,7 +43,7 @@ impl Selection {
         self.exclude.iter().any(|glob| self.matches(glob, file))
     }
 
-    pub fn rules_off_for(&self, file: &Path) -> Vec<&'static str> {
+    pub fn rules_off_for(&self, file: &Path) -> Vec<LintRule> {
         let mut off = self.off.clone();
         for waiver in &self.waivers {
             if self.matches(&waiver.skills, file) {
@@ -88,7 +88,6 @@ fn matcher(glob: &str) -> Result<GlobMatcher> {
     Ok(parsed.compile_matcher())
 }
 
-fn known_rules(names: &[String]) -> Result<Vec<&'static str>> {
-    let rules = names.iter().map(|name| Ok(rules::named(name)?.name));
-    rules.collect()
+fn known_rules(names: &[String]) -> Result<Vec<LintRule>> {
+    names.iter().map(|name| LintRule::named(name)).collect()
 }

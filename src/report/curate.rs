@@ -1,70 +1,15 @@
-//! Reports of `lint`, `curate` and `restore`.
+//! The report of `curate`.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use serde_json::json;
 
-use super::Page;
-use crate::formats::json::plain;
-use crate::library::curate::archive::Restored;
-use crate::library::curate::{Action, Entry, Plan, Proposal, State};
-use crate::library::lint::{Linted, Severity};
+use super::page::Page;
+use crate::library::curate::{Action, Assessment, CurationPlan, Proposal, State};
 use crate::text;
-use crate::text::plural;
 
-const MAX_LARGEST_SHOWN: usize = 5;
 const MAX_NAMES_BYTES: usize = 400;
-
-pub fn lint(skills: &[Linted], excluded: usize) -> Page {
-    let mut page = Page::default();
-    for skill in skills {
-        for finding in &skill.findings {
-            page.text(format!(
-                "{}:{}: {}[{}]: {}",
-                skill.path.display(),
-                finding.line,
-                plain(&json!(finding.severity)),
-                finding.rule,
-                finding.message
-            ));
-        }
-    }
-    let mut largest: Vec<&Linted> = skills.iter().collect();
-    largest.sort_by_key(|skill| Reverse(skill.description_tokens));
-    let total: usize = skills.iter().map(|skill| skill.description_tokens).sum();
-    let rows = largest.iter().take(MAX_LARGEST_SHOWN).map(|skill| {
-        [
-            skill.name.clone(),
-            skill.description_tokens.to_string(),
-            skill.body_tokens.to_string(),
-        ]
-    });
-    page.table(
-        &format!("Descriptions take about {total} tokens of every conversation"),
-        ["the largest", "always", "when loaded"],
-        rows,
-    );
-    let mut summary = format!(
-        "{}: {}, {}, {}",
-        plural(skills.len(), "skill"),
-        plural(findings_of(skills, Severity::Error), "error"),
-        plural(findings_of(skills, Severity::Warning), "warning"),
-        plural(findings_of(skills, Severity::Note), "note")
-    );
-    if excluded > 0 {
-        summary += &format!("; {excluded} excluded");
-    }
-    page.heading(summary);
-    page
-}
-
-fn findings_of(skills: &[Linted], severity: Severity) -> usize {
-    let findings = skills.iter().flat_map(|skill| &skill.findings);
-    findings.filter(|it| it.severity == severity).count()
-}
 
 /// A plan, with the counts that open its report.
 #[derive(Serialize)]
@@ -77,11 +22,11 @@ pub struct Curated<'a> {
     protected: usize,
     spent_usd: f64,
     #[serde(flatten)]
-    plan: &'a Plan,
+    plan: &'a CurationPlan,
 }
 
 impl<'a> Curated<'a> {
-    pub fn new(plan: &'a Plan, applied: bool, spent_usd: f64) -> Self {
+    pub fn new(plan: &'a CurationPlan, applied: bool, spent_usd: f64) -> Self {
         let mut merged = 0;
         let mut archived = 0;
         for action in &plan.actions {
@@ -139,7 +84,7 @@ impl<'a> Curated<'a> {
     }
 }
 
-fn skills_in(plan: &Plan, state: State) -> impl Iterator<Item = &Entry> {
+fn skills_in(plan: &CurationPlan, state: State) -> impl Iterator<Item = &Assessment> {
     plan.skills.iter().filter(move |skill| skill.state == state)
 }
 
@@ -148,7 +93,7 @@ fn action_line(action: &Action) -> String {
         Some(umbrella) => format!("merge into {}", umbrella.path.display()),
         None => "archive".into(),
     };
-    let skills = names(action.skills.iter().map(|(path, _)| path));
+    let skills = names(action.skills.iter().map(|skill| &skill.path));
     format!("{skills}: {what}; {}", action.reason)
 }
 
@@ -157,7 +102,7 @@ fn proposal_line(proposal: &Proposal) -> String {
 }
 
 /// One line for each reason, since a plugin may hold hundreds of skills.
-fn protected_lines(plan: &Plan) -> Vec<String> {
+fn protected_lines(plan: &CurationPlan) -> Vec<String> {
     let mut by_reason: BTreeMap<&str, Vec<&PathBuf>> = BTreeMap::new();
     for skill in skills_in(plan, State::Protected) {
         by_reason
@@ -174,17 +119,4 @@ fn protected_lines(plan: &Plan) -> Vec<String> {
 fn names<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     let names: Vec<_> = paths.into_iter().map(|it| it.to_string_lossy()).collect();
     text::clip(&names.join(", "), MAX_NAMES_BYTES)
-}
-
-pub fn restored(result: &Restored) -> Page {
-    let mut page = Page::default();
-    let restored = result.restored.iter().map(|path| path.to_string_lossy());
-    page.list("Restored", restored);
-    let undone = result.undone.iter().map(|path| path.to_string_lossy());
-    page.list("Archived, since its merge is undone", undone);
-    page.list("Still archived", &result.left);
-    if result.restored.is_empty() && result.left.is_empty() {
-        page.text("There is nothing to restore.");
-    }
-    page
 }

@@ -1,0 +1,91 @@
+//! The model that writes a suite, and how it is asked.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::error::NoResult;
+use crate::eval::Lab;
+use crate::formats;
+use crate::formats::json::object_schema;
+use crate::model::budget::Account;
+use crate::model::{Model, Request};
+use crate::skill::Skill;
+use crate::store::{Kind, Summary};
+
+/// After this many calls in a row that bring nothing, the model is given up on.
+pub const MAX_FRUITLESS_CALLS: usize = 3;
+const AGENTS: [&str; 2] = ["claude-code", "codex"];
+
+pub struct Drafter<'a> {
+    pub lab: &'a Lab,
+    pub skill: &'a Skill,
+    account: Account,
+    writer: Rc<Model>,
+    /// Whether the model that will answer the cases has tools and files.
+    is_for_agent: bool,
+}
+
+impl<'a> Drafter<'a> {
+    pub fn start(lab: &'a Lab, skill: &'a Skill) -> Result<Self> {
+        let settings = lab.settings(skill)?;
+        let writer = lab
+            .writer(&settings)
+            .context("init needs a model, unless it is given --template")?;
+        let model = settings.model.unwrap_or_default();
+        let notice = format!("drafting with {}", writer.name);
+        lab.watcher.note(&skill.name, &notice);
+        Ok(Self {
+            lab,
+            skill,
+            account: lab.start_job(Kind::Init, skill)?,
+            writer,
+            is_for_agent: AGENTS.iter().any(|agent| model.starts_with(agent)),
+        })
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        let summary = Summary::default();
+        self.lab.store.finish_job(self.account.job, &summary)
+    }
+
+    /// Fills `draft.md` with `values`, and asks for the list `name` of objects that have these
+    /// `properties`.
+    pub async fn ask_for_list(
+        &self,
+        mut values: Value,
+        name: &str,
+        properties: Value,
+    ) -> Result<Vec<Value>> {
+        values["skill"] = self.skill.text.as_str().into();
+        values["is_agent"] = self.is_for_agent.into();
+        let list = json!({"type": "array", "items": object_schema(properties)});
+        let request = Request {
+            prompt: formats::prompt::render(include_str!("draft.md"), values)?,
+            schema: Some(object_schema(json!({name: list}))),
+            seed: rand::random(),
+            ..Request::default()
+        };
+        self.ask(&request, name).await
+    }
+
+    /// The items of the list called `name` in the reply.
+    async fn ask(&self, request: &Request, name: &str) -> Result<Vec<Value>> {
+        let answer = self.writer.ask(&self.account, None, request).await?;
+        let reply = answer.map_err(NoResult)?;
+        let objects = formats::json::objects(&reply.text);
+        let list = objects.iter().find_map(|object| object[name].as_array());
+        // Of a reply that was cut off, the items that are whole still serve.
+        Ok(list.cloned().unwrap_or(objects))
+    }
+
+    pub fn wrote_no(&self, what: &str) -> anyhow::Error {
+        let message = format!(
+            "{} wrote no usable {what}; \
+             name a stronger model with --proposer, or start from --template",
+            self.writer.name
+        );
+        NoResult(message).into()
+    }
+}
