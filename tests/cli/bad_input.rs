@@ -44,6 +44,11 @@ fn bad_input_exits_2_with_its_place_before_any_call_or_change() {
             suite("contains = \"{{missing}}\""),
             "cases.csv:2 has no `missing`",
         ),
+        (
+            "demo/evals/suite.toml",
+            suite("judge = \"Kind?\"\nignore_case = true"),
+            "suite.toml:3: check `a`: `ignore_case` works only on",
+        ),
         ("demo/evals/suite.toml", suite(""), "it tests nothing"),
         (
             "demo/evals/suite.toml",
@@ -89,12 +94,9 @@ fn bad_input_exits_2_with_its_place_before_any_call_or_change() {
         project.write(file, &contents);
         let before = files_in(&project.dir);
         assert_has(&project.run("run demo").exits(2).err, message);
-        assert!(
-            server.count() == 0
-                && before == files_in(&project.dir)
-                && project.git("branch") == "* main\n",
-            "{contents}"
-        );
+        assert_eq!(server.count(), 0, "{contents}");
+        assert!(before == files_in(&project.dir), "{contents}");
+        assert_eq!(project.git("branch"), "* main\n", "{contents}");
     }
 }
 

@@ -10,7 +10,10 @@ fn add(project: &Project, folder: &str, fields: &str, body: &str) {
     let name = folder.rsplit('/').next().unwrap();
     project.write(
         &format!("lib/{folder}/SKILL.md"),
-        format!("---\nname: {name}\ndescription: {name}{name}\n{fields}---\n{name}1 {name}2 {name}3\n{body}\n"),
+        format!(
+            "---\nname: {name}\ndescription: {name}{name}\n{fields}---\n\
+             {name}1 {name}2 {name}3\n{body}\n"
+        ),
     );
 }
 
@@ -54,7 +57,7 @@ fn plan(project: &Project) -> Value {
 
 fn library() -> Project {
     let mut project = Project::empty();
-    [
+    for name in [
         "old",
         "counted",
         "typed",
@@ -64,9 +67,9 @@ fn library() -> Project {
         "edited",
         "plugin/skills/owned",
         "../outside",
-    ]
-    .iter()
-    .for_each(|name| add(&project, name, "", ""));
+    ] {
+        add(&project, name, "", "");
+    }
     add(&project, "pinned", "pinned: true\n", "");
     project.write("lib/plugin/.claude-plugin/plugin.json", "{}");
     symlink("../outside", project.dir.join("lib/linked")).unwrap();
@@ -147,16 +150,16 @@ fn a_plan_changes_nothing_and_archives_only_on_evidence() {
 #[test]
 fn nothing_that_is_pinned_bundled_linked_or_named_in_any_way_is_archived() {
     let mut project = Project::empty();
-    [
+    for name in [
         ".system/own",
         "pdf",
         "piped",
         "aliased",
         "market/sold",
         "idle",
-    ]
-    .iter()
-    .for_each(|name| add(&project, name, "", ""));
+    ] {
+        add(&project, name, "", "");
+    }
     add(
         &project,
         "loose",
@@ -245,9 +248,14 @@ fn a_saved_plan_is_applied_exactly_or_not_at_all() {
 }
 
 fn twins(body: &'static str) -> (Server, Project) {
-    let merged =
-        json!({"reason": "One job.", "merge": true, "name": "both", "description": "Use when: asked", "body": body})
-            .to_string();
+    let merged = json!({
+        "reason": "One job.",
+        "merge": true,
+        "name": "both",
+        "description": "Use when: asked",
+        "body": body,
+    })
+    .to_string();
     let server = Server::start(move |call| {
         if call.model == "writer" {
             say(&merged)
@@ -337,10 +345,8 @@ fn any_doubt_makes_a_merge_a_proposal() {
     for (body, change, doubt) in changes {
         let (_server, project) = twins(body);
         change(&project);
-        assert_has(
-            &project.run("curate lib --apply --json").exits(0).json()["needs_a_person"][0]["reason"].to_string(),
-            doubt,
-        );
+        let plan = project.run("curate lib --apply --json").exits(0).json();
+        assert_has(&plan["needs_a_person"][0]["reason"].to_string(), doubt);
         assert!(project.has("lib/one/SKILL.md") && !project.has("lib/_archived"));
     }
     let (_server, project) = twins(good);
@@ -361,7 +367,8 @@ fn a_kill_while_applying_loses_nothing() {
             .filter(|file| !file.0.starts_with("_archived"))
             .collect::<Vec<_>>()
     };
-    let (before, archive) = (library(), project.dir.join("lib/_archived"));
+    let before = library();
+    let archive = project.dir.join("lib/_archived");
     for _ in 0..40 {
         std::fs::remove_dir_all(&archive).ok();
         let mut child = project.spawn("curate lib --plan plan.json --apply");

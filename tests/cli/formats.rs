@@ -1,6 +1,7 @@
 use crate::support::*;
 
-/// Runs the suite in these files on a model that echoes, and returns each input with its results, and the notes.
+/// Runs the suite in these files on a model that echoes, and returns each input with its
+/// results, and the notes.
 #[track_caller]
 fn read_as(files: &[(&str, &[u8])]) -> (Vec<(String, Vec<bool>)>, String) {
     let server = Server::start(|call| {
@@ -20,9 +21,9 @@ fn read_as(files: &[(&str, &[u8])]) -> (Vec<(String, Vec<bool>)>, String) {
     });
     let project = Project::without_git(&server);
     std::fs::remove_dir_all(project.dir.join("demo/evals")).unwrap();
-    files
-        .iter()
-        .for_each(|(name, bytes)| project.write(&format!("demo/evals/{name}"), bytes));
+    for (name, bytes) in files {
+        project.write(&format!("demo/evals/{name}"), bytes);
+    }
     let notes = project.run("eval demo").exits(0).err;
     let mut rollouts = project.run("export demo --json").json()["rollouts"]
         .as_array()
@@ -108,6 +109,10 @@ fn an_ambiguous_table_names_its_line_and_cause() {
             b"input,contains\nHello,Hi\n",
             "`contains` here is only a variable",
         ),
+        (
+            b"input,expected\na,\"b\nc,d\n",
+            "cases.csv:2: a quote here is never closed",
+        ),
         (b"question\nWhy?\n", "no column is named `input`"),
     ] {
         let project = Project::without_git(&toy(&[]));
@@ -120,7 +125,9 @@ fn an_ambiguous_table_names_its_line_and_cause() {
 fn skill_creators_variants_are_read_as_they_stand() {
     let evals = json!({"skill_name": "demo", "evals": [
         {"id": 0, "prompt": "A", "expectations": ["Uses {{braces}}", "Two"]},
-        {"id": 1, "prompt": "B", "assertions": [{"id": "x", "text": "One"}, {"name": "y", "description": "Two"}, {"type": "odd"}]},
+        {"id": 1, "prompt": "B", "assertions": [
+            {"id": "x", "text": "One"}, {"name": "y", "description": "Two"}, {"type": "odd"},
+        ]},
         {"id": 2, "prompt": "C", "expected_behavior": "One"},
         {"id": 3, "prompt": "D", "expected_output": "A good answer"},
     ]});
@@ -136,9 +143,17 @@ fn skill_creators_variants_are_read_as_they_stand() {
 fn plugin_eval_folders_are_read_and_what_cannot_be_carried_is_named() {
     let (cases, notes) = read_as(&[
         ("one/prompt.md", b"---\nruns: 3\n---\nSay HELLO\n"),
-        ("one/graders/greets.md", b"---\ntype: regex\npattern: hello\nflags: i\n---\n"),
+        (
+            "one/graders/greets.md",
+            b"---\ntype: regex\npattern: hello\nflags: i\n---\n",
+        ),
         ("one/graders/kind.md", b"---\ntype: llm\n---\nIt is kind.\n"),
-        ("two/case.yaml", b"execution:\n  prompt: Say bye\ngraders:\n  - {name: a, type: regex, pattern: bye, match: not_contains}\n  - {name: old, type: baseline}\n"),
+        (
+            "two/case.yaml",
+            b"execution:\n  prompt: Say bye\ngraders:\n\
+            - {name: a, type: regex, pattern: bye, match: not_contains}\n\
+            - {name: old, type: baseline}\n",
+        ),
     ]);
     assert_eq!(
         cases,
@@ -154,22 +169,42 @@ fn plugin_eval_folders_are_read_and_what_cannot_be_carried_is_named() {
 fn promptfoo_variables_and_filters_all_reach_the_model() {
     let (cases, _) = read_as(&[
         ("suite.toml", b"cases = \"t.csv\""),
-        ("t.csv", b"question,context,answer,__prefix,__expected\nWho?,Ann did,ANN,Hi ,contains: {{Answer | title}}\n"),
+        (
+            "t.csv",
+            b"question,context,answer,__prefix,__expected\n\
+            Who?,Ann did,ANN,Hi ,contains: {{Answer | title}}\n",
+        ),
     ]);
     assert_eq!(
         cases,
         [("Hi question: Who?\ncontext: Ann did".into(), vec![true])]
     );
-    let (cases, notes) = read_as(&[("promptfooconfig.yaml", b"prompts: ['{{ doc.title | upper }}']\ntests:\n- vars: {doc: {title: a}}\n  assert: [{type: equals, value: A, weight: 2}, {type: starts-with, value: '{{typo}}'}]\n")]);
+    let yaml = b"
+prompts: ['{{ doc.title | upper }}']
+tests:
+- vars: {doc: {title: a}}
+  assert: [{type: equals, value: A, weight: 2}, {type: starts-with, value: '{{typo}}'}]
+";
+    let (cases, notes) = read_as(&[("promptfooconfig.yaml", yaml)]);
     assert_eq!(cases, [("A".into(), vec![true])]);
-    ["`weight`", "`starts-with`"]
-        .iter()
-        .for_each(|part| assert_has(&notes, part));
+    for part in ["`weight`", "`starts-with`"] {
+        assert_has(&notes, part);
+    }
 }
 
 #[test]
 fn promptfoo_tests_are_imported_from_yaml_and_csv() {
-    let yaml = b"prompts: ['Say {{word}}']\ndefaultTest:\n  assert: [{type: not-icontains, value: RUDE}]\ntests:\n  - vars: {word: no}\n    assert:\n      - {type: contains-all, value: [Say, '{{word}}']}\n      - {type: javascript, value: 'true'}\n  - file://more.csv\n";
+    let yaml = b"
+prompts: ['Say {{word}}']
+defaultTest:
+  assert: [{type: not-icontains, value: RUDE}]
+tests:
+  - vars: {word: no}
+    assert:
+      - {type: contains-all, value: [Say, '{{word}}']}
+      - {type: javascript, value: 'true'}
+  - file://more.csv
+";
     let (cases, notes) = read_as(&[
         ("promptfooconfig.yaml", yaml),
         (

@@ -27,13 +27,8 @@ fn start_again(project: &Project, init: &str) {
 #[test]
 fn a_detached_head_a_shallow_clone_and_a_linked_worktree_work() {
     let (project, _) = works("demo", |project| drop(project.git("checkout -q --detach")));
-    assert_eq!(
-        (
-            project.git("show main:demo/SKILL.md"),
-            project.git("status --porcelain -uno")
-        ),
-        (SKILL.into(), String::new())
-    );
+    assert_eq!(project.git("show main:demo/SKILL.md"), SKILL);
+    assert_eq!(project.git("status --porcelain -uno"), "");
     let (project, _) = works("../shallow/demo", |project| {
         project.write("second", "");
         project.commit();
@@ -80,7 +75,8 @@ fn a_skill_outside_git_or_ignored_by_it_gets_a_private_repository() {
         )),
         "GOOD",
     );
-    assert!(!project.has(".git") && !project.has("demo/.git"));
+    assert!(!project.has(".git"));
+    assert!(!project.has("demo/.git"));
     let (project, _) = works("private/demo", |project| {
         project.write(".gitignore", "private/\n");
         project.add_skill("private/demo", SKILL);
@@ -95,10 +91,8 @@ fn autocrlf_commits_line_feeds_and_leaves_the_file_its_own() {
         std::fs::remove_file(project.dir.join("demo/SKILL.md")).unwrap();
         project.git("checkout demo/SKILL.md");
     });
-    assert_eq!(
-        (project.tip(), project.git("status --porcelain -uno")),
-        (format!("{SKILL}GOOD\n"), String::new())
-    );
+    assert_eq!(project.tip(), format!("{SKILL}GOOD\n"));
+    assert_eq!(project.git("status --porcelain -uno"), "");
     assert!(
         project
             .read("demo/SKILL.md")
@@ -113,9 +107,8 @@ fn links_stay_links_and_any_name_gets_a_branch() {
         std::os::unix::fs::symlink("../real.md", project.dir.join("demo/SKILL.md")).unwrap();
         std::os::unix::fs::symlink("demo", project.dir.join("link")).unwrap();
     });
-    assert!(
-        project.dir.join("demo/SKILL.md").is_symlink() && project.read("real.md").contains("GOOD")
-    );
+    assert!(project.dir.join("demo/SKILL.md").is_symlink());
+    assert_has(&project.read("real.md"), "GOOD");
     let (project, result) = works("my skill..~v2.lock", |project| {
         project.add_skill("my skill..~v2.lock", SKILL)
     });
@@ -128,12 +121,10 @@ fn a_branch_or_backup_that_was_there_is_kept() {
         project.git("branch autoresearch/demo");
         project.write("demo/SKILL.md.backup", "precious");
     });
+    assert_eq!(project.read("demo/SKILL.md.backup.1"), "precious");
     assert_eq!(
-        (
-            project.read("demo/SKILL.md.backup.1"),
-            project.git("rev-parse autoresearch/demo.1")
-        ),
-        ("precious".into(), project.git("rev-parse main~"))
+        project.git("rev-parse autoresearch/demo.1"),
+        project.git("rev-parse main~")
     );
 }
 
@@ -154,21 +145,20 @@ fn what_cannot_be_done_safely_is_refused_before_any_call() {
         project.git(git);
         project.write(".gitattributes", attributes);
         assert_has(&project.run("run demo").exits(2).err, cause);
-        assert!(server.count() == 0 && !project.has("demo/SKILL.md.backup"));
+        assert_eq!(server.count(), 0, "{git}");
+        assert!(!project.has("demo/SKILL.md.backup"), "{git}");
     }
 }
 
 #[test]
-fn a_split_index_is_refused_or_left_whole() {
+fn a_split_index_is_refused_with_a_remedy_that_works() {
     let server = toy(&["GOOD"]);
     let project = Project::new(&server);
     project.git("update-index --split-index");
-    let run = project.run("run demo");
-    assert!(
-        run.code == 0 && project.run("merge demo").code == 0
-            || run.code == 2 && run.err.contains("--no-split-index") && server.count() == 0,
-        "{}",
-        run.err
-    );
+    assert_has(&project.run("run demo").exits(2).err, "--no-split-index");
+    assert_eq!(server.count(), 0);
+    project.git("update-index --no-split-index");
+    project.run("run demo").exits(0);
+    project.run("merge demo").exits(0);
     assert_eq!(project.git("ls-files").lines().count(), 4);
 }

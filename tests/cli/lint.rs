@@ -47,7 +47,8 @@ fn each_rule_finds_its_fault_on_its_line() {
         ),
         (
             body(
-                "[a](there.md#top) [b](https://example.com) [c](../x.md) [d](URL)\n```\n[e](no.md)\n```\nNever run `git reset --hard`.",
+                "[a](there.md#top) [b](https://example.com) [c](../x.md) [d](URL)\n\
+                 ```\n[e](no.md)\n```\nNever run `git reset --hard`.",
             ),
             "",
             0,
@@ -122,24 +123,24 @@ fn profiles_and_switches_change_what_counts() {
 #[test]
 fn the_walker_finds_hidden_nested_and_linked_skills_once() {
     let project = Project::empty();
-    [
+    for file in [
         "lib/.hidden/a/SKILL.md",
         "lib/b/skill.md",
         "lib/b/deep/c/SKILL.md",
         "outside/d/SKILL.md",
-    ]
-    .iter()
-    .for_each(|file| project.write(file, SKILL));
+    ] {
+        project.write(file, SKILL);
+    }
     project.write("lib/e/SKILL.md", b"\xff\xfe");
-    [
+    for (target, link) in [
         ("b", "lib/again"),
         ("..", "lib/b/cycle"),
         ("gone", "lib/dangling"),
         ("../outside/d", "lib/d"),
         ("loop", "lib/loop"),
-    ]
-    .iter()
-    .for_each(|(target, link)| symlink(target, project.dir.join(link)).unwrap());
+    ] {
+        symlink(target, project.dir.join(link)).unwrap();
+    }
     let result = project.run("lint lib --json").json();
     let skills = result["skills"].as_array().unwrap();
     let names: Vec<&Value> = skills.iter().map(|skill| &skill["name"]).collect();

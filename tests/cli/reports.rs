@@ -3,8 +3,8 @@ use crate::support::*;
 const HOSTILE: &str = "=1+1\t<script>alert(1)</script> ]]> | [a](b) \u{1b}[31m \"\n# line";
 
 fn after_a_hostile_run() -> (Server, Project) {
-    let edit =
-        json!({"hypothesis": HOSTILE, "op": "insert", "find": "", "text": "GOOD </pre><script>\n```"}).to_string();
+    let text = "GOOD </pre><script>\n```";
+    let edit = json!({"hypothesis": HOSTILE, "op": "insert", "find": "", "text": text}).to_string();
     let server = proposing(&[edit], |call| {
         say(format!(
             "{HOSTILE} {}",
@@ -27,10 +27,11 @@ fn after_a_hostile_run() -> (Server, Project) {
 #[test]
 fn a_models_text_stays_text_in_every_view() {
     let (_server, project) = after_a_hostile_run();
-    assert!(
-        project.rows().iter().all(|row| row.len() == 12)
-            && project.rows()[1][5].starts_with("'=1+1 <script>")
-    );
+    let rows = project.rows();
+    for row in &rows {
+        assert_eq!(row.len(), 12, "{row:?}");
+    }
+    assert!(rows[1][5].starts_with("'=1+1 <script>"), "{}", rows[1][5]);
     assert_eq!(
         project
             .git("log -1 --format=%B autoresearch/demo")
@@ -40,31 +41,29 @@ fn a_models_text_stays_text_in_every_view() {
         3
     );
     let markdown = project.run("report demo --markdown").out;
-    [
+    for part in [
         "&lt;script\\>alert(1)",
         "\\| \\[a\\](b)",
         "````diff\n",
         "The skill improved, from 66.7% to 100.0%",
         "skillrace merge demo",
-    ]
-    .iter()
-    .for_each(|part| assert_has(&markdown, part));
+    ] {
+        assert_has(&markdown, part);
+    }
     project.run("report demo --html page.html").exits(0);
     project.replace("demo/evals/suite.toml", "extra=ok", "<&]]>");
     project
         .run("eval demo --junit junit.xml --markdown summary.md")
         .exits(0);
-    for view in [
-        project.read("page.html"),
-        project.read("junit.xml"),
-        project.read("summary.md"),
-        project.run("report demo").out.replace('<', ""),
-    ] {
-        assert!(
-            !view.contains("<script") && !view.contains('\u{1b}'),
-            "{view}"
-        );
+    for file in ["page.html", "junit.xml", "summary.md"] {
+        let view = project.read(file);
+        assert!(!view.contains("<script"), "{view}");
+        assert!(!view.contains('\u{1b}'), "{view}");
     }
+    // A terminal shows a tag as it is, and is steered by escape codes instead.
+    let terminal = project.run("report demo").exits(0).out;
+    assert_has(&terminal, "<script>alert(1)");
+    assert!(!terminal.contains('\u{1b}'), "{terminal}");
     assert_has(&project.read("junit.xml"), "tests=\"41\"");
 }
 
@@ -78,7 +77,8 @@ fn the_page_opens_in_a_browser_with_all_its_parts_and_nothing_injected() {
     } else {
         ""
     };
-    let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+    let quiet = "--disable-gpu --disable-quic --no-first-run \
+                 --disable-background-networking --disable-component-update --disable-sync";
     let page = Done::from(
         project
             .program(
@@ -92,15 +92,15 @@ fn the_page_opens_in_a_browser_with_all_its_parts_and_nothing_injected() {
             .unwrap(),
     )
     .out;
-    [
+    for part in [
         "The skill improved",
         "skillrace merge demo",
         "<circle",
         "Cases by checks",
         "<h3>After</h3>",
         "&lt;script&gt;alert(1)",
-    ]
-    .iter()
-    .for_each(|part| assert_has(&page, part));
+    ] {
+        assert_has(&page, part);
+    }
     assert!(!page.contains("<script"));
 }

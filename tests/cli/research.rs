@@ -15,7 +15,8 @@ fn compare_generates_once_grades_by_each_suite_and_says_what_carries_over() {
         "other.toml",
         "cases = \"demo/evals/cases.csv\"\n[[check]]\ncontains = \"extra=ok\"\nnot = true\n",
     );
-    let command = "compare demo --versions main,current --models mock:runner,mock:cheap --suites demo/evals/suite.toml,other.toml --json";
+    let command = "compare demo --versions main,current --models mock:runner,mock:cheap \
+                   --suites demo/evals/suite.toml,other.toml --json";
     let result = project
         .run(&format!("{command} --html page.html"))
         .exits(0)
@@ -32,13 +33,13 @@ fn compare_generates_once_grades_by_each_suite_and_says_what_carries_over() {
         (scores(&result), server.count()),
         (vec![50.0, 100.0, 100.0, 0.0, 50.0, 50.0, 100.0, 100.0], 96)
     );
-    [
+    for part in [
         "rank the versions differently",
         "not shown to carry over to mock:cheap, the cheapest model,",
         "turns into a loss",
-    ]
-    .iter()
-    .for_each(|part| assert_has(&project.read("page.html"), part));
+    ] {
+        assert_has(&project.read("page.html"), part);
+    }
 
     project.replace("other.toml", "not = true", "");
     assert_eq!(
@@ -101,7 +102,9 @@ fn audit_finds_each_kind_of_fault_and_none_in_a_sound_suite() {
         .iter()
         .map(|finding| finding["rule"].as_str().unwrap())
         .collect();
-    let wanted = "always-passes always-fails same-thing flaky-cases duplicates low-power empty-passes unrelated-passes inconsistent-judge favours-length disagrees-with-labels";
+    let wanted = "always-passes always-fails same-thing flaky-cases duplicates low-power \
+                  empty-passes unrelated-passes inconsistent-judge \
+                  favours-length disagrees-with-labels";
     assert_eq!(
         (rules.join(" "), &result["label_kappa"]),
         (wanted.into(), &json!(-1.0))
@@ -122,22 +125,22 @@ fn audit_finds_each_kind_of_fault_and_none_in_a_sound_suite() {
 fn export_carries_models_seeds_and_hashes_and_old_outputs_are_let_go() {
     let server = Server::start(|_| say("=SUM(A1)\t\"x\"\nbase=ok"));
     let project = Project::new(&server);
-    (0..7).for_each(|_| drop(project.skill("eval demo")));
+    for _ in 0..7 {
+        project.skill("eval demo");
+    }
     let lines = project.run("export demo").out;
     let first: Value = serde_json::from_str(lines.lines().next().unwrap()).unwrap();
-    assert!(
-        lines.lines().count() == 24
-            && first["model"] == "mock:runner"
-            && [
-                "seed",
-                "skill_hash",
-                "suite_hash",
-                "case_hash",
-                "max_output_tokens"
-            ]
-            .iter()
-            .all(|name| !first[name].is_null())
-    );
+    assert_eq!(lines.lines().count(), 24);
+    assert_eq!(first["model"], "mock:runner");
+    for name in [
+        "seed",
+        "skill_hash",
+        "suite_hash",
+        "case_hash",
+        "max_output_tokens",
+    ] {
+        assert!(!first[name].is_null(), "{name}");
+    }
     assert_eq!(project.run("export demo --all").out.lines().count(), 5 * 24);
     let table = project.run("export demo --csv").out;
     let rows: Vec<csv::StringRecord> = csv::Reader::from_reader(table.as_bytes())

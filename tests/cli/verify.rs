@@ -27,12 +27,10 @@ fn noise_is_not_drift_but_a_real_fall_is() {
     });
     let project = Project::new(&server);
     let before = files_in(&project.dir);
-    (0..8).for_each(|seed| {
-        assert_eq!(
-            project.skill(&format!("verify demo --seed {seed}"))["recommendation"],
-            "keep"
-        )
-    });
+    for seed in 0..8 {
+        let result = project.skill(&format!("verify demo --seed {seed}"));
+        assert_eq!(result["recommendation"], "keep", "seed {seed}");
+    }
     has_fallen.store(true, Ordering::SeqCst);
     assert!(before == files_in(&project.dir));
     project.append("demo/evals/cases.csv", "One more case\n");
@@ -42,13 +40,8 @@ fn noise_is_not_drift_but_a_real_fall_is() {
         json!([true, "update"])
     );
     let status = project.run("status --json").json();
-    assert!(
-        status["alerts"][0]
-            .as_str()
-            .unwrap()
-            .contains("demo: drift")
-            && status["skills"][0]["trend"].as_array().unwrap().len() == 5
-    );
+    assert_has(status["alerts"][0].as_str().unwrap(), "demo: drift");
+    assert_eq!(status["skills"][0]["trend"].as_array().unwrap().len(), 5);
 }
 
 #[test]
@@ -80,9 +73,8 @@ fn the_longest_unverified_go_first_and_useless_skills_are_named() {
 fn a_skill_that_cannot_be_verified_does_not_hold_up_the_others() {
     let server = toy(&[]);
     let project = Project::priced(&server);
-    ["broken", "costly"]
-        .iter()
-        .for_each(|name| project.add_skill(name, SKILL));
+    project.add_skill("broken", SKILL);
+    project.add_skill("costly", SKILL);
     project.write("broken/evals/suite.toml", "[[");
     project.write("costly/evals/cases.csv", cases(90));
     project.run("verify . --budget 0.06").exits(3);
@@ -122,12 +114,17 @@ fn status_shows_spend_and_what_waits_for_a_merge() {
         ]),
         json!(["autoresearch/demo", 5.0])
     );
-    let is_near = |value: &Value, wanted: f64| (value.as_f64().unwrap() - wanted).abs() < 1e-9;
-    assert!(
-        is_near(&status["spend"][2]["usd"], server.count() as f64 * CALL_USD)
-            && is_near(&status["skills"][0]["usd_per_output"], CALL_USD),
-        "{status}"
-    );
+    let all_calls_usd = server.count() as f64 * CALL_USD;
+    assert_near(&status["spend"][2]["usd"], all_calls_usd);
+    assert_near(&status["skills"][0]["usd_per_output"], CALL_USD);
     project.skill("merge demo");
-    assert_eq!(project.skill("status")["unmerged_branch"], Value::Null);
+    // Indexing would also give null for a skill or a field that is gone.
+    let merged = project.skill("status");
+    assert_eq!(merged.get("unmerged_branch"), Some(&Value::Null));
+}
+
+#[track_caller]
+fn assert_near(value: &Value, wanted: f64) {
+    let distance = (value.as_f64().unwrap() - wanted).abs();
+    assert!(distance < 1e-9, "{value} is not {wanted}");
 }
