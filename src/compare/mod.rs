@@ -42,13 +42,13 @@ pub struct Comparison {
 
 /// One model with one suite. A chat model and an agent are given different parts of a folder, so
 /// each has its own copies of the versions.
-struct Contest {
+struct Lineup {
     evaluator: Evaluator,
     versions: Vec<Version>,
 }
 
-/// What the contests of one comparison share.
-struct Organizer<'a> {
+/// What the lineups of one comparison share.
+struct Comparer<'a> {
     lab: &'a Lab,
     design: &'a Design,
     replies: KnownReplies,
@@ -62,13 +62,13 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
         names.len() == design.versions.len(),
         "a version is named twice in --versions"
     );
-    let contests = contests(lab, skill, design)?;
+    let lineups = lineups(lab, skill, design)?;
     let replies = if design.uses_stored_outputs {
         KnownReplies::stored(&lab.store, skill)?
     } else {
         KnownReplies::default()
     };
-    let mut organizer = Organizer {
+    let mut comparer = Comparer {
         lab,
         design,
         replies,
@@ -76,14 +76,14 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
         outputs: 0,
     };
     let mut rankings = Vec::new();
-    for contest in &contests {
-        rankings.push(organizer.hold(contest).await?);
+    for lineup in &lineups {
+        rankings.push(comparer.rank(lineup).await?);
     }
     let summary = Summary {
-        outputs: organizer.outputs,
+        outputs: comparer.outputs,
         ..Summary::default()
     };
-    lab.store.finish_job(organizer.account.job, &summary)?;
+    lab.store.finish_job(comparer.account.job, &summary)?;
     Ok(Comparison {
         name: skill.name.clone(),
         spent_usd: lab.budget.spent_usd(),
@@ -92,10 +92,10 @@ pub async fn compare(lab: &Lab, skill: &Skill, design: &Design) -> Result<Compar
     })
 }
 
-impl Organizer<'_> {
-    async fn hold(&mut self, contest: &Contest) -> Result<Ranking> {
-        let evaluator = &contest.evaluator;
-        let versions: Vec<&Version> = contest.versions.iter().collect();
+impl Comparer<'_> {
+    async fn rank(&mut self, lineup: &Lineup) -> Result<Ranking> {
+        let evaluator = &lineup.evaluator;
+        let versions: Vec<&Version> = lineup.versions.iter().collect();
         let measurement = Measurement {
             stage: "compare",
             versions: &versions,
@@ -170,19 +170,19 @@ fn cell_of(version: &Version, evaluator: &Evaluator, scores: &Scores, usd: f64) 
 }
 
 /// All are made before the first call, so that a wrong name costs nothing.
-fn contests(lab: &Lab, skill: &Skill, design: &Design) -> Result<Vec<Contest>> {
-    let mut contests = Vec::new();
+fn lineups(lab: &Lab, skill: &Skill, design: &Design) -> Result<Vec<Lineup>> {
+    let mut lineups = Vec::new();
     for evaluator in evaluators(lab, skill, design)? {
         let mut versions = Vec::new();
         for name in &design.versions {
             versions.push(version_named(&evaluator, name)?);
         }
-        contests.push(Contest {
+        lineups.push(Lineup {
             evaluator,
             versions,
         });
     }
-    Ok(contests)
+    Ok(lineups)
 }
 
 fn version_named(evaluator: &Evaluator, name: &str) -> Result<Version> {

@@ -18,10 +18,10 @@ pub struct Table {
     /// Lower-case column names.
     pub header: Vec<String>,
     /// Each has one cell for each column.
-    pub rows: Vec<Row>,
+    pub rows: Vec<TableRow>,
 }
 
-pub struct Row {
+pub struct TableRow {
     /// The line of the file on which it starts.
     pub line: usize,
     pub cells: Vec<String>,
@@ -64,13 +64,16 @@ impl Table {
     }
 
     /// Each of the row's cells after the name of its column, but for columns that have no name.
-    pub fn named_cells<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn named_cells<'a>(
+        &'a self,
+        row: &'a TableRow,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
         let names = self.header.iter().map(String::as_str);
         let cells = row.cells.iter().map(String::as_str);
         names.zip(cells).filter(|(name, _)| !name.is_empty())
     }
 
-    fn add_row(&mut self, mut row: Row, delimiter: u8) -> Result<()> {
+    fn add_row(&mut self, mut row: TableRow, delimiter: u8) -> Result<()> {
         let used = used_width(&row.cells);
         let named = used_width(&self.header);
         ensure!(
@@ -125,7 +128,7 @@ fn names_a_column(line: &str, delimiter: u8, known: &[&str]) -> bool {
 }
 
 /// The header and every row below it.
-fn read_rows(source: &str, layout: &Layout) -> Result<Vec<Row>> {
+fn read_rows(source: &str, layout: &Layout) -> Result<Vec<TableRow>> {
     let text = &source[layout.header_byte..];
     let delimiter = char::from(layout.delimiter);
     let mut reader = reader(text, layout.delimiter);
@@ -138,13 +141,9 @@ fn read_rows(source: &str, layout: &Layout) -> Result<Vec<Row>> {
         let blank_lines = consumed.bytes().take_while(|&byte| byte == b'\n').count();
         let line = layout.header_line + (start.line() as usize - 1) + blank_lines;
         let written = consumed.trim_matches('\n');
-        let cells = cells_of(&record, written, delimiter).with_context(|| {
-            format!(
-                "{line}: a quote here is never closed; \
-                 put the whole cell in quotes and double the quotes inside it"
-            )
-        })?;
-        rows.push(Row { line, cells });
+        let cells =
+            cells_of(&record, written, delimiter).map_err(|error| anyhow!("{line}: {error}"))?;
+        rows.push(TableRow { line, cells });
         start = end;
     }
     Ok(rows)
@@ -152,16 +151,22 @@ fn read_rows(source: &str, layout: &Layout) -> Result<Vec<Row>> {
 
 /// `csv` never refuses a record: it drops stray quotes, and lets an open one swallow the rows
 /// below. So its reading counts only if it accounts for the record as it was `written`.
-fn cells_of(record: &StringRecord, written: &str, delimiter: char) -> Option<Vec<String>> {
+fn cells_of(record: &StringRecord, written: &str, delimiter: char) -> Result<Vec<String>> {
     if after_cells(written, record, delimiter) == Some("") {
-        return Some(record.iter().map(str::to_owned).collect());
+        return Ok(record.iter().map(str::to_owned).collect());
     }
-    // Where every quote is closed, as in `"Hi" she said`, the quotes are part of the text.
     let cells: Vec<String> = written.split(delimiter).map(str::to_owned).collect();
-    if written.contains('\n') || cells.iter().any(|cell| has_open_quote(cell)) {
-        return None;
-    }
-    Some(cells)
+    ensure!(
+        !cells.iter().any(|cell| has_space_before_quote(cell)),
+        "a space stands before a quote, so the quote may or may not be part of the text; \
+         remove the space"
+    );
+    ensure!(
+        !written.contains('\n') && !cells.iter().any(|cell| has_open_quote(cell)),
+        "a quote here is never closed; put the whole cell in quotes and double the quotes inside it"
+    );
+    // Where every quote is closed, as in `"Hi" she said`, the quotes are part of the text.
+    Ok(cells)
 }
 
 /// What is left of `written` after these cells, each of them bare or properly quoted.
@@ -170,6 +175,9 @@ fn after_cells<'a>(written: &'a str, cells: &StringRecord, delimiter: char) -> O
     for (column, cell) in cells.iter().enumerate() {
         if column > 0 {
             rest = rest.strip_prefix(delimiter)?;
+        }
+        if has_space_before_quote(rest) {
+            return None;
         }
         let Some(quoted) = rest.strip_prefix('"') else {
             rest = rest.strip_prefix(cell)?;
@@ -183,11 +191,15 @@ fn after_cells<'a>(written: &'a str, cells: &StringRecord, delimiter: char) -> O
     Some(rest)
 }
 
+fn has_space_before_quote(cell: &str) -> bool {
+    cell.starts_with(' ') && cell.trim_start_matches(' ').starts_with('"')
+}
+
 fn has_open_quote(cell: &str) -> bool {
     cell.starts_with('"') && cell.matches('"').count() % 2 == 1
 }
 
-fn column_names(header: &Row) -> Result<Vec<String>> {
+fn column_names(header: &TableRow) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for cell in &header.cells {
         let name = column_name(cell);
@@ -247,6 +259,14 @@ mod tests {
         ] {
             let error = error(source);
             assert!(error.starts_with("3: a quote here"), "{source:?}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_quote_after_a_space_is_ambiguous() {
+        for source in ["input,n\na, \"b\"\n", "input,m,n\na, \"b, c\"\n"] {
+            let error = error(source);
+            assert!(error.starts_with("2: a space"), "{source:?}: {error}");
         }
     }
 

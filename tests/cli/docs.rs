@@ -82,11 +82,11 @@ fn the_examples_pass_lint_and_their_suites_run() {
     });
     let mut project = Project::without_git(&server);
     add_stand_in_renderer(&mut project);
-    for (path, bytes) in files_in(&root().join("examples"))
-        .into_iter()
-        .filter(|file| !file.0.ends_with("skillrace.toml"))
-    {
-        project.write(&format!("examples/{}", path.display()), bytes);
+    for (path, bytes) in files_in(&root().join("examples")) {
+        // Their own settings name real models.
+        if !path.ends_with("skillrace.toml") {
+            project.write(&format!("examples/{}", path.display()), bytes);
+        }
     }
     project.run("lint examples --fail-on warning").exits(0);
     project

@@ -26,10 +26,8 @@ fn findings(text: &str, flags: &str) -> (Vec<String>, i32) {
 
 #[test]
 fn each_rule_finds_its_fault_on_its_line() {
-    let (head, body) = (
-        |old: &str, new: &str| HEAD.replace(old, new) + "Body",
-        |text: &str| HEAD.to_owned() + text,
-    );
+    let head = |old: &str, new: &str| HEAD.replace(old, new) + "Body";
+    let body = |text: &str| HEAD.to_owned() + text;
     let key = format!("ghp_{}", "a1B2".repeat(9));
     for (text, wanted, code) in [
         (

@@ -143,6 +143,20 @@ impl Inventory {
     }
 }
 
+struct ReasonedState {
+    state: State,
+    reason: String,
+}
+
+impl State {
+    fn because(self, reason: impl Into<String>) -> ReasonedState {
+        ReasonedState {
+            state: self,
+            reason: reason.into(),
+        }
+    }
+}
+
 /// Gives each skill its state.
 struct Assessor<'a> {
     library: &'a Path,
@@ -156,7 +170,7 @@ struct Assessor<'a> {
 
 impl Assessor<'_> {
     fn entry(&self, skill: &Skill, activity: &Activity) -> Assessment {
-        let (state, reason) = self.state(skill, activity);
+        let ReasonedState { state, reason } = self.state(skill, activity);
         Assessment {
             name: skill.name.clone(),
             path: relative(self.library, &skill.named_dir),
@@ -166,33 +180,32 @@ impl Assessor<'_> {
         }
     }
 
-    /// With the reason for it.
-    fn state(&self, skill: &Skill, activity: &Activity) -> (State, String) {
+    fn state(&self, skill: &Skill, activity: &Activity) -> ReasonedState {
         let names = names_of(skill);
         if is_pinned(skill) || names.iter().any(|name| self.usage.pinned.contains(name)) {
-            return (State::Pinned, "pinned".into());
+            return State::Pinned.because("pinned");
         }
         if let Some(reason) = self.protection.of(skill) {
-            return (State::Protected, reason.into());
+            return State::Protected.because(reason);
         }
         let Some(since) = activity.last else {
             let reason = "git does not track it and no agent has a record of it; \
                           archive it yourself if you do not use it";
-            return (State::Unknown, reason.into());
+            return State::Unknown.because(reason);
         };
         let days = days_between(since, self.now);
         let idle = format!("no commit or recorded use for {days} days");
         if days < self.stale_days.min(self.archive_days) {
-            return (State::Active, idle);
+            return State::Active.because(idle);
         }
         if days < self.archive_days {
-            return (State::Stale, idle);
+            return State::Stale.because(idle);
         }
         // `verify` sweeps whole libraries, so it shows no use, but someone does watch this skill.
         if let Some(&verified) = self.usage.last_verified.get(&skill.dir)
             && days_between(verified, self.now) < self.archive_days
         {
-            return (State::Unknown, format!("{idle}, but `verify` checks it"));
+            return State::Unknown.because(format!("{idle}, but `verify` checks it"));
         }
         let disuse = self.evidence.of_disuse(&Idle {
             dir: &skill.dir,
@@ -201,8 +214,8 @@ impl Assessor<'_> {
             is_tracked: activity.is_tracked,
         });
         match disuse {
-            Ok(agent) => (State::Unused, format!("{idle}, as {agent}'s records show")),
-            Err(doubt) => (State::Unknown, format!("{idle}, but {doubt}")),
+            Ok(agent) => State::Unused.because(format!("{idle}, as {agent}'s records show")),
+            Err(doubt) => State::Unknown.because(format!("{idle}, but {doubt}")),
         }
     }
 }

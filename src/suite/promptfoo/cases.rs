@@ -20,13 +20,13 @@ const INPUT_NAMES: [&str; 6] = ["input", "prompt", "query", "question", "message
 const CASE_FIELDS: [&str; 3] = ["id", "split", "expected"];
 
 /// What all the tests of one file share.
-pub struct Config<'a> {
+pub struct PromptfooConfig<'a> {
     pub path: &'a Path,
     pub prompt: Option<&'a str>,
     pub default_test: &'a Value,
 }
 
-impl Config<'_> {
+impl PromptfooConfig<'_> {
     pub fn file_beside(&self, name: &str) -> Result<PathBuf> {
         let folder = file_io::real_folder_of(self.path)?;
         links::inside(&folder, name).with_context(|| {
@@ -50,7 +50,12 @@ struct VariableFile {
     text: String,
 }
 
-pub fn add(test: &Value, origin: String, config: &Config, suite: &mut Suite) -> Result<()> {
+pub fn add(
+    test: &Value,
+    origin: String,
+    config: &PromptfooConfig,
+    suite: &mut Suite,
+) -> Result<()> {
     let test = FullTest::new(test, config)?;
     let input = test
         .input(config.prompt)
@@ -108,7 +113,7 @@ fn add_assertion(
 }
 
 impl<'a> FullTest<'a> {
-    fn new(own: &'a Value, config: &Config<'a>) -> Result<Self> {
+    fn new(own: &'a Value, config: &PromptfooConfig<'a>) -> Result<Self> {
         let mut test = Self {
             own,
             defaults: config.default_test,
@@ -125,7 +130,7 @@ impl<'a> FullTest<'a> {
         Ok(test)
     }
 
-    fn set_variable(&mut self, name: &str, value: &Value, config: &Config) -> Result<()> {
+    fn set_variable(&mut self, name: &str, value: &Value, config: &PromptfooConfig) -> Result<()> {
         let Some(file) = value.as_str().and_then(|text| text.strip_prefix("file://")) else {
             self.vars.insert(name.into(), value.clone());
             return Ok(());

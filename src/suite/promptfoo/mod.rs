@@ -17,7 +17,7 @@ use super::loose::as_list;
 use super::table::Table;
 use crate::file_io;
 use crate::formats;
-use cases::Config;
+use cases::PromptfooConfig;
 
 /// A table of tests has at least one of these.
 const KNOWN_COLUMNS: [&str; 6] = [
@@ -33,7 +33,7 @@ pub fn read_yaml(path: &Path, suite: &mut Suite) -> Result<()> {
     let yaml: Value = formats::yaml::read(path)?;
     let shown = path.display();
     let prompts = as_list(&yaml["prompts"]);
-    let config = Config {
+    let config = PromptfooConfig {
         path,
         prompt: prompts.first().and_then(inline_prompt),
         default_test: &yaml["defaultTest"],
@@ -62,7 +62,7 @@ pub fn read_yaml(path: &Path, suite: &mut Suite) -> Result<()> {
 
 /// Adds a table of tests that has no `promptfooconfig.yaml` around it.
 pub fn add_table(table: &Table, path: &Path, suite: &mut Suite) -> Result<()> {
-    let config = Config {
+    let config = PromptfooConfig {
         path,
         prompt: None,
         default_test: &Value::Null,
@@ -75,7 +75,7 @@ fn inline_prompt(prompt: &Value) -> Option<&str> {
     (!text.starts_with("file://") && text.contains("{{")).then_some(text)
 }
 
-fn add_file_of_tests(name: &str, config: &Config, suite: &mut Suite) -> Result<()> {
+fn add_file_of_tests(name: &str, config: &PromptfooConfig, suite: &mut Suite) -> Result<()> {
     let file = config.file_beside(name.trim_start_matches("file://"))?;
     suite.note_source(&file);
     let numbered_tests = match file.extension().unwrap_or_default().to_str() {
@@ -96,7 +96,7 @@ fn add_file_of_tests(name: &str, config: &Config, suite: &mut Suite) -> Result<(
 fn add_tests(
     numbered_tests: Vec<(usize, Value)>,
     file: &Path,
-    config: &Config,
+    config: &PromptfooConfig,
     suite: &mut Suite,
 ) -> Result<()> {
     for (number, test) in numbered_tests {

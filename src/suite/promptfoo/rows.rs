@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::suite::table::{Row, Table};
+use crate::suite::table::{Table, TableRow};
 
 const ASSERTION_COLUMN: &str = "__expected";
 /// In a cell, any other prefix is part of a text that the answer must equal.
@@ -24,7 +24,7 @@ pub fn tests_in(table: &Table) -> Vec<(usize, Value)> {
     rows.map(|row| (row.line, test_in(table, row))).collect()
 }
 
-fn test_in(table: &Table, row: &Row) -> Value {
+fn test_in(table: &Table, row: &TableRow) -> Value {
     let mut vars = Map::new();
     let mut assertions = Vec::new();
     let mut options = Map::new();
