@@ -17,6 +17,7 @@ mod guards;
 mod init;
 mod lint;
 mod merge;
+mod pages;
 mod providers;
 mod reports;
 mod research;
