@@ -1,12 +1,11 @@
 //! Asks a model all of an output's yes/no questions in one call. It sees the case and the output, and no more.
 
 use anyhow::Result;
-use serde_json::json;
 
-use super::{Grade, evaluator::files_of, verdict};
-use crate::formats;
+use super::verdict::{Judgements, YesOrNo};
+use super::{Grade, evaluator::files_of};
 use crate::model::budget::Account;
-use crate::model::{File, Halt, Model, Reply, Request};
+use crate::model::{Answer, File, Halt, JsonReply, Model, Reply, Request};
 use crate::suite::{Case, Check};
 use crate::text;
 
@@ -113,15 +112,10 @@ pub fn request(
         let asked = text::one_line(&question.text, usize::MAX);
         prompt += &format!("{}. {about}{asked}\n", index + 1);
     }
-    let properties = json!({"question": {"type": "integer"}, "reason": {"type": "string"}, "answer": {"type": "string", "enum": ["yes", "no"]}});
-    let schema = formats::json::object_schema(
-        json!({"verdicts": {"type": "array", "items": formats::json::object_schema(properties)}}),
-    );
     Ok(Request {
         system: INSTRUCTIONS.into(),
         prompt,
         images,
-        schema: Some(schema),
         seed,
         ..Request::default()
     })
@@ -136,7 +130,8 @@ fn file_in_question(check: &Check, case: &Case) -> Option<String> {
     Some(name.trim_start_matches("./").to_owned())
 }
 
-/// Sets the grade of each question, and returns the cost. A verdict that stays unreadable is an error.
+/// Sets the grade of each question, and returns the cost. A verdict that stays unreadable is an
+/// error.
 pub async fn fill_in(
     judge: &Model,
     account: &Account,
@@ -146,73 +141,77 @@ pub async fn fill_in(
     questions: &[Question<'_>],
     grades: &mut [Grade],
 ) -> Result<f64, Halt> {
-    let graded: String = output
-        .files
-        .iter()
-        .filter_map(File::text)
-        .chain([output.text.as_str()])
-        .collect();
-    let (mut usd, label_of) = (0.0, |label: &str, ask: usize| {
-        format!("{label} judge {ask}")
-    });
+    let mut usd = 0.0;
+    let mut used_labels = Vec::new();
     for ask in 0..ASKS {
+        let label = label.map(|label| format!("{label} judge {ask}"));
         let answer = judge
-            .ask(
-                account,
-                label.map(|label| label_of(label, ask)).as_deref(),
-                &request,
-            )
+            .ask_json(account, label.as_deref(), request.clone())
             .await?;
-        let (verdicts, cause) = match &answer {
-            Ok(reply) if reply.is_cut_off => (
-                Vec::new(),
-                "the judge's reply was cut off; raise max_output_tokens".to_owned(),
-            ),
-            Ok(reply) => (
-                verdict::read(&reply.text, questions.len(), &graded),
-                format!(
-                    "the judge gave no clear verdict in JSON, so try another --judge. It said: {}",
-                    text::one_line(&reply.text, 200)
-                ),
-            ),
-            Err(cause) => (Vec::new(), format!("the judge failed: {cause}")),
-        };
-        for (number, question) in questions.iter().enumerate() {
-            let grade = &mut grades[question.place];
-            if grade.passed.is_none() {
-                let verdict = verdicts.get(number).cloned().flatten();
-                grade.passed = verdict
-                    .as_ref()
-                    .map(|verdict| verdict.is_yes != question.check.spec.not);
-                grade.reason = verdict.map_or_else(
-                    || cause.clone(),
-                    |verdict| text::one_line(&verdict.reason, 600),
-                );
-            }
-        }
-        usd += answer.as_ref().map_or(0.0, |reply| reply.usd);
-        if answer.is_err()
-            || questions
-                .iter()
-                .all(|question| grades[question.place].passed.is_some())
-        {
+        used_labels.extend(label);
+        grade_open_questions(&answer, output, questions, grades);
+        let Ok(answer) = answer else {
             break;
+        };
+        usd += answer.reply.usd;
+        if questions.iter().all(|it| grades[it.place].passed.is_some()) {
+            return Ok(usd);
         }
-        request.prompt += "\nYour last reply could not be read. Give only the JSON object, with one short verdict for each question.";
+        request.prompt += "\nYour last reply could not be read. Give only the JSON object, with \
+            one short verdict for each question.";
         request.seed = request.seed.wrapping_add(2);
     }
     // A resumed run must ask again, and not be stuck with the replies that were no use.
-    if let Some(label) = label.filter(|_| {
-        questions
-            .iter()
-            .any(|question| grades[question.place].passed.is_none())
-    }) {
-        (0..ASKS).try_for_each(|ask| {
-            account
-                .budget
-                .store
-                .forget_reply(account.job, &label_of(label, ask))
-        })?;
+    for label in used_labels {
+        account.budget.store.forget_reply(account.job, &label)?;
     }
     Ok(usd)
+}
+
+/// Gives each question that has no grade yet its verdict, or else the reason why it has none.
+fn grade_open_questions(
+    answer: &Answer<JsonReply<Judgements>>,
+    output: &Reply,
+    questions: &[Question],
+    grades: &mut [Grade],
+) {
+    let judgements = match answer {
+        Ok(answer) if !answer.reply.is_cut_off => Some(read(answer, output, questions.len())),
+        _ => None,
+    };
+    for (index, question) in questions.iter().enumerate() {
+        let grade = &mut grades[question.place];
+        if grade.passed.is_some() {
+            continue;
+        }
+        let Some(judgement) = judgements.as_ref().and_then(|all| all.on(index + 1)) else {
+            grade.reason = why_unanswered(answer);
+            continue;
+        };
+        let is_yes = judgement.answer == YesOrNo::Yes;
+        grade.passed = Some(is_yes != question.check.spec.not);
+        grade.reason = text::one_line(&judgement.reason, 600);
+    }
+}
+
+fn read(answer: &JsonReply<Judgements>, output: &Reply, count: usize) -> Judgements {
+    if let Some(judgements) = answer.exact() {
+        return judgements;
+    }
+    let mut graded: String = output.files.iter().filter_map(File::text).collect();
+    graded += &output.text;
+    Judgements::salvage(&answer.reply.text, count, &graded)
+}
+
+fn why_unanswered(answer: &Answer<JsonReply<Judgements>>) -> String {
+    match answer {
+        Err(cause) => format!("the judge failed: {cause}"),
+        Ok(answer) if answer.reply.is_cut_off => {
+            "the judge's reply was cut off; raise max_output_tokens".to_owned()
+        }
+        Ok(answer) => format!(
+            "the judge gave no clear verdict in JSON, so try another --judge. It said: {}",
+            text::one_line(&answer.reply.text, 200)
+        ),
+    }
 }

@@ -1,40 +1,67 @@
 //! Reads a judge's reply. What is missing or contradictory is left unanswered, never guessed.
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::formats::json;
 use crate::formats::lenient_json;
 use crate::words;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
-    pub is_yes: bool,
-    pub reason: String,
+/// The reply that a judge is asked for.
+#[derive(Deserialize, JsonSchema)]
+pub struct Judgements {
+    verdicts: Vec<Judgement>,
 }
 
-/// One verdict for each of `count` questions. `graded` is the text that was judged.
-pub fn read(reply: &str, count: usize, graded: &str) -> Vec<Option<Verdict>> {
-    let mut found: Vec<Vec<Verdict>> = vec![Vec::new(); count];
-    for object in own_objects(reply, graded) {
-        let entries = match object["verdicts"].as_array() {
-            Some(entries) => entries.as_slice(),
-            None => std::slice::from_ref(&object),
-        };
-        for (index, entry) in entries.iter().enumerate() {
-            let number = match stated_number(entry) {
-                Some(number) => number,
-                None if entries.len() == count => index + 1,
-                None => continue,
+/// The answer to one question. The reason comes first, so that the answer can follow from it.
+#[derive(Deserialize, JsonSchema)]
+pub struct Judgement {
+    /// Counted from 1.
+    question: usize,
+    pub reason: String,
+    pub answer: YesOrNo,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum YesOrNo {
+    Yes,
+    No,
+}
+
+impl Judgements {
+    /// What is clear in a reply that did not keep to the schema. There were `count` questions, and
+    /// `graded` is the text that was judged.
+    pub fn salvage(reply: &str, count: usize, graded: &str) -> Self {
+        let mut verdicts = Vec::new();
+        for object in own_objects(reply, graded) {
+            let entries = match object["verdicts"].as_array() {
+                Some(entries) => entries.as_slice(),
+                None => std::slice::from_ref(&object),
             };
-            if (1..=count).contains(&number) {
-                found[number - 1].extend(in_entry(entry));
+            for (index, entry) in entries.iter().enumerate() {
+                let question = match stated_number(entry) {
+                    Some(number) => number,
+                    None if entries.len() == count => index + 1,
+                    None => continue,
+                };
+                verdicts.extend(in_entry(entry, question));
             }
         }
+        if count == 1 && !reply.contains('{') {
+            verdicts.extend(in_prose(reply));
+        }
+        Self { verdicts }
     }
-    if count == 1 && !reply.contains('{') {
-        found[0].extend(in_prose(reply));
+
+    /// `None` if the question with this number got no answer, or two that differ.
+    pub fn on(&self, question: usize) -> Option<&Judgement> {
+        let mut given = self.verdicts.iter().filter(|it| it.question == question);
+        let first = given.next()?;
+        let all_agree = given.all(|other| other.answer == first.answer);
+        all_agree.then_some(first)
     }
-    found.into_iter().map(if_all_agree).collect()
 }
 
 /// The objects in the reply, but for those that the judge only quotes from the graded text.
@@ -63,24 +90,21 @@ fn stated_number(entry: &Value) -> Option<usize> {
         .find_map(|name| json::plain(&entry[name]).parse().ok())
 }
 
-fn in_entry(entry: &Value) -> Option<Verdict> {
-    let is_yes = ["answer", "verdict", "pass", "passed"]
+fn in_entry(entry: &Value, question: usize) -> Option<Judgement> {
+    let answer = ["answer", "verdict", "pass", "passed"]
         .iter()
         .find_map(|name| yes_or_no(&json::plain(&entry[name])))?;
-    let reason = json::plain(&entry["reason"]);
-    Some(Verdict { is_yes, reason })
-}
-
-fn if_all_agree(verdicts: Vec<Verdict>) -> Option<Verdict> {
-    let first = verdicts.first()?;
-    let all_agree = verdicts.iter().all(|other| other.is_yes == first.is_yes);
-    all_agree.then(|| first.clone())
+    Some(Judgement {
+        question,
+        reason: json::plain(&entry["reason"]),
+        answer,
+    })
 }
 
 /// `Yes.` or `No, it is rude.`: the word, and at most one sentence that does not put it in doubt.
 ///
 /// In anything longer, an opening "yes" may be mere politeness. The judge is then asked again.
-fn in_prose(reply: &str) -> Option<Verdict> {
+fn in_prose(reply: &str) -> Option<Judgement> {
     /// The judge speaks of itself or of its task, or takes something back.
     const HEDGES: &str = "i me my we let grade grading evaluate but however although though \
         actually wait maybe unclear";
@@ -92,28 +116,32 @@ fn in_prose(reply: &str) -> Option<Verdict> {
     let (opening, rest) = reply
         .split_once(['.', ',', ':', '!', '\n'])
         .unwrap_or((reply, ""));
-    let is_yes = yes_or_no(opening)?;
+    let answer = yes_or_no(opening)?;
     let is_one_sentence = [". ", "! ", "?", ";", "\n"]
         .iter()
         .all(|end| !rest.trim().contains(end));
-    let contrary = if is_yes { AGAINST_YES } else { AGAINST_NO };
+    let contrary = match answer {
+        YesOrNo::Yes => AGAINST_YES,
+        YesOrNo::No => AGAINST_NO,
+    };
     let words = words::split(rest);
     let mut doubts = HEDGES.split(' ').chain(contrary.split(' '));
     let is_in_doubt = doubts.any(|doubt| words.iter().any(|word| word == doubt));
-    (is_one_sentence && !is_in_doubt).then(|| Verdict {
-        is_yes,
+    (is_one_sentence && !is_in_doubt).then(|| Judgement {
+        question: 1,
         reason: reply.to_owned(),
+        answer,
     })
 }
 
-fn yes_or_no(word: &str) -> Option<bool> {
+fn yes_or_no(word: &str) -> Option<YesOrNo> {
     match word
         .trim_matches(|c: char| !c.is_alphabetic())
         .to_lowercase()
         .as_str()
     {
-        "yes" | "true" | "pass" => Some(true),
-        "no" | "false" | "fail" => Some(false),
+        "yes" | "true" | "pass" => Some(YesOrNo::Yes),
+        "no" | "false" | "fail" => Some(YesOrNo::No),
         _ => None,
     }
 }
@@ -126,9 +154,9 @@ mod tests {
     use super::*;
 
     fn answers(reply: &str, count: usize, graded: &str) -> Vec<Option<bool>> {
-        read(reply, count, graded)
-            .into_iter()
-            .map(|verdict| verdict.map(|verdict| verdict.is_yes))
+        let judgements = Judgements::salvage(reply, count, graded);
+        (1..=count)
+            .map(|question| Some(judgements.on(question)?.answer == YesOrNo::Yes))
             .collect()
     }
 
@@ -209,10 +237,21 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn verdicts_survive_any_prose_and_fence(before in "[^\"]*", after in "[^\"]*", reason in ".*", truth in prop::collection::vec(any::<bool>(), 1..6)) {
-            let entries: Vec<_> = truth.iter().zip(1..).map(|(&yes, number)| json!({"question": number, "reason": reason, "answer": if yes { "yes" } else { "no" }})).collect();
-            let reply = format!("{before}\n```json\n{}\n```\n{after}", json!({"verdicts": entries}));
-            prop_assert_eq!(answers(&reply, truth.len(), ""), truth.into_iter().map(Some).collect::<Vec<_>>());
+        fn verdicts_survive_any_prose_and_fence(
+            before in "[^\"]*",
+            after in "[^\"]*",
+            reason in ".*",
+            truth in prop::collection::vec(any::<bool>(), 1..6),
+        ) {
+            let mut entries = Vec::new();
+            for (index, &is_yes) in truth.iter().enumerate() {
+                let answer = if is_yes { "yes" } else { "no" };
+                entries.push(json!({"question": index + 1, "reason": reason, "answer": answer}));
+            }
+            let object = json!({"verdicts": entries});
+            let reply = format!("{before}\n```json\n{object}\n```\n{after}");
+            let expected: Vec<_> = truth.into_iter().map(Some).collect();
+            prop_assert_eq!(answers(&reply, expected.len(), ""), expected);
         }
     }
 }

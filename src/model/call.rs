@@ -5,10 +5,13 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
 use super::budget::{Account, Limit};
 use super::connect::Sampling;
+use super::json_reply::{JsonReply, strict_schema};
 use super::secrets::hide_in_reply;
 use super::throttle::{Slot, Throttle};
 use super::{Answer, Backend, Failure, Fault, Halt, Reply, Request, Role};
@@ -128,6 +131,19 @@ impl Model {
                 .unwrap_or(Err(Halt::Limit(Limit::Time))),
             None => asking.await,
         }
+    }
+
+    /// As [`Self::ask`], with the schema of `T`. A request whose fields are known only at run time
+    /// brings a schema of its own, which is kept.
+    pub async fn ask_json<T: DeserializeOwned + JsonSchema>(
+        &self,
+        account: &Account,
+        label: Option<&str>,
+        mut request: Request,
+    ) -> Result<Answer<JsonReply<T>>, Halt> {
+        request.schema.get_or_insert_with(strict_schema::<T>);
+        let answer = self.ask(account, label, &request).await?;
+        Ok(answer.map(JsonReply::new))
     }
 
     async fn ask_with_retries(

@@ -5,6 +5,7 @@ pub mod budget;
 mod call;
 mod connect;
 mod http;
+mod json_reply;
 #[cfg(feature = "local")]
 mod local;
 pub mod notify;
@@ -24,6 +25,7 @@ use serde_json::Value;
 
 pub use call::Model;
 pub use connect::Models;
+pub use json_reply::JsonReply;
 pub use task::{Installed, Task};
 
 use crate::error::NoResult;
@@ -46,7 +48,7 @@ impl Role {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     /// Comes first and repeats from call to call, so that prefix caches hit.
     pub system: Rc<str>,
@@ -174,7 +176,7 @@ impl From<Halt> for anyhow::Error {
 }
 
 /// A reply, or why this one call gave none while others still may.
-pub type Answer = Result<Reply, String>;
+pub type Answer<T = Reply> = Result<T, String>;
 
 #[async_trait(?Send)]
 trait Backend {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::File;
 use crate::skill::Snapshot;
 
+#[derive(Clone)]
 pub struct Task {
     pub skills: Vec<Installed>,
     /// Whether the program is told to use the first skill, or left to choose.
