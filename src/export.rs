@@ -4,14 +4,15 @@ use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::eval::Rollout;
-use crate::formats;
+use crate::formats::json::plain;
 use crate::skill::Skill;
 use crate::store::{Job, JobId, Kind, Store};
 use crate::text;
 
-const COLUMNS: [&str; 25] = [
+const COLUMNS: [&str; 26] = [
     "skill",
     "job",
     "kind",
@@ -37,15 +38,16 @@ const COLUMNS: [&str; 25] = [
     "check",
     "result",
     "reason",
+    "transcript",
 ];
 
 #[derive(Serialize)]
-pub struct Row<'a> {
+struct Row<'a> {
     skill: &'a str,
     job: JobId,
     kind: Kind,
     #[serde(flatten)]
-    rollout: Rollout,
+    rollout: &'a Rollout,
 }
 
 /// The newest job that has outputs, or all that still do, the oldest first.
@@ -62,21 +64,21 @@ pub fn jobs(store: &Store, skill: &Skill, all: bool) -> Result<Vec<Job>> {
     Ok(jobs)
 }
 
-pub fn each_row<'a>(
+/// Hands over each rollout as the object that JSON Lines has for it.
+pub fn each_object(
     store: &Store,
-    skill: &'a Skill,
+    skill: &Skill,
     jobs: &[Job],
-    mut take: impl FnMut(Row<'a>) -> Result<()>,
+    mut take: impl FnMut(Value) -> Result<()>,
 ) -> Result<()> {
-    jobs.iter().try_for_each(|job| {
-        store.each_rollout(job.id, |_, rollout| {
-            take(Row {
-                skill: &skill.name,
-                job: job.id,
-                kind: job.kind,
-                rollout,
-            })
-        })
+    each_row(store, skill, jobs, |row| {
+        let mut object = json!(row);
+        if let Some(output) = &row.rollout.output {
+            let calls = output.tool_calls();
+            let tools = calls.map(|call| json!({"name": call.name, "input": call.input}));
+            object["output"]["tools"] = tools.collect();
+        }
+        take(object)
     })
 }
 
@@ -85,26 +87,43 @@ pub fn write_csv(store: &Store, skill: &Skill, jobs: &[Job], out: impl Write) ->
     let mut table = csv::Writer::from_writer(out);
     table.write_record(COLUMNS)?;
     each_row(store, skill, jobs, |row| {
-        let (output, mut fields) = (
-            row.rollout.output.clone().unwrap_or_default(),
-            serde_json::to_value(&row)?,
-        );
-        (fields["input_tokens"], fields["output_tokens"]) = (
-            output.usage.map(|usage| usage.input).into(),
-            output.usage.map(|usage| usage.output).into(),
-        );
-        (fields["output"], fields["cut_off"]) = (output.text.into(), output.is_cut_off.into());
-        for grade in row.rollout.grades {
-            fields["result"] = grade
-                .passed
-                .map_or("error", |passed| if passed { "pass" } else { "fail" })
-                .into();
-            (fields["check"], fields["reason"]) = (grade.check.into(), grade.reason.into());
-            table.write_record(
-                COLUMNS.map(|name| text::cell(&formats::json::plain(&fields[name]))),
-            )?;
+        let output = row.rollout.output.clone().unwrap_or_default();
+        let mut cells = json!(row);
+        cells["output"] = json!(output.text);
+        cells["cut_off"] = json!(output.is_cut_off);
+        cells["input_tokens"] = json!(output.usage.map(|usage| usage.input));
+        cells["output_tokens"] = json!(output.usage.map(|usage| usage.output));
+        cells["transcript"] = json!(output.transcript);
+        for grade in &row.rollout.grades {
+            cells["check"] = json!(grade.check);
+            cells["reason"] = json!(grade.reason);
+            cells["result"] = json!(match grade.passed {
+                Some(true) => "pass",
+                Some(false) => "fail",
+                None => "error",
+            });
+            table.write_record(COLUMNS.map(|name| text::cell(&plain(&cells[name]))))?;
         }
         Ok(())
     })?;
     table.flush().context("cannot write the export")
+}
+
+fn each_row(
+    store: &Store,
+    skill: &Skill,
+    jobs: &[Job],
+    mut take: impl FnMut(Row) -> Result<()>,
+) -> Result<()> {
+    for job in jobs {
+        store.each_rollout(job.id, |_, rollout| {
+            take(Row {
+                skill: &skill.name,
+                job: job.id,
+                kind: job.kind,
+                rollout: &rollout,
+            })
+        })?;
+    }
+    Ok(())
 }

@@ -24,24 +24,24 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self, output: &Output) -> Result<Exit> {
-        let (skill, store) = (
-            Skill::load_one(&self.skill)?,
-            Store::open(&settings::home()?)?,
-        );
+        let skill = Skill::load_one(&self.skill)?;
+        let store = Store::open(&settings::home()?)?;
         let jobs = export::jobs(&store, &skill, self.all)?;
         if output.is_json {
             let mut rows = Vec::new();
-            export::each_row(&store, &skill, &jobs, |row| {
+            export::each_object(&store, &skill, &jobs, |row| {
                 rows.push(row);
                 Ok(())
             })?;
             return output.text(&json!({"rollouts": rows}), String::new);
         }
-        output.stream(|out| match self.csv {
-            true => export::write_csv(&store, &skill, &jobs, out),
-            false => export::each_row(&store, &skill, &jobs, |row| {
+        if self.csv {
+            return output.stream(|out| export::write_csv(&store, &skill, &jobs, out));
+        }
+        output.stream(|out| {
+            export::each_object(&store, &skill, &jobs, |row| {
                 Ok(formats::json::write_line(out, &row)?)
-            }),
+            })
         })
     }
 }

@@ -1,8 +1,10 @@
 //! One output and its grades, as it is stored and exported.
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Reply;
+use crate::model::{File, Reply};
+use crate::suite::{Case, Check};
 use crate::text;
 
 /// Of all the files that one output wrote. The rest keep their names.
@@ -17,6 +19,37 @@ pub struct Grade {
     pub passed: Option<bool>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
+}
+
+impl Grade {
+    pub(super) fn pass(check: &Check) -> Self {
+        Self::new(check, Some(true), "")
+    }
+
+    pub(super) fn fail(check: &Check, reason: &str) -> Self {
+        Self::new(check, Some(false), reason)
+    }
+
+    pub(super) fn error(check: &Check, reason: &str) -> Self {
+        Self::new(check, None, reason)
+    }
+
+    /// For a check that needs a file whose contents were not collected.
+    pub(super) fn without_file(check: &Check, name: &str) -> Self {
+        let reason = format!(
+            "`{name}` was written, but cannot be checked: it is unreadable, or past the 500 files \
+             and 20 MB that are collected"
+        );
+        Self::error(check, &reason)
+    }
+
+    fn new(check: &Check, passed: Option<bool>, reason: &str) -> Self {
+        Self {
+            check: check.name.clone(),
+            passed,
+            reason: reason.to_owned(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,7 +74,7 @@ pub struct Rollout {
     pub input: String,
     /// `None` if the call failed; each grade then holds the cause.
     pub output: Option<Reply>,
-    /// Its text, or some of its files, were too large to store whole.
+    /// Its text, its tool calls or some of its files were too large to store whole.
     pub lacks_files: bool,
     pub grades: Vec<Grade>,
     /// The model's cost and the judge's.
@@ -57,6 +90,8 @@ impl Rollout {
             output.text = text::clip(&output.text, MAX_STORED_TEXT_BYTES);
             self.lacks_files = true;
         }
+        let has_lost_calls = output.transcript.clip_for_the_store();
+        self.lacks_files |= has_lost_calls;
         let mut room = MAX_STORED_FILE_BYTES;
         for file in &mut output.files {
             if file.bytes.len() <= room {
@@ -82,4 +117,16 @@ impl Rollout {
             .find(|grade| grade.passed.is_none())
             .map(|grade| grade.reason.as_str())
     }
+}
+
+/// The files that a case gives the model.
+pub(super) fn files_of(case: &Case) -> Result<Vec<File>> {
+    let mut files = Vec::new();
+    for file in &case.files {
+        files.push(File {
+            name: file.name.clone(),
+            bytes: file.bytes()?,
+        });
+    }
+    Ok(files)
 }

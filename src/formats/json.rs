@@ -12,7 +12,8 @@ use crate::secrets;
 
 /// Every outermost JSON object in `text`, whatever prose or code fences lie between them.
 pub fn objects(text: &str) -> Vec<Value> {
-    let (mut found, mut from) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut from = 0;
     while let Some(start) = text[from..].find('{').map(|at| from + at) {
         let mut stream = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
         from = start + 1;
@@ -26,20 +27,18 @@ pub fn objects(text: &str) -> Vec<Value> {
 
 /// Each non-blank line of a JSON Lines file, with its line number.
 pub fn lines<T: DeserializeOwned>(text: &str, path: &Path) -> Result<Vec<(usize, T)>> {
-    let parse = |(line, number): (&str, usize)| {
+    let mut values = Vec::new();
+    for (line, number) in text.lines().zip(1..) {
+        if line.trim().is_empty() {
+            continue;
+        }
         let value = serde_json::from_str(line).map_err(|error| {
-            anyhow!(
-                "{}:{number}: {error}; each line must hold one JSON object",
-                path.display()
-            )
+            let file = path.display();
+            anyhow!("{file}:{number}: {error}; each line must hold one JSON object")
         })?;
-        Ok((number, value))
-    };
-    text.lines()
-        .zip(1..)
-        .filter(|(line, _)| !line.trim().is_empty())
-        .map(parse)
-        .collect()
+        values.push((number, value));
+    }
+    Ok(values)
 }
 
 pub fn read<T: DeserializeOwned>(path: &Path, max_mb: u64) -> Result<T> {
@@ -69,7 +68,12 @@ pub fn object_schema(properties: Value) -> Value {
         .into_iter()
         .flat_map(|properties| properties.keys())
         .collect();
-    serde_json::json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    serde_json::json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
 }
 
 /// Prints `value` as one line of JSON that holds no key, and that cannot steer a terminal.

@@ -1,7 +1,6 @@
 //! The wall: each attempt reserves its worst case before it is sent, and settles afterwards.
 
 use std::cell::{Cell, RefCell};
-use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -10,8 +9,11 @@ use jiff::civil::Date;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::halt::Halt;
+pub use super::halt::Limit;
 use super::notify::Notifier;
-use super::{Halt, Role, Usage};
+use super::reply::Usage;
+use super::request::Role;
 use crate::process::clock;
 use crate::store::{Charge, JobId, Nanos, Store, nanos, to_usd};
 use crate::text::usd;
@@ -27,44 +29,6 @@ pub struct Limits {
     pub deadline: Option<Instant>,
     pub daily_usd: Option<f64>,
     pub monthly_usd: Option<f64>,
-}
-
-/// The limit that a call ran into.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Limit {
-    Budget { usd: f64, call_usd: f64 },
-    Ceiling { period: &'static str, usd: f64 },
-    Calls(u64),
-    Time,
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match *self {
-            Self::Budget {
-                usd: budget,
-                call_usd,
-            } => write!(
-                out,
-                "the budget of {} has no room for a call that could cost {}; raise --budget, or lower max_output_tokens in skillrace.toml",
-                usd(budget),
-                usd(call_usd)
-            ),
-            Self::Ceiling {
-                period,
-                usd: ceiling,
-            } => write!(
-                out,
-                "the {period} ceiling of {} is reached; raise `{period}_usd` under [limits] in your skillrace.toml, or, if you set none, pass --budget",
-                usd(ceiling)
-            ),
-            Self::Calls(calls) => write!(
-                out,
-                "the limit of {calls} calls is reached; raise --max-calls"
-            ),
-            Self::Time => write!(out, "the time is up; raise --max-time"),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -107,6 +71,22 @@ pub(super) struct Hold<'a> {
     role: Role,
     day: Date,
     nanos: Nanos,
+}
+
+/// A limit that a reservation would break.
+struct Obstacle {
+    limit: Limit,
+    /// Whether the reservation may fit once the calls in flight have settled.
+    may_clear: bool,
+}
+
+impl Obstacle {
+    fn lasting(limit: Limit) -> Self {
+        Self {
+            limit,
+            may_clear: false,
+        }
+    }
 }
 
 /// What an account can still count on.
@@ -202,33 +182,38 @@ impl Budget {
         Ok(account)
     }
 
-    /// The first limit that `amount` would break, and whether it may fit once running calls have settled.
-    fn obstacle(&self, amount: Nanos, today: Date) -> Result<Option<(Limit, bool)>> {
+    /// The first limit that `amount` would break.
+    fn obstacle(&self, amount: Nanos, today: Date) -> Result<Option<Obstacle>> {
         let limits = self.limits();
         let used = self.used.get();
         if self.is_out_of_time() {
-            return Ok(Some((Limit::Time, false)));
+            return Ok(Some(Obstacle::lasting(Limit::Time)));
         }
-        if let Some(most) = limits.calls.filter(|&most| used.calls >= most) {
-            return Ok(Some((Limit::Calls(most), false)));
+        if let Some(most) = limits.calls
+            && used.calls >= most
+        {
+            return Ok(Some(Obstacle::lasting(Limit::Calls(most))));
+        }
+        if amount == 0 {
+            return Ok(None);
         }
         let excess = used.nanos + amount - nanos(limits.usd);
-        if amount > 0 && excess > 0 {
-            return Ok(Some((
-                Limit::Budget {
+        if excess > 0 {
+            return Ok(Some(Obstacle {
+                limit: Limit::Budget {
                     usd: limits.usd,
                     call_usd: to_usd(amount),
                 },
-                excess <= used.held,
-            )));
+                may_clear: excess <= used.held,
+            }));
         }
-        for (period, since, usd) in limits.ceilings(today).filter(|_| amount > 0) {
+        for (period, since, usd) in limits.ceilings(today) {
             let excess = self.store.spent_since(since)? + amount - nanos(usd);
             if excess > 0 {
-                return Ok(Some((
-                    Limit::Ceiling { period, usd },
-                    excess <= self.store.held_by_live_processes()?,
-                )));
+                return Ok(Some(Obstacle {
+                    limit: Limit::Ceiling { period, usd },
+                    may_clear: excess <= self.store.held_by_live_processes()?,
+                }));
             }
         }
         Ok(None)
@@ -236,16 +221,19 @@ impl Budget {
 
     fn alert_near_ceilings(&self, today: Date) -> Result<()> {
         for (period, since, ceiling) in self.limits().ceilings(today) {
-            let (charged, mark) = (self.store.spent_since(since)?, nanos(ALERT_SHARE * ceiling));
-            if charged >= mark
-                && charged - self.store.held_by_live_processes()? >= mark
-                && self
-                    .store
-                    .raise_alert(&format!("{period} {since} {ceiling}"))?
-            {
+            let charged = self.store.spent_since(since)?;
+            let mark = nanos(ALERT_SHARE * ceiling);
+            // The first test spares nearly every call the second one's query.
+            if charged < mark || charged - self.store.held_by_live_processes()? < mark {
+                continue;
+            }
+            let is_new = self
+                .store
+                .raise_alert(&format!("{period} {since} {ceiling}"))?;
+            if is_new {
+                let ceiling = usd(ceiling);
                 self.notifier.alert(&format!(
-                    "80% of the {period} ceiling of {} is spent",
-                    usd(ceiling)
+                    "80% of the {period} ceiling of {ceiling} is spent"
                 ));
             }
         }
@@ -273,37 +261,39 @@ impl Account {
 
     /// An equal share of what the open accounts have between them, less what this one has used.
     pub fn room(&self) -> Result<Room> {
-        let (budget, limits) = (&self.budget, self.budget.limits());
+        let budget = &self.budget;
+        let limits = budget.limits();
         let mut left = nanos(limits.usd) - budget.used.get().spent();
         let mut ceiling = None;
         for (period, since, usd) in limits.ceilings(today()) {
             let under = nanos(usd) - budget.store.spent_since(since)?
                 + budget.store.held_by_live_processes()?;
             if under < left {
-                (left, ceiling) = (under, Some(period));
+                left = under;
+                ceiling = Some(period);
             }
         }
-        let open = budget.open_accounts.borrow();
-        let share = |left: f64, of: fn(Used) -> f64| {
-            let together = left + open.iter().map(|used| of(used.get())).sum::<f64>();
-            (together / open.len().max(1) as f64 - of(self.used.get()))
-                .min(left)
-                .max(0.0)
+        let calls_left = match limits.calls {
+            Some(most) => most as f64 - budget.used.get().calls as f64,
+            None => f64::INFINITY,
         };
         Ok(Room {
-            shares: open.len().max(1),
+            shares: budget.open_accounts.borrow().len().max(1),
             ceiling,
-            usd: share(to_usd(left), |used| to_usd(used.spent())),
-            calls: share(
-                limits.calls.map_or(f64::INFINITY, |most| {
-                    most as f64 - budget.used.get().calls as f64
-                }),
-                |used| used.calls as f64,
-            ),
+            usd: self.share_of(to_usd(left), |used| to_usd(used.spent())),
+            calls: self.share_of(calls_left, |used| used.calls as f64),
             seconds: budget
                 .time_left()
                 .map_or(f64::INFINITY, |left| left.as_secs_f64()),
         })
+    }
+
+    /// This account's part of what is `left` of the resource that `measure` counts.
+    fn share_of(&self, left: f64, measure: fn(Used) -> f64) -> f64 {
+        let open = self.budget.open_accounts.borrow();
+        let used_by_all: f64 = open.iter().map(|used| measure(used.get())).sum();
+        let equal_share = (left + used_by_all) / open.len().max(1) as f64;
+        (equal_share - measure(self.used.get())).min(left).max(0.0)
     }
 
     pub(super) async fn reserve(&self, role: Role, worst_usd: f64) -> Result<Hold<'_>, Halt> {
@@ -312,49 +302,48 @@ impl Account {
         let since = clock::now();
         loop {
             let day = today();
-            let obstacle = budget.store.atomically(|| {
-                let (obstacle, charge) = (
-                    budget.obstacle(amount, day)?,
-                    Charge {
-                        nanos: amount,
-                        held: amount,
-                        calls: 1,
-                        ..Charge::default()
-                    },
-                );
-                obstacle.map_or_else(
-                    || budget.store.charge(self.job, role.name(), day, charge),
-                    |_| Ok(()),
-                )?;
-                Ok(obstacle)
-            })?;
-            match obstacle {
-                None => {
-                    self.count(Used {
-                        nanos: amount,
-                        held: amount,
-                        calls: 1,
-                    });
-                    return Ok(Hold {
-                        account: self,
-                        role,
-                        day,
-                        nanos: amount,
-                    });
-                }
-                Some((_, true))
-                    if budget.used.get().held > 0 || clock::now() - since < MAX_WAIT_FOR_OTHERS =>
-                {
-                    tokio::time::timeout(Duration::from_millis(100), budget.settled.notified())
-                        .await
-                        .ok();
-                }
-                Some((limit, _)) => {
-                    budget.has_refused.set(true);
-                    return Err(Halt::Limit(limit));
-                }
+            let Some(obstacle) = self.charge_if_it_fits(role, day, amount)? else {
+                self.count(Used {
+                    nanos: amount,
+                    held: amount,
+                    calls: 1,
+                });
+                return Ok(Hold {
+                    account: self,
+                    role,
+                    day,
+                    nanos: amount,
+                });
+            };
+            let has_calls_in_flight = budget.used.get().held > 0;
+            let is_patient = has_calls_in_flight || clock::now() - since < MAX_WAIT_FOR_OTHERS;
+            if !(obstacle.may_clear && is_patient) {
+                budget.has_refused.set(true);
+                return Err(Halt::Limit(obstacle.limit));
             }
+            // Other processes do not say when they settle, so the wait has an end.
+            tokio::time::timeout(Duration::from_millis(100), budget.settled.notified())
+                .await
+                .ok();
         }
+    }
+
+    /// In one transaction, so that two processes cannot both take the last of a ceiling.
+    fn charge_if_it_fits(&self, role: Role, day: Date, amount: Nanos) -> Result<Option<Obstacle>> {
+        let store = &self.budget.store;
+        store.atomically(|| {
+            let obstacle = self.budget.obstacle(amount, day)?;
+            if obstacle.is_none() {
+                let charge = Charge {
+                    nanos: amount,
+                    held: amount,
+                    calls: 1,
+                    ..Charge::default()
+                };
+                store.charge(self.job, role.name(), day, charge)?;
+            }
+            Ok(obstacle)
+        })
     }
 
     /// Adds a change to this account and to the budget.
@@ -375,7 +364,8 @@ impl Hold<'_> {
     }
 
     pub fn settle(self, usd: f64, usage: Usage) -> Result<()> {
-        let (account, change) = (self.account, nanos(usd) - self.nanos);
+        let account = self.account;
+        let change = nanos(usd) - self.nanos;
         let charge = Charge {
             nanos: change,
             held: -self.nanos,
@@ -439,11 +429,10 @@ mod tests {
     #[tokio::test]
     async fn no_mix_of_calls_passes_the_budget_and_the_ledger_agrees() {
         for seed in 0..40 {
-            let (home, mut rng) = (tempfile::tempdir().unwrap(), SmallRng::seed_from_u64(seed));
-            let (store, limit) = (
-                Rc::new(Store::open(home.path()).unwrap()),
-                rng.random_range(0.2..2.0),
-            );
+            let home = tempfile::tempdir().unwrap();
+            let mut rng = SmallRng::seed_from_u64(seed);
+            let store = Rc::new(Store::open(home.path()).unwrap());
+            let limit = rng.random_range(0.2..2.0);
             let budget = Budget::new(
                 store.clone(),
                 Limits {
@@ -458,13 +447,12 @@ mod tests {
                     .open(store.start_job(Kind::Eval, skill).unwrap())
                     .unwrap()
             });
-            let (charged, accounts) = (&Cell::new(0.0), &accounts);
+            let charged = &Cell::new(0.0);
+            let accounts = &accounts;
             let calls = (0..200).map(|call: usize| {
-                let (worst, share, turns) = (
-                    rng.random_range(0.02..0.1),
-                    rng.random_range(0.3..1.2_f64).min(1.0),
-                    rng.random_range(0..9),
-                );
+                let worst = rng.random_range(0.02..0.1);
+                let share = rng.random_range(0.3..1.2_f64).min(1.0);
+                let turns = rng.random_range(0..9);
                 async move {
                     let Ok(hold) = accounts[call % 2].reserve(Role::Model, worst).await else {
                         return;

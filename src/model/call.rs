@@ -7,28 +7,24 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
-use super::budget::{Account, Limit};
-use super::connect::Sampling;
+use super::backend::{Backend, FailedAttempt, Fault};
+use super::budget::{Account, Hold};
+use super::halt::{Halt, Limit};
+use super::health::{Health, MAX_RETRY_AFTER, Patience};
 use super::json_reply::{JsonReply, strict_schema};
+use super::reply::{Answer, Reply};
+use super::request::{Request, Role, Sampling};
 use super::secrets::hide_in_reply;
 use super::throttle::{Slot, Throttle};
-use super::{Answer, Backend, Failure, Fault, Halt, Reply, Request, Role};
 use crate::hash;
-use crate::process::{self, clock};
+use crate::process::clock;
 use crate::text;
 
-/// A provider that has never answered is more likely set up wrong than down for a moment.
-const FIRST_CONTACT_WAIT: Duration = Duration::from_secs(12);
-const FIRST_CONNECT_WAIT: Duration = Duration::from_secs(4);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(900);
 /// After this many failures of one request, find out whether it or the provider is at fault.
 const FAILURES_BEFORE_PROBE: u32 = 4;
 const PROBE_WAIT: Duration = Duration::from_secs(60);
-const REJECTIONS_BEFORE_PROBE: u32 = 3;
-/// A wait shorter than this is not worth a word.
-const QUIET_WAIT: Duration = Duration::from_secs(5);
 /// About 1,024 tokens, below which no provider caches.
 const SHORTEST_CACHED_PREFIX: usize = 4096;
 /// A cost above both of these is taken for a fault in the reply. Once booked, it would use up the
@@ -40,36 +36,51 @@ pub struct Model {
     /// As it is stored and shown, which is without any key.
     pub name: String,
     pub sampling: Sampling,
-    pub(super) role: Role,
-    pub(super) backend: Rc<dyn Backend>,
-    pub(super) throttle: Rc<Throttle>,
-    pub(super) outage_wait: Duration,
-    pub(super) health: Health,
-}
-
-#[derive(Default)]
-pub(super) struct Health {
-    answers: Cell<u64>,
-    rejections: Cell<u32>,
-    troubled_since: Cell<Option<Duration>>,
-    cause_of_death: RefCell<Option<String>>,
+    role: Role,
+    backend: Rc<dyn Backend>,
+    throttle: Rc<Throttle>,
+    health: RefCell<Health>,
+    /// Held while a tiny request finds out whether the provider answers at all.
     probing: Mutex<()>,
-    warm_prefixes: RefCell<HashSet<u64>>,
     /// Held by a call that must go alone.
     alone: Mutex<()>,
-    wasted: RefCell<Waste>,
-    has_told_of_wait: Cell<bool>,
+    warm_prefixes: RefCell<HashSet<u64>>,
     dearest_reservation: Cell<f64>,
 }
 
-/// The attempts that were charged for nothing since the last answer.
-#[derive(Default)]
-struct Waste {
-    attempts: u32,
-    last_cause: String,
+/// One request on its way through its attempts.
+struct Call<'a> {
+    account: &'a Account,
+    label: Option<&'a str>,
+    request: &'a Request,
+    paid_usd: f64,
 }
 
+type Attempt = Result<Reply, FailedAttempt>;
+
 impl Model {
+    pub(super) fn new(
+        name: String,
+        role: Role,
+        sampling: Sampling,
+        backend: Rc<dyn Backend>,
+        throttle: Rc<Throttle>,
+        outage_wait: Duration,
+    ) -> Self {
+        Self {
+            name,
+            sampling,
+            role,
+            backend,
+            throttle,
+            health: RefCell::new(Health::new(outage_wait)),
+            probing: Mutex::default(),
+            alone: Mutex::default(),
+            warm_prefixes: RefCell::default(),
+            dearest_reservation: Cell::default(),
+        }
+    }
+
     pub fn concurrency(&self) -> usize {
         self.throttle.most
     }
@@ -101,30 +112,34 @@ impl Model {
     pub fn headroom_usd(&self) -> f64 {
         let least = self.worst_usd(&Request::default());
         if least > 0.0 {
-            self.health.dearest_reservation.get().max(least)
+            self.dearest_reservation.get().max(least)
         } else {
             0.0
         }
     }
 
-    /// With a `label`, the reply is stored with its charge, and asking under that label again costs nothing.
+    /// With a `label`, the reply is stored with its charge, and asking under that label again
+    /// costs nothing.
     pub async fn ask(
         &self,
         account: &Account,
         label: Option<&str>,
         request: &Request,
     ) -> Result<Answer, Halt> {
-        self.health
-            .dearest_reservation
-            .update(|dearest| dearest.max(self.worst_usd(request)));
-        if let Some(reply) = label
-            .map(|label| account.budget.store.reply(account.job, label))
-            .transpose()?
-            .flatten()
+        let worst_usd = self.worst_usd(request);
+        self.dearest_reservation
+            .update(|dearest| dearest.max(worst_usd));
+        if let Some(label) = label
+            && let Some(reply) = account.budget.store.reply(account.job, label)?
         {
             return Ok(Ok(reply));
         }
-        let asking = self.ask_with_retries(account, label, request);
+        let asking = self.ask_with_retries(Call {
+            account,
+            label,
+            request,
+            paid_usd: 0.0,
+        });
         match account.budget.time_left() {
             Some(left) => clock::timeout(left, asking)
                 .await
@@ -146,112 +161,95 @@ impl Model {
         Ok(answer.map(JsonReply::new))
     }
 
-    async fn ask_with_retries(
-        &self,
-        account: &Account,
-        label: Option<&str>,
-        request: &Request,
-    ) -> Result<Answer, Halt> {
-        let paid = Cell::new(0.0);
-        let (mut waits, mut failures, mut is_suspect) = (0, 0, false);
+    async fn ask_with_retries(&self, mut call: Call<'_>) -> Result<Answer, Halt> {
+        let account = call.account;
+        let mut waits = 0;
+        let mut failures = 0;
+        // Set once this request has failed while another was answered.
+        let mut is_suspect = false;
         loop {
-            let failure = match self.attempt_in_turn(account, label, request, &paid).await? {
+            let failure = match self.attempt_in_turn(&mut call).await? {
                 Ok(reply) => return Ok(Ok(reply)),
                 Err(failure) => failure,
             };
-            let mut pause = Duration::ZERO;
             match failure.fault {
                 Fault::Adjusted => continue,
                 Fault::Fatal => return Err(self.die(&failure.message)),
                 Fault::MaybeFatal => {
-                    let _only_probe = self.health.probing.lock().await;
+                    let _only_probe = self.probing.lock().await;
                     self.die_if_a_probe_is_refused(account).await?;
                     return Ok(Err(failure.message));
                 }
                 Fault::Rejected => {
-                    self.check_if_all_are_rejected(account).await?;
+                    self.die_if_all_are_rejected(account).await?;
                     return Ok(Err(failure.message));
                 }
-                Fault::RateLimited(asked) => pause = asked.unwrap_or_default(),
-                Fault::Unavailable(asked) => {
-                    (failures, pause) = (failures + 1, asked.unwrap_or_default())
-                }
-                Fault::Unreachable => {}
+                Fault::RateLimited(_) | Fault::Unreachable => {}
+                Fault::Unavailable(_) => failures += 1,
                 // A stall is slow and is charged in full, so it gets fewer chances.
                 Fault::Stalled => failures += FAILURES_BEFORE_PROBE,
             }
-            if failures >= FAILURES_BEFORE_PROBE && self.answers_others(account).await? {
-                if std::mem::replace(&mut is_suspect, true) {
-                    return Ok(Err(failure.message));
-                }
-            } else {
-                is_suspect = false;
-                self.check_patience(&failure, pause)?;
+            let fails_alone =
+                failures >= FAILURES_BEFORE_PROBE && self.answers_others(account).await?;
+            if fails_alone && is_suspect {
+                return Ok(Err(failure.message));
             }
-            tokio::time::sleep(pause + backoff(waits) / if pause.is_zero() { 1 } else { 8 }).await;
+            is_suspect = fails_alone;
+            if !fails_alone {
+                self.die_if_out_of_patience(&failure)?;
+            }
+            self.pause(wait_before_retry(failure.fault, waits)).await;
             waits += 1;
         }
     }
 
-    fn check_patience(&self, failure: &Failure, pause: Duration) -> Result<(), Halt> {
-        let now = clock::now();
-        let since = self.health.troubled_since.get().unwrap_or(now);
-        self.health.troubled_since.set(Some(since));
-        let waited = now - since;
-        let patience = match (failure.fault, self.health.answers.get()) {
-            (Fault::RateLimited(Some(_)), _) => self.outage_wait.max(LONGEST_RETRY_AFTER),
-            (Fault::Unavailable(Some(_)), _) | (Fault::RateLimited(_), _) | (_, 1..) => {
-                self.outage_wait
+    async fn pause(&self, wait: Duration) {
+        tracing::debug!("trying {} again in {wait:.1?}", self.name);
+        tokio::time::sleep(wait).await;
+    }
+
+    fn die_if_out_of_patience(&self, failure: &FailedAttempt) -> Result<(), Halt> {
+        let FailedAttempt { fault, message, .. } = failure;
+        let patience = self.health.borrow_mut().note_trouble(*fault, clock::now());
+        match patience {
+            Patience::Wait => Ok(()),
+            Patience::WaitAndSaySo => {
+                tracing::warn!("waiting for {}: {message}", self.name);
+                Ok(())
             }
-            (Fault::Stalled, _) => Duration::ZERO,
-            (Fault::Unreachable, _) => FIRST_CONNECT_WAIT.min(self.outage_wait),
-            _ => FIRST_CONTACT_WAIT.min(self.outage_wait),
-        };
-        if waited + pause < patience {
-            if waited + pause > QUIET_WAIT && !self.health.has_told_of_wait.get() {
-                self.health.has_told_of_wait.set(true);
-                process::say(&format!("waiting for {}: {}", self.name, failure.message));
+            Patience::GiveUp { waited } => {
+                let mut effort = format!("tried for {} s", waited.as_secs());
+                let pause = fault.asked_pause();
+                if !pause.is_zero() {
+                    effort += &format!(", and it asks for {} s more", pause.as_secs());
+                }
+                Err(self.die(&format!("{message} ({effort})")))
             }
-            return Ok(());
         }
-        let asked = if pause.is_zero() {
-            String::new()
-        } else {
-            format!(", and it asks for {} s more", pause.as_secs())
-        };
-        Err(self.die(&format!(
-            "{} (tried for {} s{asked})",
-            failure.message,
-            waited.as_secs()
-        )))
     }
 
     /// Whether some other request is answered now, if need be a tiny one.
     async fn answers_others(&self, account: &Account) -> Result<bool, Halt> {
-        let answers = self.health.answers.get();
-        let _only_probe = match self.health.probing.try_lock() {
-            Ok(guard) => guard,
-            Err(_) => {
-                drop(self.health.probing.lock().await);
-                return Ok(self.health.answers.get() > answers);
-            }
-        };
-        self.probe(account).await?;
-        Ok(self.health.answers.get() > answers)
+        let answers_before = self.health.borrow().answers();
+        match self.probing.try_lock() {
+            Ok(_only_probe) => drop(self.probe(account).await?),
+            // The probe that is under way serves this call too.
+            Err(_) => drop(self.probing.lock().await),
+        }
+        Ok(self.health.borrow().answers() > answers_before)
     }
 
-    /// A few rejections in a row may be these requests' fault, or the account's.
-    async fn check_if_all_are_rejected(&self, account: &Account) -> Result<(), Halt> {
-        self.health.rejections.update(|rejections| rejections + 1);
-        let _only_probe = self.health.probing.lock().await;
-        if self.health.rejections.get() < REJECTIONS_BEFORE_PROBE {
+    async fn die_if_all_are_rejected(&self, account: &Account) -> Result<(), Halt> {
+        self.health.borrow_mut().note_rejection();
+        let _only_probe = self.probing.lock().await;
+        if !self.health.borrow().may_reject_everything() {
             return Ok(());
         }
         self.die_if_a_probe_is_refused(account).await
     }
 
     async fn die_if_a_probe_is_refused(&self, account: &Account) -> Result<(), Halt> {
-        let Some(failure) = self.probe(account).await? else {
+        let Err(failure) = self.probe(account).await? else {
             return Ok(());
         };
         match failure.fault {
@@ -260,113 +258,146 @@ impl Model {
         }
     }
 
-    async fn probe(&self, account: &Account) -> Result<Option<Failure>, Halt> {
-        let probe = Request {
+    async fn probe(&self, account: &Account) -> Result<Attempt, Halt> {
+        tracing::debug!(
+            "sending {} a tiny request, to see if it answers any",
+            self.name
+        );
+        let request = Request {
             prompt: "Reply with the word OK.".into(),
             most_wait: Some(PROBE_WAIT),
             ..Request::default()
         };
-        loop {
-            let paid = Cell::new(0.0);
-            match self.attempt_in_turn(account, None, &probe, &paid).await? {
-                Err(failure) if failure.fault == Fault::Adjusted => {}
-                result => return Ok(result.err()),
-            }
-        }
-    }
-
-    /// A call goes alone where a crowd would multiply a loss: until a first answer has shown that the cap and the price
-    /// hold, while failures are being charged, and until a long prefix is cached.
-    async fn attempt_in_turn(
-        &self,
-        account: &Account,
-        label: Option<&str>,
-        request: &Request,
-        paid: &Cell<f64>,
-    ) -> Result<Result<Reply, Failure>, Halt> {
-        let (health, is_cached) = (
-            &self.health,
-            request.system.len() >= SHORTEST_CACHED_PREFIX && self.backend.rewards_warming(),
-        );
-        let prefix = is_cached.then(|| hash::number([&*request.system]));
-        let must_go_alone = || {
-            let is_cold =
-                prefix.is_some_and(|prefix| !health.warm_prefixes.borrow().contains(&prefix));
-            is_cold
-                || health.wasted.borrow().attempts > 0
-                || health.answers.get() == 0 && self.backend.may_cost_more()
+        let mut call = Call {
+            account,
+            label: None,
+            request: &request,
+            paid_usd: 0.0,
         };
-        let mut _turn = None;
-        if must_go_alone() {
-            _turn = Some(health.alone.lock().await).filter(|_| must_go_alone());
-            self.check_alive()?;
-            let wasted = health.wasted.borrow().attempts;
-            if wasted > 1 {
-                tokio::time::sleep(backoff(wasted)).await;
+        loop {
+            match self.attempt_in_turn(&mut call).await? {
+                Err(failure) if failure.fault == Fault::Adjusted => {}
+                attempt => return Ok(attempt),
             }
         }
-        let result = self.attempt(account, label, request, paid).await;
-        health.warm_prefixes.borrow_mut().extend(prefix);
-        result
     }
 
-    async fn attempt(
-        &self,
-        account: &Account,
-        label: Option<&str>,
-        request: &Request,
-        paid: &Cell<f64>,
-    ) -> Result<Result<Reply, Failure>, Halt> {
-        let slot = self.throttle.enter().await;
-        self.check_alive()?;
-        let hold = account
-            .reserve(self.role, self.worst_usd(request))
-            .await
-            .map_err(|halt| {
-                match (halt, &*self.health.wasted.borrow()) {
-                    // The money went on failures, so this is the provider's end and not the budget's.
-                    (Halt::Limit(limit), waste) if waste.attempts > 0 => Halt::Dead(format!(
-                        "{} keeps failing ({}), and {limit}",
-                        self.name, waste.last_cause
-                    )),
-                    (halt, _) => halt,
-                }
-            })?;
-        if let Err(dead) = self.check_alive() {
-            hold.settle(0.0, Default::default())?;
-            return Err(dead);
+    async fn attempt_in_turn(&self, call: &mut Call<'_>) -> Result<Attempt, Halt> {
+        let prefix = self.cached_prefix(call.request);
+        let _turn = self.wait_for_turn(prefix).await?;
+        let attempt = self.attempt(call).await;
+        self.warm_prefixes.borrow_mut().extend(prefix);
+        attempt
+    }
+
+    /// The hash of the request's prefix, if the provider will cache it.
+    fn cached_prefix(&self, request: &Request) -> Option<u64> {
+        let is_long = request.system.len() >= SHORTEST_CACHED_PREFIX;
+        (is_long && self.backend.rewards_warming()).then(|| hash::number([&*request.system]))
+    }
+
+    /// A call goes alone where a crowd would multiply a loss: until a first answer has shown that
+    /// the cap and the price hold, while failures are being charged, and until a long prefix is
+    /// cached.
+    fn must_go_alone(&self, prefix: Option<u64>) -> bool {
+        let health = self.health.borrow();
+        let is_unproven = health.answers() == 0 && self.backend.may_cost_more();
+        let is_cold = prefix.is_some_and(|prefix| !self.warm_prefixes.borrow().contains(&prefix));
+        is_unproven || health.waste().is_some() || is_cold
+    }
+
+    /// Returns a guard that holds the other calls back, if this one must go alone.
+    async fn wait_for_turn(&self, prefix: Option<u64>) -> Result<Option<MutexGuard<'_, ()>>, Halt> {
+        if !self.must_go_alone(prefix) {
+            return Ok(None);
         }
+        let turn = self.alone.lock().await;
+        self.check_alive()?;
+        // The call before this one may have cleared the way for all.
+        if !self.must_go_alone(prefix) {
+            return Ok(None);
+        }
+        let wasted = self.health.borrow().waste().map_or(0, |it| it.attempts);
+        if wasted > 1 {
+            self.pause(backoff(wasted)).await;
+        }
+        Ok(Some(turn))
+    }
+
+    /// Reserves, sends and settles.
+    async fn attempt(&self, call: &mut Call<'_>) -> Result<Attempt, Halt> {
+        let slot = self.throttle.enter().await;
+        let hold = self.reserve(call).await?;
         let reserved = hold.usd();
-        let mut result = self.backend.send(request).await;
-        let usage = result.as_ref().ok().and_then(|reply| reply.usage);
-        let stated_usd = match &result {
+        let mut attempt = self.backend.send(call.request).await;
+
+        let usage = attempt.as_ref().ok().and_then(|reply| reply.usage);
+        let stated_usd = match &attempt {
             Ok(_) => usage.and_then(|usage| self.backend.usd(&usage)),
             Err(failure) => failure.usd,
         };
         let stated_usd = stated_usd.unwrap_or(reserved);
-        let is_absurd = stated_usd > MAX_BELIEVABLE_USD.max(MAX_BELIEVABLE_RESERVATIONS * reserved);
-        let usd = if is_absurd { reserved } else { stated_usd };
-        paid.update(|paid| paid + usd);
-        match &mut result {
+        let usd = if is_absurd(stated_usd, reserved) {
+            reserved
+        } else {
+            stated_usd
+        };
+        call.paid_usd += usd;
+
+        match &mut attempt {
             Ok(reply) => {
-                reply.usd = paid.get();
+                reply.usd = call.paid_usd;
+                reply
+                    .transcript
+                    .frame(call.request.user_message(), &reply.text);
                 hide_in_reply(reply);
-                self.note_answer(&slot);
+                self.health.borrow_mut().note_answer();
+                slot.answered();
             }
             Err(failure) => {
                 failure.message = text::one_line(&failure.message, 600);
                 self.note_failure(failure, usd, &slot);
             }
         }
-        let store = &account.budget.store;
+        let store = &call.account.budget.store;
         store.atomically(|| {
             hold.settle(usd, usage.unwrap_or_default())?;
-            if let (Some(label), Ok(reply)) = (label, &result) {
-                store.save_reply(account.job, label, reply)?;
+            if let Some(label) = call.label
+                && let Ok(reply) = &attempt
+            {
+                store.save_reply(call.account.job, label, reply)?;
             }
             Ok(())
         })?;
-        if is_absurd {
+        self.die_if_the_budget_cannot_hold(stated_usd, reserved)?;
+        Ok(attempt)
+    }
+
+    async fn reserve<'a>(&self, call: &Call<'a>) -> Result<Hold<'a>, Halt> {
+        self.check_alive()?;
+        let worst_usd = self.worst_usd(call.request);
+        let hold = call.account.reserve(self.role, worst_usd).await;
+        if let Err(Halt::Limit(limit)) = &hold
+            && let Some(waste) = self.health.borrow().waste()
+        {
+            // The money went on failures, so this is the provider's end and not the budget's.
+            let cause = &waste.last_cause;
+            return Err(Halt::Dead(format!(
+                "{} keeps failing ({cause}), and {limit}",
+                self.name
+            )));
+        }
+        let hold = hold?;
+        // The model may have died while this call waited for room.
+        if let Err(dead) = self.check_alive() {
+            hold.settle(0.0, Default::default())?;
+            return Err(dead);
+        }
+        Ok(hold)
+    }
+
+    fn die_if_the_budget_cannot_hold(&self, stated_usd: f64, reserved: f64) -> Result<(), Halt> {
+        if is_absurd(stated_usd, reserved) {
             return Err(self.die(&format!(
                 "a reply puts its own cost at {}, which is not believed, so its reservation of {} \
                  was booked. Check your bill; if it is true, set the model's price or \
@@ -377,59 +408,58 @@ impl Model {
         }
         // An agent's overshoot is part of its stated terms. A server's means that no reservation
         // can be relied on.
-        if usd > reserved * 1.001 + 1e-9 && !self.runs_tasks() {
+        if stated_usd > reserved * 1.001 + 1e-9 && !self.runs_tasks() {
             return Err(self.die(&format!(
                 "a call cost {}, more than its worst case of {}, so the budget cannot be held. Set \
                  its price, and if the server ignores the output cap, set the provider's \
                  `token_field`",
-                text::usd(usd),
+                text::usd(stated_usd),
                 text::usd(reserved)
             )));
         }
-        Ok(result)
+        Ok(())
     }
 
-    fn note_answer(&self, slot: &Slot) {
-        self.health.answers.update(|answers| answers + 1);
-        self.health.troubled_since.set(None);
-        self.health.rejections.set(0);
-        self.health.has_told_of_wait.set(false);
-        self.health.wasted.take();
-        slot.answered();
-    }
-
-    fn note_failure(&self, failure: &Failure, usd: f64, slot: &Slot) {
-        if usd > 0.0 && failure.fault != Fault::Rejected {
-            let mut wasted = self.health.wasted.borrow_mut();
-            wasted.attempts += 1;
-            wasted.last_cause = failure.message.clone();
+    fn note_failure(&self, failure: &FailedAttempt, usd: f64, slot: &Slot) {
+        let FailedAttempt { fault, message, .. } = failure;
+        tracing::debug!(
+            "an attempt of {} failed ({fault:?}), and cost {}: {message}",
+            self.name,
+            text::usd(usd)
+        );
+        if usd > 0.0 && *fault != Fault::Rejected {
+            self.health.borrow_mut().note_waste(message);
         }
-        if let Fault::RateLimited(pause) = failure.fault {
-            slot.refused(pause.filter(|&pause| pause < LONGEST_RETRY_AFTER));
+        if let Fault::RateLimited(pause) = *fault {
+            slot.refused(pause.filter(|&pause| pause < MAX_RETRY_AFTER));
         }
     }
 
     fn check_alive(&self) -> Result<(), Halt> {
-        self.health
-            .cause_of_death
-            .borrow()
-            .clone()
-            .map_or(Ok(()), |cause| Err(Halt::Dead(cause)))
+        match self.health.borrow().cause_of_death() {
+            Some(cause) => Err(Halt::Dead(cause.to_owned())),
+            None => Ok(()),
+        }
     }
 
     fn die(&self, cause: &str) -> Halt {
-        let mut known = self.health.cause_of_death.borrow_mut();
-        Halt::Dead(
-            known
-                .get_or_insert_with(|| {
-                    format!(
-                        "cannot use {} as the {}: {cause}",
-                        self.name,
-                        self.role.name()
-                    )
-                })
-                .clone(),
-        )
+        let role = self.role.name();
+        let cause = format!("cannot use {} as the {role}: {cause}", self.name);
+        Halt::Dead(self.health.borrow_mut().die(cause))
+    }
+}
+
+fn is_absurd(stated_usd: f64, reserved: f64) -> bool {
+    stated_usd > MAX_BELIEVABLE_USD.max(MAX_BELIEVABLE_RESERVATIONS * reserved)
+}
+
+fn wait_before_retry(fault: Fault, waits: u32) -> Duration {
+    let asked = fault.asked_pause();
+    if asked.is_zero() {
+        backoff(waits)
+    } else {
+        // Only enough is added that the waiting calls do not all return at once.
+        asked + backoff(waits) / 8
     }
 }
 

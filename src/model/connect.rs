@@ -1,18 +1,24 @@
 //! From a name such as `openai:gpt-5-mini` to a model that is ready to call.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::agent::{Agent, Program};
+use super::agent::ProgramBackend;
+use super::backend::Backend;
 use super::budget::Budget;
-use super::price::Price;
+use super::call::Model;
+use super::http::Server;
+use super::names::ProgramKind;
+use super::price::{Price, no_price};
+use super::request::Role;
+pub(super) use super::request::Sampling;
+use super::secrets;
 use super::throttle::Throttle;
-use super::{Backend, Model, Role, http, secrets};
 use crate::settings::Settings;
 
 /// Leaves room for reasoning, which is billed as output and counts against the cap.
@@ -25,22 +31,21 @@ const DEFAULT_OUTAGE_WAIT: Duration = Duration::from_secs(90);
 /// A subscription has no price, so only this stands between a run and the week's quota.
 const DEFAULT_AGENT_CALLS: u64 = 300;
 
-/// How a model is to answer.
-#[derive(Clone, Copy, Debug)]
-pub struct Sampling {
-    pub max_tokens: u32,
-    pub temperature: Option<f64>,
-    pub timeout: Duration,
-}
-
 /// The models of one command. Skills that use the same provider share its limits.
 #[derive(Default)]
 pub struct Models {
     connected: RefCell<HashMap<String, Rc<Model>>>,
     throttles: RefCell<HashMap<String, Rc<Throttle>>>,
     claude_is_free: Rc<Cell<bool>>,
+    given_warnings: RefCell<HashSet<String>>,
     #[cfg(feature = "local")]
     engines: super::local::Engines,
+}
+
+struct Connection {
+    backend: Rc<dyn Backend>,
+    /// Models with the same lane share a throttle.
+    lane: String,
 }
 
 impl Models {
@@ -55,56 +60,7 @@ impl Models {
         if let Some(model) = self.connected.borrow().get(&key) {
             return Ok(model.clone());
         }
-        let (provider, model) = name.split_once(':').unwrap_or((name, ""));
-        secrets::learn_from(settings, provider);
-        let shown_name = crate::secrets::hide_in_model_name(name);
-        let is_answering = role == Role::Model;
-        let sampling = Sampling {
-            max_tokens: settings
-                .max_answer_tokens
-                .filter(|_| is_answering)
-                .or(settings.max_output_tokens)
-                .map_or(DEFAULT_MAX_TOKENS, Into::into),
-            temperature: settings
-                .temperature
-                .filter(|_| is_answering)
-                .map(|temperature| temperature.0),
-            timeout: settings
-                .timeout
-                .map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
-        };
-        let stated_price = settings.prices.get(name).map(|&entry| Price::from(entry));
-        let mut lane = provider.to_owned();
-        let backend: Rc<dyn Backend> = if let Some(program) =
-            Program::named(provider, model, settings.dir_of(name))?
-        {
-            Rc::new(Agent::new(
-                program,
-                stated_price,
-                settings,
-                sampling,
-                &self.claude_is_free,
-            )?)
-        } else if model.is_empty() {
-            bail!(
-                "`{name}` is no model's name; write it as provider:model, such as `openai:gpt-5-mini`"
-            )
-        } else if provider == "local" {
-            self.local(
-                model,
-                stated_price.unwrap_or_default(),
-                settings.dir_of(name),
-                sampling,
-            )?
-        } else {
-            let provider = settings.provider(provider)?;
-            let price = stated_price.or_else(|| provider.is_on_this_machine().then(Price::default));
-            let price = price
-                .or_else(|| Price::bundled(&provider.name, model))
-                .with_context(|| no_price(name))?;
-            lane = provider.base_url.to_string();
-            Rc::new(http::Server::new(provider, model, price, sampling)?)
-        };
+        let Connection { backend, lane } = self.open(name, role, settings)?;
         if backend.lists_skills() {
             budget.bound_calls_by_default(DEFAULT_AGENT_CALLS);
         }
@@ -118,24 +74,76 @@ impl Models {
             concurrency <= MAX_CONCURRENCY,
             "the concurrency can be at most {MAX_CONCURRENCY}"
         );
-        let model = Rc::new(Model {
-            name: shown_name,
-            sampling,
+        let mut throttles = self.throttles.borrow_mut();
+        let throttle = throttles
+            .entry(lane)
+            .or_insert_with(|| Rc::new(Throttle::new(concurrency)));
+        let model = Rc::new(Model::new(
+            crate::secrets::hide_in_model_name(name),
             role,
+            sampling_for(role, settings),
             backend,
-            throttle: self
-                .throttles
-                .borrow_mut()
-                .entry(lane)
-                .or_insert_with(|| Throttle::new(concurrency).into())
-                .clone(),
-            outage_wait: settings
+            throttle.clone(),
+            settings
                 .outage_wait
                 .map_or(DEFAULT_OUTAGE_WAIT, |wait| wait.0),
-            health: Default::default(),
-        });
+        ));
         self.connected.borrow_mut().insert(key, model.clone());
         Ok(model)
+    }
+
+    fn open(&self, name: &str, role: Role, settings: &Settings) -> Result<Connection> {
+        let (provider, model) = name.split_once(':').unwrap_or((name, ""));
+        secrets::learn_from(settings, provider);
+        let sampling = sampling_for(role, settings);
+        let stated_price = settings.prices.get(name).map(|&entry| Price::from(entry));
+        let lane = provider.to_owned();
+
+        if let Some(kind) = ProgramKind::of(name) {
+            let cap = stated_cap(role, settings);
+            let program = ProgramBackend::new(
+                kind,
+                name,
+                stated_price,
+                settings,
+                sampling,
+                cap,
+                &self.claude_is_free,
+            )?;
+            for warning in program.warnings() {
+                self.warn_once(warning);
+            }
+            let backend = Rc::new(program);
+            return Ok(Connection { backend, lane });
+        }
+        if model.is_empty() {
+            bail!(
+                "`{name}` is no model's name; write it as provider:model, such as \
+                 `openai:gpt-5-mini`"
+            );
+        }
+        if provider == "local" {
+            let price = stated_price.unwrap_or_default();
+            let backend = self.local(model, price, settings.dir_of(name), sampling)?;
+            return Ok(Connection { backend, lane });
+        }
+        let provider = settings.provider(provider)?;
+        let price = match stated_price {
+            Some(price) => price,
+            None if provider.is_on_this_machine() => Price::default(),
+            None => Price::bundled(&provider.name, model).with_context(|| no_price(name))?,
+        };
+        Ok(Connection {
+            lane: provider.base_url.to_string(),
+            backend: Rc::new(Server::new(provider, model, price, sampling)?),
+        })
+    }
+
+    fn warn_once(&self, warning: String) {
+        let is_new = self.given_warnings.borrow_mut().insert(warning.clone());
+        if is_new {
+            tracing::warn!("warning: {warning}");
+        }
     }
 
     #[cfg(feature = "local")]
@@ -152,14 +160,31 @@ impl Models {
     #[cfg(not(feature = "local"))]
     fn local(&self, _: &str, _: Price, _: &Path, _: Sampling) -> Result<Rc<dyn Backend>> {
         bail!(
-            "this skillrace was built without the `local` feature; install it with default features, or use `ollama:`"
+            "this skillrace was built without the `local` feature; install it with default \
+             features, or use `ollama:`"
         )
     }
 }
 
-pub(super) fn no_price(name: &str) -> String {
-    format!(
-        "`{name}` has no known price, so the budget could not be held. Add its price in USD per million tokens to \
-         skillrace.toml:\n\n[prices.{name:?}]\ninput = 3.0\noutput = 15.0\n"
-    )
+/// The output cap that the user set for this role.
+fn stated_cap(role: Role, settings: &Settings) -> Option<u32> {
+    let cap = match role {
+        Role::Model => settings.max_answer_tokens.or(settings.max_output_tokens),
+        Role::Proposer | Role::Judge => settings.max_output_tokens,
+    };
+    cap.map(Into::into)
+}
+
+fn sampling_for(role: Role, settings: &Settings) -> Sampling {
+    let temperature = match role {
+        Role::Model => settings.temperature,
+        Role::Proposer | Role::Judge => None,
+    };
+    Sampling {
+        max_tokens: stated_cap(role, settings).unwrap_or(DEFAULT_MAX_TOKENS),
+        temperature: temperature.map(|temperature| temperature.0),
+        timeout: settings
+            .timeout
+            .map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
+    }
 }

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Reply;
+use super::reply::Reply;
 use crate::formats::json;
 
 /// Some provider's strict mode refuses each of the first four. The others would send the type's

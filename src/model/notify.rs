@@ -8,7 +8,6 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::http;
-use crate::process::say;
 use crate::settings::NotifySettings;
 use crate::text;
 
@@ -28,7 +27,7 @@ impl Notifier {
 
     /// Also shows the message on stderr.
     pub fn alert(&self, message: &str) {
-        say(&format!("alert: {message}"));
+        tracing::warn!("alert: {message}");
         self.send(message);
     }
 
@@ -40,18 +39,13 @@ impl Notifier {
             .ok()
             .and_then(|url| Url::parse(url.trim()).ok())
         else {
-            say(&format!(
-                "warning: no notice was sent, because ${variable} holds no address"
-            ));
+            tracing::warn!("warning: no notice was sent, because ${variable} holds no address");
             return;
         };
         let message = format!("skillrace: {}", text::one_line(message, 1000));
         let body = match &self.settings.telegram_chat_id {
             Some(chat) => json!({"chat_id": chat, "text": message}),
-            // Slack reads these three as markup, such as a mention of the whole channel.
-            None => {
-                json!({"text": message.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")})
-            }
+            None => json!({"text": escaped_for_slack(&message)}),
         };
         let post = async move {
             http::client(&url)?
@@ -65,7 +59,7 @@ impl Notifier {
         self.sending.borrow_mut().push(tokio::spawn(async {
             if let Err(error) = post.await {
                 let cause = error.without_url();
-                say(&format!("warning: a notice was not delivered: {cause}"));
+                tracing::warn!("warning: a notice was not delivered: {cause}");
             }
         }));
     }
@@ -73,4 +67,12 @@ impl Notifier {
     pub async fn flush(&self) {
         futures_util::future::join_all(self.sending.take()).await;
     }
+}
+
+/// Slack reads these three as markup, such as a mention of the whole channel.
+fn escaped_for_slack(message: &str) -> String {
+    message
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
 }

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Request, Usage};
+use super::reply::Usage;
+use super::request::Request;
 use crate::settings::PriceEntry;
 use crate::text;
 
@@ -21,6 +22,22 @@ struct Tier {
     output: f64,
     cached: f64,
     cache_write: f64,
+}
+
+impl Tier {
+    /// `None` if this line of the bundled table is about another model.
+    fn in_line(line: &str, provider: &str, model: &str) -> Option<Self> {
+        let mut cells = line.strip_prefix(provider)?.strip_prefix('\t')?.split('\t');
+        cells.next()?.split(' ').find(|name| *name == model)?;
+        let mut numbers = cells.map_while(|cell| cell.parse::<f64>().ok());
+        Some(Self {
+            from: numbers.next()? as u64,
+            input: numbers.next()?,
+            output: numbers.next()?,
+            cached: numbers.next()?,
+            cache_write: numbers.next()?,
+        })
+    }
 }
 
 /// The default costs nothing.
@@ -57,21 +74,9 @@ impl Price {
     }
 
     fn listed(provider: &str, model: &str) -> Option<Self> {
-        let tier = |line: &str| {
-            let mut cells = line.strip_prefix(provider)?.strip_prefix('\t')?.split('\t');
-            cells.next()?.split(' ').find(|name| *name == model)?;
-            let mut number = || cells.next()?.parse::<f64>().ok();
-            Some(Tier {
-                from: number()? as u64,
-                input: number()?,
-                output: number()?,
-                cached: number()?,
-                cache_write: number()?,
-            })
-        };
         let tiers: Vec<Tier> = include_str!("prices.tsv")
             .lines()
-            .filter_map(tier)
+            .filter_map(|line| Tier::in_line(line, provider, model))
             .collect();
         (!tiers.is_empty()).then_some(Self {
             tiers,
@@ -145,6 +150,13 @@ impl Price {
             + f64::from(max_tokens) * tier.output)
             / 1e6
     }
+}
+
+pub fn no_price(name: &str) -> String {
+    format!(
+        "`{name}` has no known price, so the budget could not be held. Add its price in USD per \
+         million tokens to skillrace.toml:\n\n[prices.{name:?}]\ninput = 3.0\noutput = 15.0\n"
+    )
 }
 
 #[cfg(test)]

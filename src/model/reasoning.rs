@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Request;
+use super::request::Request;
 use crate::text::pattern;
 
 const NO_ANSWER: &str = "the reply holds reasoning, but no answer that can be told from it. If \

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::Reply;
+use super::reply::Reply;
+use super::transcript::Event;
 use crate::secrets;
 use crate::settings::Settings;
 
-/// Learns every key that the settings name, also those of providers that this command does not use.
+/// Learns every key that the settings name, also of providers that this command does not use.
 pub fn learn_from(settings: &Settings, provider_in_use: &str) {
     let mut found = Vec::new();
     let names = settings.providers.keys().map(String::as_str);
@@ -57,9 +58,21 @@ pub fn hide_in_reply(reply: &mut Reply) {
             file.bytes = bytes;
         }
     }
-    for tool in &mut reply.tools {
-        hide_in_text(&mut tool.name);
-        hide_in_json(&mut tool.input);
+    for event in &mut reply.transcript.events {
+        match event {
+            Event::User { text } | Event::Assistant { text } => hide_in_text(text),
+            Event::FileWritten { name }
+            | Event::FileNotKept { name }
+            | Event::FileDeleted { name } => hide_in_text(name),
+            Event::ToolCall(call) => {
+                hide_in_text(&mut call.name);
+                hide_in_json(&mut call.input);
+                if let Some(result) = &mut call.result {
+                    hide_in_text(result);
+                }
+            }
+            Event::Stopped { .. } | Event::Omitted { .. } => {}
+        }
     }
 }
 
@@ -73,5 +86,27 @@ fn hide_in_json(value: &mut Value) {
     if let Cow::Owned(hidden) = secrets::hide(&value.to_string()) {
         // A key that stood as a bare number leaves no valid JSON behind.
         *value = serde_json::from_str(&hidden).unwrap_or(Value::String(hidden));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_transcript_keeps_a_key() {
+        let key = "key-in-a-transcript-4711";
+        secrets::learn(vec![key.into()]);
+        let transcript = json!([
+            {"type": "assistant", "text": key},
+            {"type": "tool_call", "name": key, "input": {"deep": [key]}, "result": key},
+            {"type": "file_deleted", "name": key},
+        ]);
+        let mut reply: Reply = serde_json::from_value(json!({"transcript": transcript})).unwrap();
+        hide_in_reply(&mut reply);
+        let stored = json!(reply).to_string();
+        assert_eq!(stored.matches("[redacted]").count(), 5, "{stored}");
     }
 }

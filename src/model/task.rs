@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use super::File;
-use crate::skill::Snapshot;
+use super::file::File;
+use crate::skill::{Snapshot, SubjectKind};
 
 #[derive(Clone)]
 pub struct Task {
@@ -19,12 +19,24 @@ pub struct Task {
 #[derive(Clone)]
 pub struct Installed {
     pub name: String,
-    /// Its `SKILL.md`, which may be an edit of the snapshot's.
+    /// Its `SKILL.md` or the instruction file, which may be an edit of the snapshot's.
     pub text: Rc<str>,
     pub snapshot: Rc<Snapshot>,
 }
 
+impl Task {
+    /// The skill that the program is told to use. An instruction file needs no telling.
+    pub fn forced_skill(&self) -> Option<&Installed> {
+        let first = self.skills.first()?;
+        (self.is_forced && !first.is_instruction_file()).then_some(first)
+    }
+}
+
 impl Installed {
+    pub fn is_instruction_file(&self) -> bool {
+        self.snapshot.kind == SubjectKind::Instructions
+    }
+
     /// A skill without its other files.
     pub fn text_only(name: &str, text: &str) -> Self {
         Self {

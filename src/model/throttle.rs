@@ -1,4 +1,5 @@
-//! How many calls a provider gets at once: halved when it says to slow down, and raised again bit by bit.
+//! How many calls a provider gets at once: halved when it says to slow down, and raised again bit
+//! by bit.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -68,7 +69,8 @@ impl Slot<'_> {
 
     /// The calls of one burst are refused together, and count as one.
     pub fn refused(&self, pause: Option<Duration>) {
-        let (throttle, now) = (self.throttle, Instant::now());
+        let throttle = self.throttle;
+        let now = Instant::now();
         throttle
             .paused_until
             .update(|until| until.max(now + pause.unwrap_or_default()));
@@ -79,9 +81,8 @@ impl Slot<'_> {
                 .issued
                 .get()
                 .saturating_sub(throttle.limit.get() as usize);
-            throttle
-                .issued
-                .update(|issued| issued - throttle.slots.forget_permits(excess));
+            let forgotten = throttle.slots.forget_permits(excess);
+            throttle.issued.update(|issued| issued - forgotten);
         }
     }
 }
@@ -93,5 +94,20 @@ impl Drop for Slot<'_> {
         } else {
             self.throttle.slots.add_permits(1);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_burst_of_refusals_halves_the_limit_once() {
+        let throttle = Throttle::new(8);
+        let burst = [throttle.enter().await, throttle.enter().await];
+        for slot in burst {
+            slot.refused(None);
+        }
+        assert_eq!(throttle.slots.available_permits(), 4);
     }
 }

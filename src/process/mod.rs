@@ -1,149 +1,16 @@
-//! Child programs: with only the environment that they are given, a time limit, and no survivors.
+//! This process and the programs that it starts.
 
+mod child;
 pub mod clock;
 pub mod family;
 pub mod helper;
+mod lock;
 pub mod open_files;
 pub mod sandbox;
 pub mod signals;
+mod terminal;
 pub mod watcher;
 
-use std::ffi::OsStr;
-use std::fs::{File, TryLockError};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
-
-use rustix::fs::{Access, access};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdin, Command};
-
-use crate::file_io;
-use crate::{secrets, text};
-use watcher::Watched;
-
-const MAX_OUTPUT_BYTES: u64 = 16 * file_io::MEGABYTE;
-const HARMLESS_VARIABLES: [&str; 5] = ["PATH", "LANG", "LC_ALL", "TZ", "TERM"];
-
-pub enum Ending {
-    Exited(ExitStatus),
-    TimedOut,
-    Flooded,
-}
-
-pub struct Finished {
-    pub ending: Ending,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Finished {
-    pub fn succeeded(&self) -> bool {
-        matches!(self.ending, Ending::Exited(status) if status.success())
-    }
-
-    /// How it ended, and the gist of what it printed.
-    pub fn describe(&self) -> String {
-        let ending = match self.ending {
-            Ending::Exited(status) => status.to_string(),
-            Ending::TimedOut => "it ran out of time".into(),
-            Ending::Flooded => "it printed more than 16 MB".into(),
-        };
-        let printed = format!(
-            "{}\n{}",
-            text::clip(self.stdout.trim(), 400),
-            text::clip(self.stderr.trim(), 600)
-        );
-        format!("{ending}\n{}", printed.trim()).trim().to_owned()
-    }
-}
-
-/// A command that starts in `dir` and inherits no variable that could hold a secret.
-pub fn command(program: impl AsRef<OsStr>, dir: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(dir).env_clear();
-    pass_variables(&mut command, |name| HARMLESS_VARIABLES.contains(&name));
-    command
-}
-
-/// Locks a file or folder for as long as it stays open, however the process ends. `None` if another process has it.
-pub fn lock(file: File) -> Option<File> {
-    (!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(file)
-}
-
-pub fn pass_variables(command: &mut Command, is_wanted: impl Fn(&str) -> bool) {
-    command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&is_wanted)));
-}
-
-/// Runs to the end, or to the time limit. Either way, and if this future is dropped, all that it
-/// started is killed. Known keys are hidden in its input and in what it prints.
-pub async fn run(mut command: Command, input: &str, limit: Duration) -> io::Result<Finished> {
-    let mark = watcher::new_mark();
-    let mut child = command
-        .env(family::MARK_VARIABLE, &mark)
-        .process_group(0)
-        .kill_on_drop(true)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let family = child.id().map(|id| Watched::new(id as i32, mark));
-
-    let mut stdout = Vec::new();
-    let mut stderr = Vec::new();
-    let feeding = feed(child.stdin.take(), input);
-    let reading_stdout = collect(child.stdout.take(), &mut stdout);
-    let reading_stderr = collect(child.stderr.take(), &mut stderr);
-    let waiting = async {
-        let status = child.wait().await;
-        // Whatever it left in the background would hold the pipes open.
-        drop(family);
-        status
-    };
-    let all = async { tokio::try_join!(waiting, feeding, reading_stdout, reading_stderr) };
-    let ending = match clock::timeout(limit, all).await {
-        Some(Ok((status, ..))) => Ending::Exited(status),
-        Some(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => Ending::Flooded,
-        Some(Err(error)) => return Err(error),
-        None => Ending::TimedOut,
-    };
-    Ok(Finished {
-        ending,
-        stdout: String::from_utf8_lossy(&secrets::hide_in_bytes(&stdout)).into(),
-        stderr: String::from_utf8_lossy(&secrets::hide_in_bytes(&stderr)).into(),
-    })
-}
-
-async fn feed(pipe: Option<ChildStdin>, input: &str) -> io::Result<()> {
-    if let Some(mut pipe) = pipe {
-        // A program may well exit without reading its input.
-        pipe.write_all(secrets::hide(input).as_bytes()).await.ok();
-    }
-    Ok(())
-}
-
-async fn collect(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let mut pipe = pipe
-        .ok_or(io::ErrorKind::BrokenPipe)?
-        .take(MAX_OUTPUT_BYTES);
-    while pipe.read_buf(bytes).await? > 0 {}
-    if pipe.limit() == 0 {
-        Err(io::ErrorKind::FileTooLarge.into())
-    } else {
-        Ok(())
-    }
-}
-
-/// The file that would be started for `name`: the first on `PATH` that may be executed.
-pub fn find_program(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path)
-        .map(|folder| folder.join(name))
-        .find(|file| file.is_file() && access(file, Access::EXEC_OK).is_ok())
-}
-
-/// Shows a line on stderr. A closed terminal must not end a run, as it would with `eprintln!`.
-pub fn say(line: &str) {
-    writeln!(io::stderr(), "{}", text::printable(line)).ok();
-}
+pub use child::{Ending, Finished, command, pass_variables, run};
+pub use lock::lock;
+pub use terminal::say;

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::graders::Graders;
-use super::{Grade, evaluator::files_of};
+use super::rollout::{Grade, files_of};
 use crate::file_io;
 use crate::model::{File, Reply};
 use crate::process::Ending;
@@ -76,7 +76,7 @@ impl Commands {
             skill_dir,
         };
         let run = self.runner.run(job, reply).await?;
-        self.grade_of(job, &run, check.spec.not).await
+        self.grade_of(job, &run, reply, check.spec.not).await
     }
 
     /// Adds the check's pictures to `pictures`, once for each script. Returns a grade if there are
@@ -102,22 +102,29 @@ impl Commands {
             skill_dir,
         };
         let run = self.runner.run(job, reply).await?;
-        let grade = self.grade_of(job, &run, false).await?;
+        let grade = self.grade_of(job, &run, reply, false).await?;
         if grade.passed != Some(true) {
             return Ok(Some(grade));
         }
         let made = new_pictures(run.folder.path(), case, reply);
         if made.is_empty() {
-            return Ok(Some(
-                job.graded(Some(false), "`render` left no PNG or JPEG"),
-            ));
+            return Ok(Some(Grade::fail(job.check, "`render` left no PNG or JPEG")));
         }
         pictures.push((script, made));
         Ok(None)
     }
 
-    async fn grade_of(&self, job: Job<'_>, run: &Run, wants_failure: bool) -> Result<Grade> {
-        let failure = job.graded(Some(false), &run.finished.describe());
+    async fn grade_of(
+        &self,
+        job: Job<'_>,
+        run: &Run,
+        reply: &Reply,
+        wants_failure: bool,
+    ) -> Result<Grade> {
+        if let Some(name) = run.misses(job, reply) {
+            return Ok(Grade::without_file(job.check, name));
+        }
+        let failure = Grade::fail(job.check, &run.finished.describe());
         // Running out of time, or printing without end, never passes.
         if !matches!(run.finished.ending, Ending::Exited(_)) {
             return Ok(failure);
@@ -128,7 +135,11 @@ impl Commands {
         let is_plain_result = matches!(exit_code, Some(0 | 1));
         if complaints.is_empty() && hidden.is_empty() && is_plain_result {
             let has_passed = (exit_code == Some(0)) != wants_failure;
-            return Ok(if has_passed { job.pass() } else { failure });
+            return Ok(if has_passed {
+                Grade::pass(job.check)
+            } else {
+                failure
+            });
         }
 
         let case_files = files_of(job.case)?;
@@ -141,11 +152,11 @@ impl Commands {
         );
         if let Some(fault) = self.checkers_fault(job, run, &authors, &hidden).await? {
             let reason = format!("{}\n{}", fault.explain(), failure.reason);
-            return Ok(job.graded(None, &reason));
+            return Ok(Grade::error(job.check, &reason));
         }
         if !wants_failure {
             return Ok(if exit_code == Some(0) {
-                job.pass()
+                Grade::pass(job.check)
             } else {
                 failure
             });
@@ -162,7 +173,7 @@ impl Commands {
             return Ok(failure);
         }
         if exit_code == Some(1) {
-            return Ok(job.pass());
+            return Ok(Grade::pass(job.check));
         }
         // By custom 1 means "no" and other codes mean trouble. It is the checker's own trouble if
         // it has the same without the output.
@@ -173,7 +184,7 @@ impl Commands {
             "with `not = true` the command must exit with 0 or 1; fix it\n{}",
             failure.reason
         );
-        Ok(job.graded(None, &reason))
+        Ok(Grade::error(job.check, &reason))
     }
 
     /// What the checker itself lacks, if that can be shown without the model's output.

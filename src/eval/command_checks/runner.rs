@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::complaints::{Complaint, complaints_in};
 use super::script;
-use crate::eval::{Grade, evaluator::files_of};
+use crate::eval::rollout::files_of;
 use crate::file_io;
 use crate::model::{File, Reply};
 use crate::process::sandbox::{Processes, Sandbox};
@@ -105,7 +105,7 @@ impl Runner {
 }
 
 impl Job<'_> {
-    /// A fresh folder with the case's files, the reply, and the files that the model wrote.
+    /// A fresh folder with the reply, and the case's files as the model left them.
     fn folder_with(&self, reply: &Reply) -> Result<TempDir> {
         let folder = TempDir::with_prefix("skillrace-")?;
         let mut files = files_of(self.case)?;
@@ -118,6 +118,11 @@ impl Job<'_> {
                 name: self.check.fill(name, self.case).into(),
                 bytes: code_in(&reply.text).into(),
             });
+        }
+        // A file that was not kept is absent too: its older contents would be graded as the new.
+        let transcript = &reply.transcript;
+        for gone in transcript.deleted().chain(transcript.not_kept()) {
+            files.retain(|file| Path::new(file.name.trim_start_matches("./")) != gone);
         }
         for file in files.iter().chain(&reply.files) {
             let is_inside = Path::new(&file.name)
@@ -135,18 +140,6 @@ impl Job<'_> {
         }
         Ok(folder)
     }
-
-    pub fn pass(&self) -> Grade {
-        self.graded(Some(true), "")
-    }
-
-    pub fn graded(&self, passed: Option<bool>, reason: &str) -> Grade {
-        Grade {
-            check: self.check.name.clone(),
-            passed,
-            reason: reason.to_owned(),
-        }
-    }
 }
 
 impl Run {
@@ -156,6 +149,17 @@ impl Run {
             Ending::Exited(status) => status.code(),
             Ending::TimedOut | Ending::Flooded => None,
         }
+    }
+
+    /// A file that is missing only because its contents were not kept, and that the script names
+    /// or complains of.
+    pub fn misses<'a>(&self, job: Job<'_>, reply: &'a Reply) -> Option<&'a str> {
+        let script = job.check.fill(job.script, job.case);
+        let texts = [&*script, &self.finished.stdout, &self.finished.stderr];
+        reply.transcript.not_kept().find(|path| {
+            let name = path.rsplit('/').next().unwrap_or(path);
+            texts.iter().any(|text| text.contains(name))
+        })
     }
 
     /// Stdout is read too, since `2>&1` is common.

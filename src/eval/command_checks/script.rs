@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::suite::variables;
 use crate::text::pattern;
@@ -40,58 +40,27 @@ pub fn with_shell_variables(script: &str, names: &[&str]) -> String {
         format!("\0{}\0", number.unwrap_or_default())
     });
     let mut result = String::new();
-    let mut lexer = Lexer::default();
     // Script and numbers of variables take turns.
     for (index, part) in marked.split('\0').enumerate() {
         if index % 2 == 0 {
-            lexer.code_in(part);
             result += part;
-            continue;
+        } else {
+            result += &expansion_after(&result, &format!("${{CASE_{part}}}"));
         }
-        let variable = format!("${{CASE_{part}}}");
-        result += &match lexer.quote {
-            None => format!("\"{variable}\""),
-            Some('"') => variable,
-            Some(_) => format!("'\"{variable}\"'"),
-        };
-        lexer.is_in_word = true;
     }
     result
 }
 
-/// Follows the shell's quotes and comments through a script.
-#[derive(Default)]
-struct Lexer {
-    quote: Option<char>,
-    is_in_word: bool,
-}
-
-impl Lexer {
-    /// The next part of the script without its comments, and with `""` for each quoted text.
-    fn code_in(&mut self, part: &str) -> String {
-        let mut code = String::new();
-        let mut characters = part.chars();
-        while let Some(character) = characters.next() {
-            match (character, self.quote) {
-                ('#', None) if !self.is_in_word => {
-                    characters.find(|&next| next == '\n');
-                    code.push('\n');
-                    continue;
-                }
-                ('\\', None | Some('"')) => {
-                    characters.next();
-                }
-                ('"' | '\'', None) => {
-                    self.quote = Some(character);
-                    code += "\"\"";
-                }
-                (_, None) => code.push(character),
-                (_, Some(quote)) if quote == character => self.quote = None,
-                (_, Some(_)) => {}
-            }
-            self.is_in_word = !character.is_whitespace();
-        }
-        code
+/// How to write `variable` after `start`, so that it stands in double quotes.
+///
+/// A text splits into words only if its quotes are closed, which tells what `start` leaves open.
+fn expansion_after(start: &str, variable: &str) -> String {
+    if shlex::split(start).is_some() {
+        format!("\"{variable}\"")
+    } else if shlex::split(&format!("{start}\"")).is_some() {
+        variable.to_owned()
+    } else {
+        format!("'\"{variable}\"'")
     }
 }
 
@@ -99,7 +68,12 @@ impl Lexer {
 pub fn programs_in(script: &str) -> BTreeSet<String> {
     const BEFORE_A_COMMAND: &str = "! { if then else elif while until do exec env time timeout \
         xargs nice nohup";
-    let code = Lexer::default().code_in(script);
+    static QUOTE_OR_COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?s)\\.|'[^']*'|"(\\.|[^"\\])*"|(^|\s)#[^\n]*"#));
+    let code = QUOTE_OR_COMMENT.replace_all(script, |found: &Captures| {
+        let is_quote = found[0].starts_with(['"', '\'']);
+        if is_quote { "\"\"" } else { "" }
+    });
     // What follows any of these is not made of commands alone.
     let code = code.split("<<").next().unwrap_or_default();
     let code = code.split("case ").next().unwrap_or_default();
@@ -132,6 +106,19 @@ pub fn with_errors_shown(script: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_variable_stands_in_double_quotes_wherever_it_is_written() {
+        for (script, expected) in [
+            ("a {{x}}", r#"a "${CASE_0}""#),
+            (r#"a "it's {{x}}""#, r#"a "it's ${CASE_0}""#),
+            (r#"a '"{{x}}' {{x}}"#, r#"a '"'"${CASE_0}"'' "${CASE_0}""#),
+            (r#"a \' b#'{{x}}'"#, r#"a \' b#''"${CASE_0}"''"#),
+            ("# don't\na {{x}}", "# don't\na \"${CASE_0}\""),
+        ] {
+            assert_eq!(with_shell_variables(script, &["x"]), expected);
+        }
+    }
 
     #[test]
     fn only_words_in_a_commands_place_are_programs() {

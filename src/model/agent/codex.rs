@@ -1,177 +1,208 @@
-//! Codex, headless.
+//! Starts Codex, headless.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
 use tokio::process::Command;
 
-use super::{fault_of, folder::Folder};
+use super::codex_events;
+use super::codex_home::CodexHome;
+use super::folder::{Folder, Layout};
+use super::program::{Launch, Program};
 use crate::formats::json::plain;
-use crate::model::{Failure, Fault, Reply, Request, ToolCall, Usage};
+use crate::model::backend::FailedAttempt;
+use crate::model::reply::Reply;
+use crate::model::request::Request;
+use crate::model::task::Task;
+use crate::process::sandbox::ModelSandbox;
 use crate::process::{self, Finished};
-use crate::settings::AgentSettings;
-use crate::skill::{Document, find};
+use crate::skill::Document;
 
-pub fn is_on_subscription(executable: &Path, settings: &AgentSettings) -> bool {
-    let mut command = process::command(executable, &std::env::temp_dir());
-    process::pass_variables(&mut command, |name| name == "HOME" || name == "CODEX_HOME");
-    let may_use_key = std::env::var_os("CODEX_API_KEY").is_some()
-        || settings
-            .codex_args
-            .iter()
-            .any(|arg| arg.contains("model_provider"));
-    let status = || {
-        command
-            .into_std()
-            .args(["login", "status"])
-            .stdin(Stdio::null())
-            .output()
-    };
-    !may_use_key
-        && status().is_ok_and(|status| {
-            String::from_utf8_lossy(&[status.stdout, status.stderr].concat())
-                .contains("using ChatGPT")
-        })
+/// Each of these would put another sandbox in place of the one that we describe.
+const SANDBOX_FLAGS: [&str; 5] = [
+    "-s",
+    "--sandbox",
+    "--dangerously-bypass-approvals",
+    "--yolo",
+    "--full-auto",
+];
+
+pub struct Codex {
+    /// Empty for its own default.
+    model: String,
+    arguments: Vec<String>,
+    has_stated_cap: bool,
+    home: CodexHome,
 }
 
-/// Sets the arguments, and returns the input.
-pub fn prepare(
-    command: &mut Command,
-    request: &Request,
-    folder: &Folder,
-    model: &str,
-    settings: &AgentSettings,
-) -> Result<String> {
-    let sandbox = if request.task.is_some() {
-        "workspace-write"
-    } else {
-        "read-only"
-    };
-    command.args([
-        "exec",
-        "--json",
-        "--ephemeral",
-        "--skip-git-repo-check",
-        "--sandbox",
-        sandbox,
-    ]);
-    command.args((!model.is_empty()).then(|| format!("--model={model}")));
-    command.args(
-        folder
-            .images
+impl Codex {
+    pub fn new(model: &str, arguments: &[String], stated_cap: Option<u32>) -> Result<Self> {
+        Ok(Self {
+            model: model.to_owned(),
+            arguments: arguments.to_vec(),
+            has_stated_cap: stated_cap.is_some(),
+            home: CodexHome::find()?,
+        })
+    }
+
+    pub fn is_logged_in_with_chatgpt(&self, executable: &Path) -> bool {
+        let has_own_provider = self
+            .arguments
             .iter()
-            .map(|image| format!("--image={}", image.display())),
-    );
-    // The user's own skills would shadow the candidate, or help a run that is meant to have none.
-    let switched_off = users_skills().into_iter().map(|file| {
-        format!(
-            "{{path={},enabled=false}}",
-            Value::from(file.to_string_lossy())
-        )
-    });
-    command
-        .args([
-            "-c",
-            &format!(
-                "skills.config=[{}]",
-                switched_off.collect::<Vec<_>>().join(",")
-            ),
-        ])
-        .args(&settings.codex_args);
-    let Some(task) = &request.task else {
-        return Ok(format!("{}\n\n{}", request.system, request.prompt));
-    };
-    let Some(skill) = task.skills.first().filter(|_| task.is_forced) else {
+            .any(|it| it.contains("model_provider"));
+        if has_own_provider || std::env::var_os("CODEX_API_KEY").is_some() {
+            return false;
+        }
+        let mut command = process::command(executable, &std::env::temp_dir());
+        process::pass_variables(&mut command, |name| name == "HOME" || name == "CODEX_HOME");
+        command.args(["login", "status"]).stdin(Stdio::null());
+        let Ok(status) = command.into_std().output() else {
+            return false;
+        };
+        String::from_utf8_lossy(&[status.stdout, status.stderr].concat()).contains("using ChatGPT")
+    }
+
+    /// The user's own skills and instructions would shadow the candidate, or help a run that is
+    /// meant to have none.
+    fn shut_out_the_users_own(&self, command: &mut Command) {
+        let mut switched_off = Vec::new();
+        for file in self.home.users_skills() {
+            switched_off.push(format!("{{path={},enabled=false}}", quoted(&file)));
+        }
+        command.args(["-c", &format!("skills.config=[{}]", switched_off.join(","))]);
+        command.args(["-c", "developer_instructions=\"\""]);
+        if let Some(stand_in) = self.home.stand_in() {
+            command.env("CODEX_HOME", stand_in);
+        }
+    }
+
+    /// Codex's `workspace-write` lets a command read every file, and write in `/tmp`. Its sandbox
+    /// cannot start inside ours, since Landlock forbids mounts, so it is given our rules instead.
+    fn confine(
+        &self,
+        command: &mut Command,
+        sandbox: &ModelSandbox,
+        folder: &Folder,
+    ) -> Result<()> {
+        for argument in &self.arguments {
+            if SANDBOX_FLAGS.iter().any(|flag| argument.starts_with(flag)) {
+                bail!(
+                    "`{argument}` in `codex_args` would let edited scripts run unconfined; remove \
+                     it, or set `unconfined = true` under [checks]"
+                );
+            }
+        }
+        let mut access = serde_json::Map::new();
+        access.insert(":minimal".into(), json!("read"));
+        for path in sandbox.private() {
+            access.insert(path.to_string_lossy().into(), json!("none"));
+        }
+        for path in sandbox.readable() {
+            // Codex mounts its own.
+            if !path.starts_with("/proc") && !path.starts_with("/dev") {
+                access.insert(path.to_string_lossy().into(), json!("read"));
+            }
+        }
+        access.insert(folder.root.to_string_lossy().into(), json!("write"));
+        let access = toml::Value::try_from(access)?;
+        command.args(["-c", &format!("permissions.skillrace.filesystem={access}")]);
+        command.args(["-c", "default_permissions=\"skillrace\""]);
+        // An approved command, or one that a rule allows, would run outside the sandbox.
+        command.args(["-c", "approval_policy=\"never\"", "--ignore-rules"]);
+        Ok(())
+    }
+}
+
+impl Program for Codex {
+    fn layout(&self) -> Layout {
+        Layout {
+            skills: ".agents/skills",
+            project_instructions: Some("AGENTS.md"),
+        }
+    }
+
+    fn own_variables(&self) -> &'static [&'static str] {
+        &["CODEX_", "OPENAI_"]
+    }
+
+    fn users_arguments(&self) -> &[String] {
+        &self.arguments
+    }
+
+    fn confines_itself(&self) -> bool {
+        true
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.home.warning());
+        if self.has_stated_cap {
+            warnings
+                .push("`max_output_tokens` and `max_answer_tokens` do not apply to Codex".into());
+        }
+        warnings
+    }
+
+    fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<String> {
+        let Launch {
+            request,
+            folder,
+            sandbox,
+        } = launch;
+        command.args(["exec", "--json", "--ephemeral", "--skip-git-repo-check"]);
+        if !self.model.is_empty() {
+            command.arg(format!("--model={}", self.model));
+        }
+        for image in &folder.images {
+            command.arg(format!("--image={}", image.display()));
+        }
+        self.shut_out_the_users_own(command);
+        command.args(&self.arguments);
+
+        let Some(task) = &request.task else {
+            command.args(["--sandbox", "read-only"]);
+            if let Some(schema) = &request.schema {
+                let file = folder.set_aside("schema.json", schema.to_string())?;
+                command.arg("--output-schema").arg(file);
+            }
+            return Ok(format!("{}\n\n{}", request.system, request.prompt));
+        };
+        if let Some(sandbox) = sandbox {
+            self.confine(command, sandbox, folder)?;
+        } else {
+            command.args(["--sandbox", "workspace-write"]);
+        }
+        if let Some(file) = &folder.system_prompt {
+            command.args(["-c", &format!("model_instructions_file={}", quoted(file))]);
+        }
+        message_for(task)
+    }
+
+    fn read(&self, finished: &Finished, _: &Request) -> Result<Reply, FailedAttempt> {
+        codex_events::read(finished)
+    }
+}
+
+fn message_for(task: &Task) -> Result<String> {
+    let Some(skill) = task.forced_skill() else {
         return Ok(task.input.clone());
     };
     // Codex skips a skill that it cannot read, and says nothing of an unknown `$name`.
     let document = Document::split(&skill.text);
-    anyhow::ensure!(
+    ensure!(
         !document.description().is_empty(),
         "Codex would not load `{}`, which has no `description`; see `skillrace lint`",
         skill.name
     );
-    Ok(format!(
-        "${} {}",
-        document
-            .fields()
-            .get("name")
-            .map_or(skill.name.clone(), plain),
-        task.input
-    ))
+    let name = document
+        .fields()
+        .get("name")
+        .map_or(skill.name.clone(), plain);
+    Ok(format!("${name} {}", task.input))
 }
 
-fn users_skills() -> Vec<PathBuf> {
-    let home = dirs::home_dir().unwrap_or_default();
-    let codex_home = std::env::var_os("CODEX_HOME").map_or(home.join(".codex"), PathBuf::from);
-    let files = [home.join(".agents/skills"), codex_home.join("skills")]
-        .into_iter()
-        .flat_map(|folder| find::below(&folder).unwrap_or_default());
-    files
-        .filter(|file| !file.iter().any(|part| part == ".system"))
-        .filter_map(|file| file.canonicalize().ok())
-        .collect()
-}
-
-pub fn read(events: &[Value], finished: &Finished) -> Result<Reply, Failure> {
-    let last = |kind: &str| events.iter().rfind(|event| event["type"] == kind);
-    let items = || {
-        events
-            .iter()
-            .filter(|event| event["type"] == "item.completed")
-            .map(|event| &event["item"])
-    };
-    let Some(turn) = last("turn.completed") else {
-        let message = last("turn.failed").map_or_else(
-            || finished.describe(),
-            |failed| plain(&failed["error"]["message"]),
-        );
-        let status = message
-            .split_once("status")
-            .and_then(|(_, after)| after.trim_start_matches([':', ' ']).get(..3)?.parse().ok());
-        let fault = if events.is_empty() {
-            Fault::Fatal
-        } else {
-            fault_of(status, &message)
-        };
-        let has_worked = items().any(|item| item["type"] != "error");
-        return Err(Failure {
-            fault,
-            message,
-            usd: (!has_worked && (status.is_some() || events.is_empty())).then_some(0.0),
-        });
-    };
-    let tool = |item: &Value| {
-        let (name, input) = match item["type"].as_str()? {
-            "agent_message" | "reasoning" | "error" => return None,
-            "command_execution" => (
-                "Bash".into(),
-                serde_json::json!({"command": item["command"]}),
-            ),
-            "file_change" => ("Edit".into(), item["changes"].clone()),
-            "mcp_tool_call" => (plain(&item["tool"]), item["arguments"].clone()),
-            other => (other.into(), item.clone()),
-        };
-        Some(ToolCall { name, input })
-    };
-    let count = |name: &str| turn["usage"][name].as_u64().unwrap_or(0);
-    let usage = Usage {
-        input: count("input_tokens"),
-        cached: count("cached_input_tokens"),
-        cache_written: count("cache_write_input_tokens"),
-        output: count("output_tokens"),
-        reported_usd: None,
-    };
-    let text = items()
-        .rfind(|item| item["type"] == "agent_message")
-        .map(|item| plain(&item["text"]).trim().to_owned())
-        .unwrap_or_default();
-    Ok(Reply {
-        text,
-        tools: items().filter_map(tool).collect(),
-        usage: (usage.input > 0).then_some(usage),
-        ..Reply::default()
-    })
+/// A path as a TOML string.
+fn quoted(path: &Path) -> toml::Value {
+    path.to_string_lossy().as_ref().into()
 }

@@ -2,61 +2,130 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::folder::Folder;
-use crate::model::connect::Sampling;
+use super::folder::Layout;
+use super::program::{Launch, Program};
+use crate::formats::json::plain;
+use crate::model::backend::{FailedAttempt, Fault};
 use crate::model::reasoning::{self, Raw};
-use crate::model::{Failure, Fault, Reply, Request, ToolCall, Usage};
+use crate::model::reply::{Reply, Usage};
+use crate::model::request::{Request, Sampling};
+use crate::model::transcript::{CallStatus, Event, ToolCall, Transcript};
 use crate::process::{Ending, Finished};
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const TRY_AGAIN: i32 = 75;
 
-/// The program runs in a fresh folder, so a word that starts with `./` or `../` is made a whole path.
-pub fn words(line: &str, dir: &Path) -> Result<Vec<String>> {
-    let words = shlex::split(line).filter(|words| !words.is_empty());
-    let words = words
-        .context("`command:` needs a program after it, with its quotes closed, such as `command:python3 ./model.py`")?;
-    let whole = |word: String| {
-        if !word.starts_with("./") && !word.starts_with("../") {
-            return Ok(word);
-        }
-        let path = Some(dir.join(&word)).filter(|path| path.exists());
-        Ok(std::path::absolute(path.with_context(|| {
-            format!(
-                "`command:{line}` names {word}, which is not in {}",
-                dir.display()
-            )
-        })?)?
-        .to_string_lossy()
-        .into_owned())
-    };
-    words.into_iter().map(whole).collect()
+pub struct CommandLine {
+    pub program: String,
+    arguments: Vec<String>,
+    sampling: Sampling,
 }
 
-/// Sets the arguments, and returns the input.
-pub fn prepare(
-    command: &mut Command,
-    request: &Request,
-    folder: &Folder,
-    args: &[String],
-    sampling: Sampling,
-) -> Result<String> {
-    let details = json!({
-        "system": request.system, "prompt": request.prompt, "skills": folder.skills, "images": folder.images, "schema": request.schema,
-        "seed": request.seed, "temperature": sampling.temperature, "max_output_tokens": sampling.max_tokens,
-    });
-    command.args(args).env(
-        "SKILLRACE_REQUEST",
-        folder.set_aside("request.json", details.to_string())?,
-    );
-    Ok(format!("{}\n\n{}\n", request.system, request.prompt)
-        .trim_start()
-        .to_owned())
+impl CommandLine {
+    /// The program runs in a fresh folder, so a word that starts with `./` or `../` is made a
+    /// whole path, from `dir`.
+    pub fn parse(line: &str, dir: &Path, sampling: Sampling) -> Result<Self> {
+        let mut words = shlex::split(line).unwrap_or_default();
+        for word in &mut words {
+            if word.starts_with("./") || word.starts_with("../") {
+                let path = dir.join(&word);
+                ensure!(
+                    path.exists(),
+                    "`command:{line}` names {word}, which is not in {}",
+                    dir.display()
+                );
+                *word = std::path::absolute(path)?.to_string_lossy().into_owned();
+            }
+        }
+        let (program, arguments) = words.split_first().context(
+            "`command:` needs a program after it, with its quotes closed, such as \
+             `command:python3 ./model.py`",
+        )?;
+        Ok(Self {
+            program: program.clone(),
+            arguments: arguments.to_vec(),
+            sampling,
+        })
+    }
+}
+
+impl Program for CommandLine {
+    fn layout(&self) -> Layout {
+        Layout {
+            skills: ".agents/skills",
+            project_instructions: None,
+        }
+    }
+
+    fn own_variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn users_arguments(&self) -> &[String] {
+        &self.arguments
+    }
+
+    fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<String> {
+        let Launch {
+            request, folder, ..
+        } = launch;
+        let details = json!({
+            "system": request.system,
+            "prompt": request.prompt,
+            "skills": folder.skills,
+            "instructions": folder.instructions,
+            "images": folder.images,
+            "schema": request.schema,
+            "seed": request.seed,
+            "temperature": self.sampling.temperature,
+            "max_output_tokens": self.sampling.max_tokens,
+        });
+        let file = folder.set_aside("request.json", details.to_string())?;
+        command.args(&self.arguments).env("SKILLRACE_REQUEST", file);
+        let input = format!("{}\n\n{}\n", request.system, request.prompt);
+        Ok(input.trim_start().to_owned())
+    }
+
+    fn read(&self, finished: &Finished, request: &Request) -> Result<Reply, FailedAttempt> {
+        if !finished.succeeded() {
+            let fault = match finished.ending {
+                Ending::Exited(status) if status.code() == Some(TRY_AGAIN) => {
+                    Fault::Unavailable(None)
+                }
+                _ => Fault::Rejected,
+            };
+            return Err(FailedAttempt::of_unknown_cost(fault, finished.describe()));
+        }
+        let report = Report::read(&finished.stdout).map_err(|error| {
+            FailedAttempt::of_unknown_cost(
+                Fault::Fatal,
+                format!("its report is malformed: {error}"),
+            )
+        })?;
+        let usage = report.usage();
+        let raw = Raw {
+            content: &report.text,
+            is_cut_off: report.cut_off,
+            ..Raw::default()
+        };
+        let text = reasoning::answer_in(&raw, request).map_err(|cause| FailedAttempt {
+            fault: Fault::Rejected,
+            message: cause.to_owned(),
+            usd: usage.and_then(|usage| usage.reported_usd),
+        })?;
+        Ok(Reply {
+            text,
+            is_cut_off: report.cut_off,
+            transcript: transcript_of(report.tools),
+            usage,
+            ..Reply::default()
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -64,10 +133,24 @@ pub fn prepare(
 struct Report {
     text: String,
     cut_off: bool,
-    tools: Vec<ToolCall>,
+    tools: Vec<ReportedCall>,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     cost_usd: Option<crate::settings::Amount>,
+}
+
+#[derive(Deserialize)]
+struct ReportedCall {
+    name: String,
+    #[serde(default)]
+    input: Value,
+    /// What the model said before it made the call.
+    said: Option<String>,
+    result: Option<Value>,
+    #[serde(default)]
+    is_error: bool,
+    #[serde(default)]
+    denied: bool,
 }
 
 impl Report {
@@ -96,33 +179,25 @@ impl Report {
     }
 }
 
-pub fn read(finished: &Finished, request: &Request) -> Result<Reply, Failure> {
-    if !finished.succeeded() {
-        let fault = match finished.ending {
-            Ending::Exited(status) if status.code() == Some(TRY_AGAIN) => Fault::Unavailable(None),
-            _ => Fault::Rejected,
+fn transcript_of(calls: Vec<ReportedCall>) -> Transcript {
+    let mut transcript = Transcript::default();
+    for call in calls {
+        if let Some(text) = call.said {
+            transcript.push(Event::Assistant { text });
+        }
+        let status = if call.denied {
+            CallStatus::Denied
+        } else if call.is_error {
+            CallStatus::Error
+        } else {
+            CallStatus::Ok
         };
-        return Err(Failure::of_unknown_cost(fault, finished.describe()));
+        transcript.push(Event::ToolCall(ToolCall {
+            name: call.name,
+            input: call.input,
+            result: call.result.as_ref().map(plain),
+            status,
+        }));
     }
-    let report = Report::read(&finished.stdout).map_err(|error| {
-        Failure::of_unknown_cost(Fault::Fatal, format!("its report is malformed: {error}"))
-    })?;
-    let usage = report.usage();
-    let raw = Raw {
-        content: &report.text,
-        is_cut_off: report.cut_off,
-        ..Raw::default()
-    };
-    let text = reasoning::answer_in(&raw, request).map_err(|cause| Failure {
-        fault: Fault::Rejected,
-        message: cause.to_owned(),
-        usd: usage.and_then(|usage| usage.reported_usd),
-    })?;
-    Ok(Reply {
-        text,
-        is_cut_off: report.cut_off,
-        tools: report.tools,
-        usage,
-        ..Reply::default()
-    })
+    transcript
 }

@@ -1,134 +1,171 @@
 //! The fresh folder in which a program runs one case.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
-use walkdir::WalkDir;
 
-use crate::file_io;
-use crate::file_io::MEGABYTE;
-use crate::model::{File, Installed, Request};
+use crate::model::file::File;
+use crate::model::request::Request;
+use crate::model::task::Installed;
+use crate::{file_io, secrets};
 
-const MAX_WRITTEN_BYTES: u64 = 20 * MEGABYTE;
-const MAX_WRITTEN_FILES: usize = 500;
 /// Files here would set an agent up, hooks and all, and a suite may come from anyone.
-const AGENT_SETTINGS: [&str; 5] = [".claude", ".codex", ".agents", ".mcp.json", ".git"];
-const BY_PRODUCTS: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
+pub const AGENT_SETTINGS: [&str; 5] = [".claude", ".codex", ".agents", ".mcp.json", ".git"];
+/// The files that agents look for in a project. Any other instruction file is a system prompt.
+const PROJECT_INSTRUCTIONS: [&str; 4] = [
+    "agents.md",
+    "agents.override.md",
+    "claude.md",
+    "claude.local.md",
+];
+
+/// Where a program looks for things in its working folder.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub skills: &'static str,
+    /// `None` if it has no such habit. Any instruction file is then put there under its own name.
+    pub project_instructions: Option<&'static str>,
+}
 
 pub struct Folder {
-    /// Holds the working folder, and beside it what the program is given but should not come across.
-    root: TempDir,
+    _remover: TempDir,
+    /// Holds the working folder, and beside it what the program is given but should not come
+    /// across.
+    pub root: PathBuf,
     pub work: PathBuf,
     pub skills: Vec<PathBuf>,
     pub images: Vec<PathBuf>,
-    given: HashMap<String, Vec<u8>>,
+    /// The instruction file, if it is in the working folder.
+    pub instructions: Option<PathBuf>,
+    /// The instruction file, if the program must be told to take it as its system prompt.
+    pub system_prompt: Option<PathBuf>,
+    /// What the working folder held at the start, by name.
+    pub given: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 impl Folder {
-    pub fn prepare(request: &Request, skills_at: &str) -> Result<Self> {
-        let root = tempfile::Builder::new().prefix("skillrace-").tempdir()?;
-        let work = root.path().canonicalize()?.join("work");
+    pub fn prepare(request: &Request, layout: Layout) -> Result<Self> {
+        let mut folder = Self::empty()?;
+        let Some(task) = &request.task else {
+            for image in &request.images {
+                folder.add_image(image)?;
+            }
+            return Ok(folder);
+        };
+        for subject in &task.skills {
+            if subject.is_instruction_file() {
+                folder.add_instructions(subject, layout)?;
+            } else {
+                folder.add_skill(subject, layout)?;
+            }
+        }
+        for file in &task.files {
+            folder.add_case_file(file)?;
+        }
+        Ok(folder)
+    }
+
+    fn empty() -> Result<Self> {
+        let remover = TempDir::with_prefix("skillrace-")?;
+        let root = remover.path().canonicalize()?;
+        let work = root.join("work");
         // Agents look upward for skills and instructions until they reach a repository's root.
         git2::Repository::init_opts(
             &work,
             git2::RepositoryInitOptions::new().external_template(false),
         )?;
-        let mut folder = Self {
+        Ok(Self {
+            _remover: remover,
             root,
             work,
             skills: Vec::new(),
             images: Vec::new(),
-            given: HashMap::new(),
+            instructions: None,
+            system_prompt: None,
+            given: BTreeMap::new(),
+        })
+    }
+
+    fn add_image(&mut self, image: &File) -> Result<()> {
+        let is_png = image.image_type() == Some("image/png");
+        let extension = if is_png { "png" } else { "jpg" };
+        let name = format!("image-{}.{extension}", self.images.len());
+        let path = self.set_aside(&name, &image.bytes)?;
+        self.images.push(path);
+        Ok(())
+    }
+
+    fn add_skill(&mut self, skill: &Installed, layout: Layout) -> Result<()> {
+        let target = self.work.join(layout.skills).join(&skill.name);
+        for (name, blob) in &skill.snapshot.files {
+            blob.write_to(&target.join(name))?;
+        }
+        file_io::write_file(&target.join("SKILL.md"), &*skill.text)?;
+        self.skills.push(target);
+        Ok(())
+    }
+
+    fn add_instructions(&mut self, file: &Installed, layout: Layout) -> Result<()> {
+        let is_for_a_project = PROJECT_INSTRUCTIONS.contains(&file.name.to_lowercase().as_str());
+        let name = match layout.project_instructions {
+            Some(name) if is_for_a_project => name,
+            Some(_) => {
+                self.system_prompt = Some(self.set_aside("system.md", &*file.text)?);
+                return Ok(());
+            }
+            None => &file.name,
         };
-        for skill in request.task.iter().flat_map(|task| &task.skills) {
-            folder.skills.push(install(
-                skill,
-                folder.work.join(skills_at).join(&skill.name),
-            )?);
-        }
-        for file in request.task.iter().flat_map(|task| &task.files) {
-            let name = file.name.trim_start_matches("./");
-            ensure!(
-                !AGENT_SETTINGS
-                    .iter()
-                    .any(|own| Path::new(&name.to_lowercase()).starts_with(own)),
-                "a case cannot bring the file `{name}`, which would configure the agent"
-            );
-            file_io::write_file(&folder.work.join(name), &file.bytes)?;
-            folder.given.insert(name.to_owned(), file.bytes.clone());
-        }
-        for (number, image) in request
-            .images
-            .iter()
-            .enumerate()
-            .filter(|_| request.task.is_none())
-        {
-            let extension = if image.image_type() == Some("image/png") {
-                "png"
-            } else {
-                "jpg"
-            };
-            folder
-                .images
-                .push(folder.set_aside(&format!("image-{number}.{extension}"), &image.bytes)?);
-        }
-        Ok(folder)
+        self.give(name, file.text.as_bytes())?;
+        self.instructions = Some(self.work.join(name));
+        Ok(())
+    }
+
+    fn add_case_file(&mut self, file: &File) -> Result<()> {
+        let name = file.name.trim_start_matches("./");
+        let lower_case = PathBuf::from(name.to_lowercase());
+        ensure!(
+            !AGENT_SETTINGS.iter().any(|own| lower_case.starts_with(own)),
+            "a case cannot bring the file `{name}`, which would configure the agent"
+        );
+        ensure!(
+            self.instructions != Some(self.work.join(name)),
+            "a case cannot bring the file `{name}`, which would replace the instructions under test"
+        );
+        self.give(name, &file.bytes)
+    }
+
+    fn give(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        file_io::write_file(&self.work.join(name), bytes)?;
+        self.given.insert(name.into(), bytes.to_vec());
+        Ok(())
     }
 
     /// Writes a file outside the working folder.
     pub fn set_aside(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
-        let path = self.root.path().join(name);
-        file_io::write_file(&path, contents).map(|()| path)
+        let path = self.root.join(name);
+        file_io::write_file(&path, contents)?;
+        Ok(path)
     }
 
-    /// The new and changed files. Links are not followed, and files past the limits keep only their names.
-    pub fn written(&self) -> Vec<File> {
-        let is_wanted = |entry: &walkdir::DirEntry| {
-            !AGENT_SETTINGS
-                .iter()
-                .chain(&BY_PRODUCTS)
-                .any(|name| entry.file_name() == *name)
-        };
-        let entries = WalkDir::new(&self.work)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_wanted)
-            .flatten();
-        let mut room = MAX_WRITTEN_BYTES;
-        let read = |entry: walkdir::DirEntry| {
-            let (name, size) = (
-                entry
-                    .path()
-                    .strip_prefix(&self.work)
-                    .ok()?
-                    .to_string_lossy()
-                    .into_owned(),
-                entry.metadata().ok()?.len(),
-            );
-            let bytes = if size <= room {
-                fs::read(entry.path()).ok()?
-            } else {
-                Vec::new()
-            };
-            let file = (self.given.get(&name) != Some(&bytes)).then_some(File { name, bytes })?;
-            room = room.saturating_sub(file.bytes.len() as u64);
-            Some(file)
-        };
-        entries
-            .filter(|entry| entry.file_type().is_file())
-            .filter_map(read)
-            .take(MAX_WRITTEN_FILES)
-            .collect()
+    /// Makes a folder outside the working folder.
+    pub fn make_aside(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = self.root.join(name);
+        fs::create_dir_all(&path)?;
+        Ok(path)
     }
-}
 
-fn install(skill: &Installed, target: PathBuf) -> Result<PathBuf> {
-    for (name, blob) in &skill.snapshot.files {
-        blob.write_to(&target.join(name))?;
+    /// Masks the keys in all its files. That does not make them files that the program changed.
+    pub fn hide_keys(&mut self) -> Result<()> {
+        for masked in secrets::hide_in_folder(&self.root)? {
+            if let Ok(name) = masked.path.strip_prefix(&self.work)
+                && let Some(given) = self.given.get_mut(name)
+            {
+                *given = masked.bytes;
+            }
+        }
+        Ok(())
     }
-    file_io::write_file(&target.join("SKILL.md"), &*skill.text)?;
-    Ok(target)
 }

@@ -2,11 +2,13 @@
 
 use serde_json::Value;
 
-use super::errors::Refusal;
+use super::refusal::Refusal;
 use crate::file_io::MEGABYTE;
 use crate::formats::json::plain;
+use crate::model::backend::{FailedAttempt, Fault};
 use crate::model::reasoning::{self, Raw};
-use crate::model::{Failure, Fault, Reply, Request, Usage};
+use crate::model::reply::{Reply, Usage};
+use crate::model::request::Request;
 
 /// The same as for what a program prints.
 const MAX_ANSWER_MB: u64 = 16;
@@ -26,8 +28,7 @@ enum Ending {
     Unfinished(String),
 }
 
-/// Fails if the response carries an error in spite of its status, or no finished answer.
-pub fn read(response: &Value, request: &Request) -> Result<Reply, Failure> {
+pub fn read(response: &Value, request: &Request) -> Result<Reply, FailedAttempt> {
     let choice = &response["choices"][0];
     let errors = [&response["error"], &response[0]["error"], &choice["error"]];
     if let Some(error) = errors.into_iter().find(|error| !error.is_null()) {
@@ -66,12 +67,12 @@ pub fn read(response: &Value, request: &Request) -> Result<Reply, Failure> {
     })
 }
 
-fn no_answer(cause: &str) -> Failure {
-    Failure::of_unknown_cost(Fault::Rejected, cause)
+fn no_answer(cause: &str) -> FailedAttempt {
+    FailedAttempt::of_unknown_cost(Fault::Rejected, cause)
 }
 
 /// An error inside a response with status 200 is treated as if it had come with its own status.
-fn failure_in(error: &Value) -> Failure {
+fn failure_in(error: &Value) -> FailedAttempt {
     let stated: Option<u16> = plain(&error["code"]).parse().ok();
     let status = match stated {
         Some(status @ 400..600) => status,
@@ -84,7 +85,7 @@ fn failure_in(error: &Value) -> Failure {
         retry_after: None,
     };
     let may_have_generated = status >= 500 || status == 408;
-    Failure {
+    FailedAttempt {
         usd: if may_have_generated { None } else { Some(0.0) },
         ..refusal.failure(None)
     }
@@ -170,41 +171,23 @@ fn text_in(value: &Value) -> String {
 /// `None` unless the counts can be believed, so that the call is charged its reservation.
 pub fn usage(response: &Value) -> Option<Usage> {
     let usage = &response["usage"];
-    let count = |place: &str| {
-        usage
-            .pointer(place)
-            .and_then(Value::as_f64)
-            .filter(|count| *count >= 0.0)
-            .map(|count| count as u64)
-    };
-    let dollars = |place: &str| {
-        usage
-            .pointer(place)
-            .and_then(Value::as_f64)
-            .filter(|usd| *usd >= 0.0)
-    };
-    // With the user's own key at OpenRouter, `cost` is only the fee.
-    let upstream =
-        dollars("/cost_details/upstream_inference_cost").filter(|_| usage["is_byok"] != false);
-    let reported_usd = dollars("/cost").map(|cost| {
-        cost + upstream
-            .filter(|&upstream| usage["is_byok"] == true || upstream > cost)
-            .unwrap_or(0.0)
-    });
-    let input = count("/prompt_tokens");
+    let reported_usd = reported_usd(usage);
+    let mut counts = token_counts(usage).unwrap_or_default();
+    counts.reported_usd = reported_usd;
+    let says_something = counts.input > 0 || counts.output > 0 || reported_usd.is_some();
+    says_something.then_some(counts)
+}
+
+fn token_counts(usage: &Value) -> Option<Usage> {
+    let input = count_at(usage, "/prompt_tokens")?;
     // Gemini leaves reasoning out of the completion count, but not out of the total.
-    let output = count("/completion_tokens").max(
-        count("/total_tokens")
-            .zip(input)
-            .map(|(total, input)| total.saturating_sub(input)),
-    );
-    let counts = input.zip(output).filter(|&counts| counts != (0, 0));
-    let (input, output) = counts.or(reported_usd.map(|_| (0, 0)))?;
-    let cached = count("/prompt_tokens_details/cached_tokens")
-        .or(count("/prompt_cache_hit_tokens"))
+    let rest_of_total = count_at(usage, "/total_tokens").map(|total| total.saturating_sub(input));
+    let output = count_at(usage, "/completion_tokens").max(rest_of_total)?;
+    let cached = count_at(usage, "/prompt_tokens_details/cached_tokens")
+        .or(count_at(usage, "/prompt_cache_hit_tokens"))
         .unwrap_or(0)
         .min(input);
-    let cache_written = count("/prompt_tokens_details/cache_write_tokens")
+    let cache_written = count_at(usage, "/prompt_tokens_details/cache_write_tokens")
         .unwrap_or(0)
         .min(input - cached);
     Some(Usage {
@@ -212,6 +195,23 @@ pub fn usage(response: &Value) -> Option<Usage> {
         cached,
         cache_written,
         output,
-        reported_usd,
+        reported_usd: None,
     })
+}
+
+fn reported_usd(usage: &Value) -> Option<f64> {
+    let cost = amount_at(usage, "/cost")?;
+    let upstream = amount_at(usage, "/cost_details/upstream_inference_cost").unwrap_or(0.0);
+    // With the user's own key at OpenRouter, `cost` is only the fee.
+    let is_only_fee = usage["is_byok"].as_bool().unwrap_or(upstream > cost);
+    Some(if is_only_fee { cost + upstream } else { cost })
+}
+
+fn amount_at(usage: &Value, place: &str) -> Option<f64> {
+    let amount = usage.pointer(place)?.as_f64()?;
+    (amount >= 0.0).then_some(amount)
+}
+
+fn count_at(usage: &Value, place: &str) -> Option<u64> {
+    amount_at(usage, place).map(|count| count as u64)
 }

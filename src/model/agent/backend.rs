@@ -1,0 +1,373 @@
+//! Runs a program for each call, and keeps track of what its calls cost.
+
+use std::cell::{Cell, OnceCell};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use tokio::process::Command;
+
+use super::claude::Claude;
+use super::codex::Codex;
+use super::command::CommandLine;
+use super::folder::Folder;
+use super::program::{Launch, Program};
+use super::{changes, confinement};
+use crate::model::backend::{Backend, FailedAttempt, Fault};
+use crate::model::names::ProgramKind;
+use crate::model::price::{Price, no_price};
+use crate::model::reply::{Reply, Usage};
+use crate::model::request::{Request, Sampling};
+use crate::model::transcript::Event;
+use crate::process::sandbox::ModelSandbox;
+use crate::process::{self, Ending, Finished};
+use crate::settings::Settings;
+
+const DEFAULT_ALLOWANCE_USD: f64 = 0.5;
+/// What a program needs to find its own login and its way out to the network.
+const USER_VARIABLES: [&str; 14] = [
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TMPDIR",
+    "XDG_CONFIG_HOME",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "https_proxy",
+    "http_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+];
+
+pub struct ProgramBackend {
+    kind: ProgramKind,
+    program: Box<dyn Program>,
+    executable: PathBuf,
+    price: Option<Price>,
+    settings: Settings,
+    sampling: Sampling,
+    /// Made for the first call that needs it.
+    sandbox: OnceCell<ModelSandbox>,
+    /// Whether its calls cost nothing, as on a subscription.
+    is_free: Rc<Cell<bool>>,
+    /// The most that one of its calls has cost.
+    dearest_usd: Cell<f64>,
+}
+
+impl ProgramBackend {
+    /// `stated_cap` is the output cap if the user set one: the default is too low for an agent.
+    /// All roles share `claude_is_free`, which stays false until a call has shown a subscription.
+    pub fn new(
+        kind: ProgramKind,
+        name: &str,
+        mut price: Option<Price>,
+        settings: &Settings,
+        sampling: Sampling,
+        stated_cap: Option<u32>,
+        claude_is_free: &Rc<Cell<bool>>,
+    ) -> Result<Self> {
+        let (_, rest) = name.split_once(':').unwrap_or_default();
+        let agents = &settings.agents;
+        let executable;
+        let is_free;
+        let program: Box<dyn Program> = match kind {
+            ProgramKind::ClaudeCode => {
+                executable = find("claude")?;
+                is_free = claude_is_free.clone();
+                Box::new(Claude {
+                    model: rest.to_owned(),
+                    arguments: agents.claude_args.clone(),
+                    allowance_usd: allowance_usd(settings),
+                    max_tokens: stated_cap,
+                })
+            }
+            ProgramKind::Codex => {
+                executable = find("codex")?;
+                let codex = Codex::new(rest, &agents.codex_args, stated_cap)?;
+                if price.is_none() && !codex.is_logged_in_with_chatgpt(&executable) {
+                    price = Some(Price::bundled("openai", rest).with_context(|| no_price(name))?);
+                }
+                is_free = Rc::new(Cell::new(price.as_ref().is_none_or(Price::is_free)));
+                Box::new(codex)
+            }
+            ProgramKind::Command => {
+                let line = CommandLine::parse(rest, settings.dir_of(name), sampling)?;
+                executable = find(&line.program)?;
+                is_free = Rc::new(Cell::new(price.is_none() && agents.allowance_usd.is_none()));
+                Box::new(line)
+            }
+        };
+        Ok(Self {
+            kind,
+            program,
+            executable,
+            price,
+            settings: settings.clone(),
+            sampling,
+            sandbox: OnceCell::new(),
+            is_free,
+            dearest_usd: Cell::new(0.0),
+        })
+    }
+
+    /// One settings file often serves a chat model too, so what does not apply is no error.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.program.warnings();
+        if self.temperature() != self.sampling.temperature {
+            warnings.push("`temperature` does not apply to Claude Code or Codex".into());
+        }
+        warnings
+    }
+
+    fn sandbox_for(&self, request: &Request) -> Option<&ModelSandbox> {
+        if !request.task.as_ref()?.has_untrusted_scripts || self.settings.checks.unconfined {
+            return None;
+        }
+        let arguments = self.program.users_arguments();
+        Some(
+            self.sandbox
+                .get_or_init(|| confinement::sandbox(&self.executable, arguments, &self.settings)),
+        )
+    }
+
+    fn command(&self, launch: &Launch) -> Result<Command> {
+        let folder = launch.folder;
+        let mut command = match launch.sandbox {
+            Some(sandbox) if !self.program.confines_itself() => {
+                sandbox.command(&self.executable, &folder.work, &folder.root)?
+            }
+            _ => process::command(&self.executable, &folder.work),
+        };
+        process::pass_variables(&mut command, |name| self.may_see(name));
+        if launch.sandbox.is_some() {
+            command.env("TMPDIR", folder.make_aside("tmp")?);
+            if !self.program.confines_itself() {
+                command.env("HOME", folder.make_aside("home")?);
+                command.env_remove("XDG_CONFIG_HOME");
+            }
+        }
+        Ok(command)
+    }
+
+    fn may_see(&self, variable: &str) -> bool {
+        let own = self.program.own_variables();
+        USER_VARIABLES.contains(&variable)
+            || own.iter().any(|start| variable.starts_with(start))
+            || self.settings.agents.env.iter().any(|name| name == variable)
+    }
+
+    /// The outer error says why the program could not be started.
+    async fn run(&self, request: &Request) -> Result<Result<Reply, FailedAttempt>> {
+        let mut folder = Folder::prepare(request, self.program.layout())?;
+        let launch = Launch {
+            request,
+            folder: &folder,
+            sandbox: self.sandbox_for(request),
+        };
+        let mut command = self.command(&launch)?;
+        let input = self.program.prepare(&mut command, &launch)?;
+        folder.hide_keys()?;
+        let finished = process::run(command, &input, self.sampling.timeout)
+            .await
+            .with_context(|| format!("cannot start {}", self.executable.display()))?;
+        if let Some(is_on_subscription) = self.program.is_on_subscription(&finished) {
+            self.is_free.set(is_on_subscription);
+        }
+        let mut attempt = self.read(&finished, request);
+        if let Ok(reply) = &mut attempt {
+            changes::collect(&folder, reply);
+        }
+        Ok(attempt)
+    }
+
+    fn read(&self, finished: &Finished, request: &Request) -> Result<Reply, FailedAttempt> {
+        match finished.ending {
+            Ending::Exited(_) => self.program.read(finished, request),
+            Ending::TimedOut => Err(FailedAttempt::of_unknown_cost(
+                Fault::Rejected,
+                "it did not finish within the `timeout`",
+            )),
+            Ending::Flooded => {
+                let mut reply = Reply {
+                    is_cut_off: true,
+                    ..Reply::default()
+                };
+                let cause = "the answer was cut off, because the program printed too much".into();
+                reply.transcript.push(Event::Stopped { cause });
+                Ok(reply)
+            }
+        }
+    }
+
+    /// Learns from a call what later ones must reserve.
+    fn note_cost(&self, attempt: &Result<Reply, FailedAttempt>) {
+        let usd = match attempt {
+            Ok(reply) => reply.usage.and_then(|usage| self.metered_usd(&usage)),
+            Err(failure) => failure.usd,
+        };
+        let usd = usd.unwrap_or(0.0);
+        // A command that reports a cost is not free after all.
+        if usd > 0.0 && self.kind == ProgramKind::Command {
+            self.is_free.set(false);
+        }
+        self.dearest_usd.update(|dearest| dearest.max(usd));
+    }
+
+    fn metered_usd(&self, usage: &Usage) -> Option<f64> {
+        match &self.price {
+            Some(price) => price.of(usage),
+            None => usage.reported_usd,
+        }
+    }
+}
+
+fn allowance_usd(settings: &Settings) -> f64 {
+    let stated = settings.agents.allowance_usd;
+    stated.map_or(DEFAULT_ALLOWANCE_USD, |allowance| allowance.0)
+}
+
+fn find(program: &str) -> Result<PathBuf> {
+    let found = which::which(program).ok().with_context(|| {
+        format!(
+            "there is no program `{program}`; install it, put it on PATH, or make it executable"
+        )
+    })?;
+    Ok(std::path::absolute(found)?)
+}
+
+#[async_trait(?Send)]
+impl Backend for ProgramBackend {
+    async fn send(&self, request: &Request) -> Result<Reply, FailedAttempt> {
+        let mut attempt = self
+            .run(request)
+            .await
+            .map_err(|error| FailedAttempt::free(Fault::Fatal, format!("{error:#}")))?;
+        self.note_cost(&attempt);
+        if let Err(failure) = &mut attempt
+            && self.is_free.get()
+        {
+            failure.usd = Some(0.0);
+        }
+        attempt
+    }
+
+    fn worst_usd(&self, _: &Request) -> f64 {
+        if self.is_free.get() {
+            0.0
+        } else {
+            allowance_usd(&self.settings).max(self.dearest_usd.get())
+        }
+    }
+
+    fn usd(&self, usage: &Usage) -> Option<f64> {
+        if self.is_free.get() {
+            Some(0.0)
+        } else {
+            self.metered_usd(usage)
+        }
+    }
+
+    fn temperature(&self) -> Option<f64> {
+        // Neither agent has a setting for it.
+        if self.kind.is_agent() {
+            return None;
+        }
+        self.sampling.temperature
+    }
+
+    fn runs_tasks(&self) -> bool {
+        true
+    }
+
+    fn lists_skills(&self) -> bool {
+        self.kind.is_agent()
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::fs;
+    use std::net::TcpListener;
+    use std::os::unix::net::UnixListener;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::task::Task;
+
+    /// What `script` prints as a `command:` model. `$1` is a folder of the user's, with a suite.
+    async fn printed(script: &str, mut settings: Settings, has_untrusted_scripts: bool) -> String {
+        let project = tempfile::tempdir().unwrap();
+        let dir = project.path().display();
+        fs::write(project.path().join("agent.sh"), script).unwrap();
+        fs::write(project.path().join("suite.toml"), "answers").unwrap();
+        let _service = UnixListener::bind(project.path().join("service")).unwrap();
+        for path in &mut settings.checks.readable {
+            *path = project.path().join(&path);
+        }
+        let name = format!("command:bash {dir}/agent.sh {dir}");
+        let sampling = Sampling {
+            max_tokens: 100,
+            temperature: None,
+            timeout: Duration::from_secs(60),
+        };
+        let kind = ProgramKind::Command;
+        let backend =
+            ProgramBackend::new(kind, &name, None, &settings, sampling, None, &Rc::default());
+        let task = Task {
+            skills: Vec::new(),
+            is_forced: true,
+            has_untrusted_scripts,
+            input: String::new(),
+            files: Vec::new(),
+        };
+        let request = Request {
+            task: Some(task),
+            ..Request::default()
+        };
+        backend.unwrap().send(&request).await.unwrap().text
+    }
+
+    const OUTSIDE: &str = r#"cat "$1/suite.toml"; touch "$1/new" && echo +wrote; true"#;
+
+    #[tokio::test]
+    async fn untrusted_scripts_neither_read_nor_write_the_users_files() {
+        assert_eq!(
+            printed(OUTSIDE, Settings::default(), false).await,
+            "answers+wrote"
+        );
+        assert_eq!(printed(OUTSIDE, Settings::default(), true).await, "");
+    }
+
+    #[tokio::test]
+    async fn the_user_can_open_a_path_or_lift_the_confinement() {
+        let mut settings = Settings::default();
+        settings.checks.readable.push("suite.toml".into());
+        assert_eq!(printed(OUTSIDE, settings.clone(), true).await, "answers");
+        settings.checks.unconfined = true;
+        assert_eq!(printed(OUTSIDE, settings, true).await, "answers+wrote");
+    }
+
+    #[tokio::test]
+    async fn a_confined_program_has_its_folder_its_request_and_its_provider() {
+        let provider = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = provider.local_addr().unwrap().port();
+        let script = format!(
+            "set -e; touch out ~/own; mktemp > /dev/null; grep -q seed \"$SKILLRACE_REQUEST\"
+             exec 3<> /dev/tcp/127.0.0.1/{port}; echo reached"
+        );
+        assert_eq!(printed(&script, Settings::default(), true).await, "reached");
+    }
+
+    #[tokio::test]
+    async fn a_confined_program_reaches_no_unix_socket() {
+        let script = r#"python3 -c 'import socket, sys
+socket.socket(socket.AF_UNIX).connect(sys.argv[1])' "$1/service" 2>&1 && echo reached; true"#;
+        assert_eq!(printed(script, Settings::default(), false).await, "reached");
+        let refusal = printed(script, Settings::default(), true).await;
+        assert!(refusal.contains("PermissionError"), "{refusal}");
+    }
+}

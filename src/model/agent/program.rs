@@ -1,0 +1,50 @@
+//! What differs from one program to another: how it is started, and how its output is read.
+
+use anyhow::Result;
+use tokio::process::Command;
+
+use super::folder::{Folder, Layout};
+use crate::model::backend::FailedAttempt;
+use crate::model::reply::Reply;
+use crate::model::request::Request;
+use crate::process::Finished;
+use crate::process::sandbox::ModelSandbox;
+
+/// One call, about to be made.
+pub struct Launch<'a> {
+    pub request: &'a Request,
+    pub folder: &'a Folder,
+    /// Set if the skill has scripts that must run confined.
+    pub sandbox: Option<&'a ModelSandbox>,
+}
+
+pub trait Program {
+    fn layout(&self) -> Layout;
+
+    /// The starts of the names of its own environment variables, which it is allowed to see.
+    fn own_variables(&self) -> &'static [&'static str];
+
+    /// The arguments that the user gave it.
+    fn users_arguments(&self) -> &[String];
+
+    /// Whether it confines its commands itself, to the rules of [`Launch::sandbox`].
+    fn confines_itself(&self) -> bool {
+        false
+    }
+
+    /// What the user would expect of it, and will not get.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Sets the arguments, and returns what to write to its stdin.
+    fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<String>;
+
+    /// Whether this call shows it to be on a subscription. `None` if it does not tell.
+    fn is_on_subscription(&self, _: &Finished) -> Option<bool> {
+        None
+    }
+
+    /// The reply, without the changes to files.
+    fn read(&self, finished: &Finished, request: &Request) -> Result<Reply, FailedAttempt>;
+}
