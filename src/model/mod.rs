@@ -34,7 +34,7 @@ pub use names::{is_agent, is_program};
 pub use reply::{Answer, Reply};
 pub use request::{Request, Role};
 pub use task::{Installed, Task};
-pub use transcript::{CallStatus, Event, ToolCall, Transcript};
+pub use transcript::{CallStatus, ToolCall};
 pub use upgrade::upgrade_reply;
 
 #[cfg(feature = "local")]

@@ -1,4 +1,5 @@
-//! The two real CLIs run against a scripted model, with an empty home, a cleared environment and a dummy key.
+//! The two real CLIs run against a scripted model, with an empty home, a cleared environment and a
+//! dummy key.
 
 use crate::support::*;
 
@@ -18,11 +19,13 @@ fn one_case(project: &Project, checks: &[&str]) {
 fn a_command_gets_a_fresh_folder_with_the_skill_but_no_evals_or_keys() {
     let mut project = Project::new(&toy(&[]));
     project.variables.push(("OPENAI_API_KEY", "private".into()));
-    let report = json!({"skillrace": {"text": "Done", "cost_usd": 0.25, "tools": [{"name": "Read"}, {"name": "Bash", "input": {"command": "make"}}]}});
-    project.write("agent.sh", format!("cat - in.txt \"$SKILLRACE_REQUEST\" > seen.txt; find .agents -type f >> seen.txt; env >> seen.txt; echo '{report}'"));
-    ["scripts/run.sh", "SKILL.md.backup", ".env"]
-        .iter()
-        .for_each(|name| project.write(&format!("demo/{name}"), ""));
+    let tools = json!([{"name": "Read"}, {"name": "Bash", "input": {"command": "make"}}]);
+    let report = json!({"skillrace": {"text": "Done", "cost_usd": 0.25, "tools": tools}});
+    let look = r#"(cat - in.txt "$SKILLRACE_REQUEST"; find .agents -type f; env) > seen.txt"#;
+    project.write("agent.sh", format!("{look}; echo '{report}'"));
+    for name in ["scripts/run.sh", "SKILL.md.backup", ".env"] {
+        project.write(&format!("demo/{name}"), "");
+    }
     one_case(
         &project,
         &[
@@ -377,4 +380,194 @@ fn a_subscription_that_one_role_has_shown_makes_every_role_free() {
     let models = "--model claude-code: --proposer claude-code:";
     let done = project.run(&format!("run demo {models} --max-iterations 1"));
     assert_has(&done.err, "expected cost: about $0.00");
+}
+
+fn first_rollout(project: &Project, subject: &str) -> Value {
+    project.run(&format!("export {subject} --json")).json()["rollouts"][0].clone()
+}
+
+fn results(rollout: &Value) -> Value {
+    let grades = rollout["grades"].as_array().unwrap();
+    grades.iter().map(|it| it["passed"].clone()).collect()
+}
+
+#[test]
+fn a_commands_transcript_reaches_the_checks_the_judge_and_the_export() {
+    let server = Server::start(|_| say(verdicts(&[true])));
+    let project = Project::new(&server);
+    let tools = json!([
+        {"said": "First a look.", "name": "Read", "result": "CONTENTS"},
+        {"name": "Bash", "input": "make", "denied": true},
+    ]);
+    let report = json!({"skillrace": {"text": "Done", "tools": tools}});
+    project.write("agent.sh", format!("mv in.txt new.txt; echo '{report}'"));
+    let checks = [
+        "command = 'test ! -e in.txt'",
+        "command = 'test -e in.txt'",
+        "judge = 'Good?'",
+    ];
+    one_case(&project, &checks);
+    project.skill("eval demo --model 'command:sh ./agent.sh'");
+
+    let rollout = first_rollout(&project, "demo");
+    assert_eq!(results(&rollout), json!([true, false, true]));
+    let transcript = json!([
+        {"type": "user", "text": "Do the job"},
+        {"type": "assistant", "text": "First a look."},
+        {"type": "tool_call", "name": "Read", "input": null, "result": "CONTENTS", "status": "ok"},
+        {"type": "tool_call", "name": "Bash", "input": "make", "result": null, "status": "denied"},
+        {"type": "assistant", "text": "Done"},
+        {"type": "file_written", "name": "new.txt"},
+        {"type": "file_deleted", "name": "in.txt"},
+    ]);
+    let output = &rollout["output"];
+    assert_eq!(output["transcript"], transcript);
+    assert_eq!(output["tools"][1], json!({"name": "Bash", "input": "make"}));
+    assert_eq!(output["files"][0]["name"], "new.txt");
+    assert_has(&project.run("export demo --csv").out, "file_deleted");
+    for shown in ["CONTENTS", "DENIED", "it deleted\n```\nin.txt"] {
+        assert_has(&server.calls()[0].prompt, shown);
+    }
+}
+
+#[test]
+fn a_chat_models_transcript_has_both_messages() {
+    let server = Server::start(|_| say("base=ok"));
+    let project = Project::new(&server);
+    project.write("demo/evals/cases.csv", "input\nHello\n");
+    project.skill("eval demo");
+    assert_eq!(
+        first_rollout(&project, "demo")["output"]["transcript"],
+        json!([{"type": "user", "text": "Hello"}, {"type": "assistant", "text": "base=ok"}])
+    );
+}
+
+#[test]
+fn a_file_too_large_to_collect_is_an_error_only_for_checks_of_its_contents() {
+    let project = Project::new(&toy(&[]));
+    project.write(
+        "agent.sh",
+        "head -c 22000000 /dev/zero > in.txt; echo a > z.txt",
+    );
+    let checks = [
+        "file = 'in.txt'\ncontains = 'secret'\nnot = true",
+        "command = 'test ! -s in.txt'",
+        "file_exists = 'in.txt'",
+        "command = 'test -s z.txt && test $(ls | wc -l) = 2'",
+    ];
+    one_case(&project, &checks);
+    project.run("eval demo --model 'command:sh ./agent.sh'");
+    let rollout = first_rollout(&project, "demo");
+    assert_eq!(results(&rollout), json!([null, null, true, true]));
+}
+
+/// Makes `name` a subject, with a suite that fails if any Markdown file counts as written.
+fn instruction_file(project: &Project, name: &str, check: &str) {
+    project.write(&format!("rules/{name}"), "Follow the HOUSE-RULES.\n");
+    let unwritten = "[[check]]\nfile_exists = '*.md'\nnot = true\n";
+    let suite = format!("{unwritten}[[check]]\n{check}\n[[case]]\ninput = 'Do the job'\n");
+    project.write("rules/evals/suite.toml", suite);
+}
+
+#[test]
+fn a_command_gets_an_instruction_file_on_stdin_and_in_its_folder() {
+    let project = Project::new(&toy(&[]));
+    instruction_file(
+        &project,
+        "AGENTS.md",
+        "regex = '(?s)HOUSE-RULES.*Do the job.*HOUSE-RULES'",
+    );
+    let result = project.skill("eval rules/AGENTS.md --model 'command:cat - AGENTS.md'");
+    assert_eq!(result["pct"], 100.0);
+}
+
+/// `own_file` is the file that the agent reads in a project, and `system_at` points at the part of
+/// its request that holds the system prompt.
+fn loads_instruction_files(server: &Server, mut project: Project, own_file: &str, system_at: &str) {
+    for users_own in [
+        ".claude/CLAUDE.md",
+        "CLAUDE.md",
+        ".codex/AGENTS.md",
+        "AGENTS.md",
+    ] {
+        project.write(&format!("../home/{users_own}"), "USERS-OWN");
+    }
+    project.write(
+        "../home/.codex/config.toml",
+        "developer_instructions = 'USERS-OWN'",
+    );
+    // An agent that looks in the folders above its own then comes upon the user's files.
+    project.write("../home/tmp/.keep", "");
+    let temp = project.home.join("tmp").display().to_string();
+    project.variables.push(("TMPDIR", temp));
+
+    for name in ["AGENTS.md", "CLAUDE.md", "system.md"] {
+        instruction_file(&project, name, "contains = 'base=ok'");
+        let first_call = server.count();
+        assert_eq!(project.skill(&format!("eval rules/{name}"))["pct"], 100.0);
+        let body = &server.calls()[first_call].body;
+        let all = body.to_string();
+        assert_eq!(all.matches("HOUSE-RULES").count(), 1, "{name}");
+        assert!(
+            !all.contains("USERS-OWN") && !all.contains("INSTALLED"),
+            "{name}"
+        );
+        let is_system_prompt = body
+            .pointer(system_at)
+            .unwrap()
+            .to_string()
+            .contains("HOUSE-RULES");
+        assert_eq!(is_system_prompt, name == "system.md", "{name}");
+        if !is_system_prompt {
+            assert_has(&all, own_file);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs claude on PATH"]
+fn claude_code_loads_instruction_files_and_not_the_users_own() {
+    let (server, project) = claude();
+    loads_instruction_files(&server, project, "work/CLAUDE.md", "/system");
+}
+
+#[test]
+#[ignore = "needs codex on PATH"]
+fn codex_loads_instruction_files_and_not_the_users_own() {
+    let (server, project) = codex();
+    loads_instruction_files(&server, project, "AGENTS.md instructions for", "/input/0");
+}
+
+/// Runs one judged case with a temperature and a cap, and returns stderr.
+fn eval_with_sampling(project: &Project) -> String {
+    project.set("temperature = 0.0\nmax_output_tokens = 777");
+    one_case(project, &["judge = 'Written?'"]);
+    project.run("eval demo").exits(0).err
+}
+
+#[test]
+#[ignore = "needs claude on PATH"]
+fn claude_code_takes_the_cap_and_the_schema_but_no_temperature() {
+    let (server, project) = claude();
+    let said = eval_with_sampling(&project);
+    assert_eq!(said.matches("not apply").count(), 1, "{said}");
+    let judges = server.calls().pop().unwrap().body;
+    assert_eq!(judges["max_tokens"], 777);
+    assert_eq!(
+        judges["tools"][0]["input_schema"]["required"][0],
+        "verdicts"
+    );
+}
+
+#[test]
+#[ignore = "needs codex on PATH"]
+fn codex_takes_the_schema_and_says_once_what_it_does_not_take() {
+    let (server, project) = codex();
+    let said = eval_with_sampling(&project);
+    assert_eq!(said.matches("not apply").count(), 2, "{said}");
+    let judges = server.calls().pop().unwrap().body;
+    assert_eq!(
+        judges["text"]["format"]["schema"]["required"][0],
+        "verdicts"
+    );
 }

@@ -33,7 +33,8 @@ const SYSTEM: [&str; 26] = [
     "/Applications/Xcode.app",
 ];
 /// The starts of the names in `/etc` that programs need. The rest may hold passwords.
-const IN_ETC: [&str; 14] = [
+const IN_ETC: [&str; 15] = [
+    "bash",
     "ld.so",
     "alternatives",
     "passwd",
