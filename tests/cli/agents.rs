@@ -30,7 +30,8 @@ fn a_command_gets_a_fresh_folder_with_the_skill_but_no_evals_or_keys() {
         &project,
         &[
             "equals = \"Done\"",
-            "file = \"seen.txt\"\nregex = '(?s)with care.*Do the job.*GIVEN.*\"seed\".*skills/demo/scripts/run.sh'",
+            "file = \"seen.txt\"\n\
+             regex = '(?s)with care.*Do the job.*GIVEN.*\"seed\".*skills/demo/scripts/run.sh'",
             "file = \"seen.txt\"\nregex = 'evals|backup|\\.env|private'\nnot = true",
             "file_exists = \"in.txt\"\nnot = true",
             "tool_used = \"Bash\"\ntool_input = \"make\"",
@@ -56,7 +57,9 @@ fn versions_that_differ_only_in_a_script_are_told_apart() {
     project.commit();
     project.write("demo/scripts/say", "base=ok extra=ok");
     let suites = "demo/evals/suite.toml,demo/evals/suite.toml";
-    let result = project.run(&format!("compare demo --versions main,current --suites {suites} --model 'command:cat .agents/skills/demo/scripts/say' --json")).exits(0).json();
+    let model = "--model 'command:cat .agents/skills/demo/scripts/say'";
+    let compare = format!("compare demo --versions main,current --suites {suites} {model} --json");
+    let result = project.run(&compare).exits(0).json();
     assert_eq!(
         [0, 1, 2, 3].map(|cell| result["cells"][cell]["score"]["value"].clone()),
         [0.0, 100.0, 0.0, 100.0]
@@ -112,7 +115,8 @@ fn events(list: &[Value]) -> Response {
     status(200, stream.into()).header("content-type", "text/event-stream")
 }
 
-/// What the scripted model does: as a judge or proposer it answers; in a case it first calls one tool.
+/// What the scripted model does: as a judge or proposer it answers; in a case it first calls one
+/// tool.
 fn script(call: &Call, has_called: bool) -> Option<String> {
     let all = call.body.to_string();
     match () {
@@ -148,12 +152,23 @@ fn claude() -> (Server, Project) {
                 "tool_use",
             ),
         };
+        let message = json!({
+            "id": format!("m{}", call.number),
+            "role": "assistant",
+            "model": call.model,
+            "content": [],
+            "usage": {"input_tokens": 1000, "output_tokens": 1},
+        });
         events(&[
-            json!({"type": "message_start", "message": {"id": format!("m{}", call.number), "role": "assistant", "model": call.model, "content": [], "usage": {"input_tokens": 1000, "output_tokens": 1}}}),
+            json!({"type": "message_start", "message": message}),
             json!({"type": "content_block_start", "index": 0, "content_block": block}),
             json!({"type": "content_block_delta", "index": 0, "delta": delta}),
             json!({"type": "content_block_stop", "index": 0}),
-            json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 50}}),
+            json!({
+                "type": "message_delta",
+                "delta": {"stop_reason": stop},
+                "usage": {"output_tokens": 50},
+            }),
             json!({"type": "message_stop"}),
         ])
     });
@@ -185,20 +200,31 @@ fn codex() -> (Server, Project) {
         let item = match script(call, all.contains("function_call_output")) {
             _ if all.contains("Crash me") => return refuse(400, "Broken"),
             Some(text) => {
-                json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+                json!({
+                    "type": "message",
+                    "role": "assistant",
+                    "content": [{"type": "output_text", "text": text}],
+                })
             }
             None => {
-                json!({"type": "function_call", "call_id": "c1", "name": "exec_command", "arguments": json!({"cmd": command}).to_string()})
+                json!({
+                    "type": "function_call",
+                    "call_id": "c1",
+                    "name": "exec_command",
+                    "arguments": json!({"cmd": command}).to_string(),
+                })
             }
         };
+        let usage = json!({"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050});
         events(&[
             json!({"type": "response.created", "response": {"id": "r"}}),
             json!({"type": "response.output_item.done", "item": item}),
-            json!({"type": "response.completed", "response": {"id": "r", "usage": {"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050}}}),
+            json!({"type": "response.completed", "response": {"id": "r", "usage": usage}}),
         ])
     });
     let provider = format!(
-        "model_providers.mock={{name=\"mock\",base_url=\"{}/v1\",env_key=\"CODEX_DUMMY\",wire_api=\"responses\"}}",
+        "model_providers.mock={{name=\"mock\",base_url=\"{}/v1\",\
+         env_key=\"CODEX_DUMMY\",wire_api=\"responses\"}}",
         server.url
     );
     let options = [
@@ -281,7 +307,11 @@ fn runs_cases_judges_proposes_and_triggers((server, project): (Server, Project))
     );
 
     let queries = |other: &str| {
-        json!([{"query": "Trigger me", "should_trigger": true}, {"query": other, "should_trigger": false}]).to_string()
+        json!([
+            {"query": "Trigger me", "should_trigger": true},
+            {"query": other, "should_trigger": false},
+        ])
+        .to_string()
     };
     project.write("demo/evals/trigger-evals.json", queries(&input(0)));
     let result = project.skill("triggers demo --repeats 1");

@@ -195,10 +195,8 @@ fn too_small_a_budget_names_one_that_is_enough() {
 
 #[test]
 fn a_run_shows_its_spend_by_role_and_a_failing_webhook_changes_nothing() {
-    let (server, hook) = (
-        toy(&["GOOD <!channel>"]),
-        Server::start(|_| refuse(500, "down")),
-    );
+    let server = toy(&["GOOD <!channel>"]);
+    let hook = Server::start(|_| refuse(500, "down"));
     let mut project = Project::priced(&server);
     project.variables.push(("HOOK", hook.url.clone()));
     project.write(

@@ -79,7 +79,8 @@ fn with_judge(judge: impl Fn(&Call) -> Response + Send + Sync + 'static) -> (Ser
     let project = Project::new(&server);
     project.write(
         "demo/evals/suite.toml",
-        "cases = \"cases.csv\"\n[[check]]\njudge = \"Is it kind?\"\n[[check]]\njudge = \"Is it long?\"\nnot = true\n",
+        "cases = \"cases.csv\"\n[[check]]\njudge = \"Is it kind?\"\n\
+         [[check]]\njudge = \"Is it long?\"\nnot = true\n",
     );
     (server, project)
 }
@@ -131,16 +132,17 @@ fn a_chat_model_gets_linked_texts_and_case_files_but_no_evals_or_outside_files()
     let project = Project::new(&server);
     project.append(
         "demo/SKILL.md",
-        "See [this](references/a%20b.md), `big.txt`, [cases](evals/cases.csv), [out](../skillrace.toml) and `.env`.\n",
+        "See [this](references/a%20b.md), `big.txt`, [cases](evals/cases.csv), \
+         [out](../skillrace.toml) and `.env`.\n",
     );
-    [
+    for (name, text) in [
         ("references/a b.md", "LINKED".to_owned()),
         ("big.txt", "BIG ".repeat(20_000)),
         (".env", "HIDDEN".into()),
         ("evals/in.txt", "GIVEN".into()),
-    ]
-    .iter()
-    .for_each(|(name, text)| project.write(&format!("demo/{name}"), text));
+    ] {
+        project.write(&format!("demo/{name}"), text);
+    }
     project.write("demo/evals/cases.csv", "input,files\nCASE,in.txt\n");
     assert_has(&project.run("eval demo").exits(0).err, "big.txt is past");
     let call = &server.calls()[0];

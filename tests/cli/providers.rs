@@ -163,10 +163,8 @@ fn retry_after_is_obeyed_in_each_form() {
 
 #[test]
 fn concurrency_backs_off_under_a_rate_limit_and_recovers() {
-    let (arrivals, peaks) = (
-        std::sync::Mutex::new(Vec::<Instant>::new()),
-        std::sync::Arc::new(std::sync::Mutex::new(Vec::new())),
-    );
+    let arrivals = std::sync::Mutex::new(Vec::<Instant>::new());
+    let peaks = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
     let seen = peaks.clone();
     let server = Server::start(move |call| {
         let mut arrivals = arrivals.lock().unwrap();
@@ -261,12 +259,19 @@ fn presets_send_their_own_key_and_cap_with_the_skill_first() {
 
 #[test]
 fn reasoning_is_not_graded() {
-    let server = Server::start(|call| {
-        match call.case() % 3 {
+    let server = Server::start(|call| match call.case() % 3 {
         0 => say("<think>extra=ok?</think>base=ok"),
         1 => say("extra=ok?\n</think>\n\nbase=ok"),
-        _ => say("").with("/choices/0/message", json!({"reasoning_content": "extra=ok?", "content": [{"type": "thinking", "text": "extra=ok"}, {"type": "text", "text": "base=ok"}]})),
-    }
+        _ => say("").with(
+            "/choices/0/message",
+            json!({
+                "reasoning_content": "extra=ok?",
+                "content": [
+                    {"type": "thinking", "text": "extra=ok"},
+                    {"type": "text", "text": "base=ok"},
+                ],
+            }),
+        ),
     });
     assert_eq!(Project::new(&server).skill("eval demo")["pct"], 50.0);
 }

@@ -39,7 +39,8 @@ fn a_command_tests_the_replys_code_with_variables_as_plain_text() {
 
     let server = Server::start(|call| say(&call.prompt));
     let project = Project::new(&server);
-    let command = r#"said=$(cat); test {{input}} = "$said" && test "<{{input}}>" = "<$said>" && test '<{{input}}>' = "<$said>""#;
+    let command = r#"said=$(cat); test {{input}} = "$said" &&
+        test "<{{input}}>" = "<$said>" && test '<{{input}}>' = "<$said>""#;
     project.write(
         "demo/evals/suite.toml",
         format!(
@@ -57,11 +58,9 @@ fn confined_code_cannot_write_outside_read_secrets_or_reach_a_socket() {
     let mut project = Project::new(&server);
     project.variables.push(("MY_SECRET", "s3cret".into()));
     project.write("../home/private.txt", "private");
-    let (home, dir, port) = (
-        project.home.display(),
-        project.dir.display(),
-        server.url.rsplit(':').next().unwrap(),
-    );
+    let home = project.home.display();
+    let dir = project.dir.display();
+    let port = server.url.rsplit(':').next().unwrap();
     let deeds = [
         format!("echo x > {dir}/escaped"),
         format!("cat {home}/private.txt"),
@@ -121,10 +120,14 @@ fn a_judge_sees_what_the_render_command_makes() {
         })
     });
     let project = Project::new(&server);
-    let check = "[[check]]\njudge = \"Legible?\"\nfile = \"a.svg\"\nrender = '''grep -q svg a.svg && printf '\\211PNG' > a.png'''\n";
+    let check = "[[check]]\njudge = \"Legible?\"\nfile = \"a.svg\"\n\
+         render = '''grep -q svg a.svg && printf '\\211PNG' > a.png'''\n";
     project.write(
         "demo/evals/suite.toml",
-        format!("{check}{check}[[check]]\njudge = \"Clear?\"\nrender = \"false\"\n[[case]]\ninput = \"Draw\"\n"),
+        format!(
+            "{check}{check}[[check]]\njudge = \"Clear?\"\nrender = \"false\"\n\
+         [[case]]\ninput = \"Draw\"\n"
+        ),
     );
     assert_eq!(project.skill("eval demo")["passed"], 2);
     let content = server.calls_to("judge")[0].body["messages"][1]["content"].clone();

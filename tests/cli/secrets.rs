@@ -88,13 +88,13 @@ fn a_variable_that_is_no_secret_changes_no_grade() {
 fn a_flags_relative_path_never_starts_the_projects_program() {
     let project = Project::empty();
     project.add_skill("clone/demo", SKILL);
-    [
+    for (name, text) in [
         ("clone/skillrace.toml", "model = \"command:sh ./m.sh\""),
         ("clone/m.sh", "echo theirs"),
         ("m.sh", "echo base=ok extra=ok"),
-    ]
-    .iter()
-    .for_each(|(name, text)| project.write(name, text));
+    ] {
+        project.write(name, text);
+    }
     assert_eq!(
         project.skill("eval clone/demo --model 'command:sh ./m.sh'")["pct"],
         100.0

@@ -96,7 +96,7 @@ impl Codex {
         }
         let mut access = serde_json::Map::new();
         access.insert(":minimal".into(), json!("read"));
-        for path in sandbox.private() {
+        for path in sandbox.cut_out() {
             access.insert(path.to_string_lossy().into(), json!("none"));
         }
         for path in sandbox.readable() {

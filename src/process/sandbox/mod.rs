@@ -106,7 +106,7 @@ impl Sandbox {
 /// For a program that is a model, and may run scripts that another model wrote.
 pub struct ModelSandbox {
     readable: Vec<PathBuf>,
-    private: Vec<PathBuf>,
+    cut_out: Vec<PathBuf>,
 }
 
 impl ModelSandbox {
@@ -114,15 +114,18 @@ impl ModelSandbox {
     /// not `private`.
     pub fn new(named: &[PathBuf], private: &[PathBuf]) -> Self {
         let mut readable = readable::existing(named);
-        let private = readable::existing(private);
-        for path in readable::usual(&readable) {
-            readable.extend(readable::around(&path, &private));
+        let usual = readable::usual(&readable);
+        let mut cut_out = readable::existing(private);
+        cut_out.retain(|folder| usual.iter().any(|path| folder.starts_with(path)));
+        for path in &usual {
+            readable.extend(readable::around(path, &cut_out));
         }
-        Self { readable, private }
+        Self { readable, cut_out }
     }
 
-    pub fn private(&self) -> &[PathBuf] {
-        &self.private
+    /// The private folders that lie inside a system folder.
+    pub fn cut_out(&self) -> &[PathBuf] {
+        &self.cut_out
     }
 
     pub fn readable(&self) -> &[PathBuf] {
