@@ -583,10 +583,7 @@ fn claude_code_takes_the_cap_and_the_schema_but_no_temperature() {
     assert_eq!(said.matches("not apply").count(), 1, "{said}");
     let judges = server.calls().pop().unwrap().body;
     assert_eq!(judges["max_tokens"], 777);
-    assert_eq!(
-        judges["tools"][0]["input_schema"]["required"][0],
-        "verdicts"
-    );
+    assert_has(&judges["tools"].to_string(), r#""required":["verdicts"]"#);
 }
 
 #[test]
