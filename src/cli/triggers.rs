@@ -65,7 +65,7 @@ impl Args {
                 }
             }
             let has_searched = self.suggest && exit == Exit::Done;
-            page.append(report::study::triggers(&result, has_searched));
+            page.append(report::triggers::page(&result, has_searched));
             if let Some(command) = result
                 .suggestion
                 .as_ref()

@@ -16,7 +16,6 @@ use crate::store::{Kind, Summary};
 
 /// After this many calls in a row that bring nothing, the model is given up on.
 pub const MAX_FRUITLESS_CALLS: usize = 3;
-const AGENTS: [&str; 2] = ["claude-code", "codex"];
 
 pub struct Drafter<'a> {
     pub lab: &'a Lab,
@@ -41,7 +40,7 @@ impl<'a> Drafter<'a> {
             skill,
             account: lab.start_job(Kind::Init, skill)?,
             writer,
-            is_for_agent: AGENTS.iter().any(|agent| model.starts_with(agent)),
+            is_for_agent: crate::settings::is_program(&model),
         })
     }
 
@@ -67,17 +66,11 @@ impl<'a> Drafter<'a> {
             seed: rand::random(),
             ..Request::default()
         };
-        self.ask(&request, name).await
-    }
-
-    /// The items of the list called `name` in the reply.
-    async fn ask(&self, request: &Request, name: &str) -> Result<Vec<Value>> {
-        let answer = self.writer.ask(&self.account, None, request).await?;
-        let reply = answer.map_err(NoResult)?;
-        let objects = formats::json::objects(&reply.text);
-        let list = objects.iter().find_map(|object| object[name].as_array());
-        // Of a reply that was cut off, the items that are whole still serve.
-        Ok(list.cloned().unwrap_or(objects))
+        let answer = self
+            .writer
+            .ask_json::<Value>(&self.account, None, request)
+            .await?;
+        Ok(answer.map_err(NoResult)?.items(name))
     }
 
     pub fn wrote_no(&self, what: &str) -> anyhow::Error {

@@ -6,9 +6,8 @@ use anyhow::Result;
 use futures_util::{StreamExt, stream};
 
 use super::evaluator::Evaluator;
-use super::fixtures::files_of;
 use super::grading::{Graded, Output};
-use super::rollout::Rollout;
+use super::rollout::{Rollout, files_of};
 use super::version::Version;
 use crate::model::budget::Account;
 use crate::model::{Answer, Halt, Reply, Request, Task};

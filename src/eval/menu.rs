@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::rollout::Grade;
 use super::version::Version;
-use crate::formats::json::plain;
+use crate::formats::json::as_text;
 use crate::model::{Answer, Installed, JsonReply, Reply, Request, Task, strict_schema};
 use crate::skill::{Document, Skill, find};
 use crate::suite::{Case, Check, CheckSpec, Suite, triggers};
@@ -32,8 +32,8 @@ pub struct Menu {
 
 #[derive(Deserialize, JsonSchema)]
 struct Choice {
-    #[schemars(with = "String")]
-    skill: Value,
+    #[serde(deserialize_with = "as_text")]
+    skill: String,
 }
 
 /// The skill's trigger queries, a case each.
@@ -201,7 +201,7 @@ fn named_by_model(reply: &Reply) -> Answer<Vec<String>> {
             text::one_line(&reply.text, 200)
         ));
     };
-    match plain(&choice.skill).trim() {
+    match choice.skill.trim() {
         "" => Ok(Vec::new()),
         name => Ok(vec![name.to_owned()]),
     }

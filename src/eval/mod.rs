@@ -5,7 +5,6 @@ mod command_checks;
 mod evaluator;
 mod failed_output;
 mod fan_out;
-mod fixtures;
 mod graders;
 mod grading;
 mod judge;

@@ -11,6 +11,16 @@ const RECENT_EDITS: usize = 8;
 /// A failure that was shown without result is this much less worth showing again.
 const FADE: f64 = 0.75;
 const MAX_SHOWN: usize = 4;
+/// Each refresh passes beliefs one step further between edits and cells. These many let them settle.
+const SWEEPS: usize = 4;
+const LAST_SWEEPS: usize = 3;
+
+struct KeptEdit {
+    /// Its place among all edits.
+    edit: usize,
+    /// Of its tokens, in points.
+    price: f64,
+}
 
 struct Failure {
     id: i64,
@@ -38,8 +48,7 @@ pub struct Evidence {
     /// For each case: whether the current skill has been run on it.
     is_seen: Vec<bool>,
     times_shown: Vec<Vec<i32>>,
-    /// For each kept edit: its place among all edits, and the price of its tokens.
-    kept: Vec<(usize, f64)>,
+    kept: Vec<KeptEdit>,
     own_tally: Tally,
 }
 
@@ -97,14 +106,16 @@ impl Evidence {
     pub fn observe(&mut self, samples: &[Sample]) {
         for sample in samples {
             for (&(check, cell), &result) in self.cells[sample.case].iter().zip(&sample.results) {
-                result
-                    .into_iter()
-                    .for_each(|passed| self.lineages[check].observe(cell, passed));
+                if let Some(passed) = result {
+                    self.lineages[check].observe(cell, passed);
+                }
                 self.own_tally.add(result);
             }
             self.remember(sample, None);
         }
-        (0..4).for_each(|_| self.refresh(RECENT_EDITS));
+        for _ in 0..SWEEPS {
+            self.refresh(RECENT_EDITS);
+        }
     }
 
     /// Counts a finished race. A kept edit becomes the current skill.
@@ -116,23 +127,24 @@ impl Evidence {
         for (check, raced) in trial.checks.iter().enumerate() {
             let cells = raced.cells.iter().map(|cell| (cell.is_shown, cell.seen));
             self.lineages[check].add(raced.exposure, raced.posterior, cells, is_kept);
-            self.times_shown[check]
-                .iter_mut()
-                .zip(&raced.cells)
-                .for_each(|(times, cell)| *times += i32::from(cell.is_shown));
+            for (times, cell) in self.times_shown[check].iter_mut().zip(&raced.cells) {
+                *times += i32::from(cell.is_shown);
+            }
         }
         if is_kept {
-            self.kept.push((edit, trial.price));
+            self.kept.push(KeptEdit {
+                edit,
+                price: trial.price,
+            });
             self.own_tally = trial.tally();
             self.is_seen.fill(false);
             for failure in self.failures.iter_mut().flatten().flatten() {
                 failure.is_current = false;
             }
         }
-        trial
-            .samples
-            .iter()
-            .for_each(|sample| self.remember(sample, (!is_kept).then_some(edit)));
+        for sample in &trial.samples {
+            self.remember(sample, (!is_kept).then_some(edit));
+        }
         self.refresh(RECENT_EDITS);
     }
 
@@ -248,9 +260,13 @@ impl Evidence {
 
     /// How many of the kept edits, from the first, make the best skill, now that all results are in.
     pub fn edits_that_held(&mut self) -> usize {
-        (0..3).for_each(|_| self.refresh(usize::MAX));
-        let (mut best, mut gained) = ((0, 0.0), 0.0);
-        for (version, &(edit, price)) in self.kept.iter().enumerate() {
+        for _ in 0..LAST_SWEEPS {
+            self.refresh(usize::MAX);
+        }
+        let mut held = 0;
+        let mut best_gain = 0.0;
+        let mut gained = 0.0;
+        for (version, &KeptEdit { edit, price }) in self.kept.iter().enumerate() {
             let gains: Vec<Effects> = self
                 .lineages
                 .iter()
@@ -258,7 +274,7 @@ impl Evidence {
                     effect::gains(check.beliefs(version), check.is_pooled, self.cell_points)
                 })
                 .collect();
-            let outlook = GainPosterior::of(
+            let gain = GainPosterior::of(
                 self.lineages
                     .iter()
                     .map(|check| &check.edits[edit].posterior)
@@ -266,17 +282,18 @@ impl Evidence {
                 price,
             );
             let is_harmless_deletion =
-                self.lineages[0].edits[edit].exposure.is_deletion && outlook.loss_probability < 0.5;
+                self.lineages[0].edits[edit].exposure.is_deletion && gain.loss_probability < 0.5;
             gained += if is_harmless_deletion {
-                outlook.mean.max(0.0)
+                gain.mean.max(0.0)
             } else {
-                outlook.mean
+                gain.mean
             };
-            if gained >= best.1 {
-                best = (version + 1, gained);
+            if gained >= best_gain {
+                held = version + 1;
+                best_gain = gained;
             }
         }
-        best.0
+        held
     }
 
     /// The cells that the outputs with these ids failed.
@@ -323,11 +340,11 @@ impl Evidence {
     }
 
     fn refresh(&mut self, recent: usize) {
-        self.lineages
-            .iter_mut()
-            .for_each(|lineage| lineage.refresh(recent, self.record));
+        for lineage in &mut self.lineages {
+            lineage.refresh(recent, self.record);
+        }
         let edits = self.lineages.iter().flat_map(|lineage| &lineage.edits);
-        self.record = TrackRecord::of(edits.map(|link| (link.exposure, &link.posterior)));
+        self.record = TrackRecord::of(edits.map(|edit| (edit.exposure, &edit.posterior)));
         self.beliefs = self
             .lineages
             .iter()

@@ -7,7 +7,7 @@ use minijinja::{Environment, value::Serde};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Page;
+use super::page::Page;
 use crate::eval::{Grade, Rollout};
 use crate::optimize::{self, Iteration, RunReport, Stage};
 use crate::stats::Tally;

@@ -18,9 +18,4 @@ pub mod triggers;
 pub mod trust;
 pub mod verify;
 
-pub mod study {
-    pub use super::triggers::page as triggers;
-}
-
-use numbers::pct;
 pub use page::Page;

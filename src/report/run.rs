@@ -1,6 +1,7 @@
 //! Reports of a run, and of a series of `try`.
 
-use super::{Page, pct};
+use super::numbers::pct;
+use super::page::Page;
 use crate::optimize::manual::SeriesReport;
 use crate::optimize::{Iteration, RunReport};
 use crate::text;

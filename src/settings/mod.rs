@@ -2,6 +2,7 @@
 
 mod fields;
 mod files;
+mod program_kind;
 mod providers;
 pub mod trust;
 mod values;
@@ -13,6 +14,7 @@ use anyhow::Result;
 
 pub use fields::*;
 pub use files::{FILE, home, project_file};
+pub use program_kind::{ProgramKind, is_program};
 pub use providers::{Provider, TokenField};
 pub use values::{Amount, Span};
 

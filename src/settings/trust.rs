@@ -8,11 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::fields::{DEFAULT_DAILY_USD, DEFAULT_MONTHLY_USD, Overrides, PriceEntry, Settings};
 use super::files;
+use super::program_kind::is_program;
 use super::values::Amount;
 use crate::{file_io, hash, secrets, text, workspace};
-
-/// The providers whose models are programs on this machine.
-const PROGRAMS: [&str; 3] = ["command", "claude-code", "codex"];
 
 /// Agrees to all that the file asks for today. Returns what that is.
 pub fn grant(file: &Path) -> Result<Vec<String>> {
@@ -120,7 +118,7 @@ fn program_requests(project: &Settings, overrides: &Overrides) -> Vec<String> {
     }
     let mut requests = Vec::new();
     for model in in_force.models() {
-        if PROGRAMS.contains(&provider_of(model)) {
+        if is_program(model) {
             let shown = secrets::hide_in_model_name(model);
             requests.push(format!("start the program of `{shown}`"));
         }

@@ -18,7 +18,7 @@
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{Beta, ContinuousCDF};
 
-use super::{Estimate, Grid, Tally};
+use super::tally::{Estimate, Grid, Tally};
 
 /// The least weight with which every simulated world is covered 93% of the time.
 const UNSEEN_CASE_WEIGHT: f64 = 0.4;

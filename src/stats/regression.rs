@@ -11,8 +11,8 @@
 
 use serde::Serialize;
 
-use super::paired::CaseScores;
-use super::{Estimate, Grid, Paired, Tally, paired};
+use super::paired::{CaseScores, Paired, paired};
+use super::tally::{Estimate, Grid, Tally};
 
 /// The loss, in points, that is allowed unless the user says otherwise.
 pub const DEFAULT_TOLERANCE: f64 = 5.0;

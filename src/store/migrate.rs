@@ -2,9 +2,11 @@
 //! right when the types move on.
 
 use anyhow::{Context, Result, ensure};
+use rusqlite::params;
 use serde_json::{Value, json};
 
-use super::{JobId, Store, is_alive, pid};
+use super::{JobId, Store, is_alive, json_in, pid};
+use crate::model::upgrade_reply;
 use crate::skill::{Document, MAIN_FILE};
 use crate::words;
 
@@ -17,6 +19,35 @@ struct Tip {
 
 pub fn to_format_2(store: &Store) -> Result<()> {
     ensure_no_live_run(store)?;
+    upgrade_runs(store)?;
+    upgrade_column(store, "replies", "reply", |reply| upgrade_reply(reply, ""))?;
+    upgrade_column(store, "rollouts", "record", |rollout| {
+        let input = rollout["input"].as_str().unwrap_or_default().to_owned();
+        upgrade_reply(&mut rollout["output"], &input);
+    })
+}
+
+/// A row at a time, since outputs are the bulk of a store.
+fn upgrade_column(
+    store: &Store,
+    table: &str,
+    column: &str,
+    upgrade: impl Fn(&mut Value),
+) -> Result<()> {
+    let read = format!("SELECT {column} FROM {table} WHERE rowid = ?");
+    let write = format!("UPDATE {table} SET {column} = ? WHERE rowid = ?");
+    for id in store.rows(&format!("SELECT rowid FROM {table}"), [], |row| {
+        Ok(row.get::<_, i64>(0)?)
+    })? {
+        for mut record in store.rows(&read, [id], |row| json_in::<Value>(row, 0))? {
+            upgrade(&mut record);
+            store.write(&write, params![record.to_string(), id])?;
+        }
+    }
+    Ok(())
+}
+
+fn upgrade_runs(store: &Store) -> Result<()> {
     let sql = "SELECT id, skill FROM jobs WHERE kind = 'run' ORDER BY id";
     let runs: Vec<(JobId, String)> = store.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
     let mut tips = Vec::new();

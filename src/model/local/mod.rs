@@ -23,10 +23,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::oneshot;
 
-use super::connect::Sampling;
+use super::backend::{Backend, FailedAttempt, Fault};
 use super::price::Price;
 use super::reasoning::{self, Raw};
-use super::{Backend, Failure, Fault, Reply, Request, Usage};
+use super::reply::{Reply, Usage};
+use super::request::{Request, Sampling};
 use engine::{Engine, LoadedEngine};
 use files::ModelFiles;
 use worker::GenerationRequest;
@@ -82,7 +83,7 @@ impl LocalModel {
         &self,
         engine: &LoadedEngine,
         request: &Request,
-    ) -> Result<Generated, Failure> {
+    ) -> Result<Generated, FailedAttempt> {
         let prompt = engine
             .tokenizer
             .encode(&request.system, &request.prompt)
@@ -125,7 +126,7 @@ impl LocalModel {
 
 #[async_trait(?Send)]
 impl Backend for LocalModel {
-    async fn send(&self, request: &Request) -> Result<Reply, Failure> {
+    async fn send(&self, request: &Request) -> Result<Reply, FailedAttempt> {
         let engine = self.engine.loaded().await.map_err(fatal)?;
         if !request.images.is_empty() {
             return Err(rejected("a `local:` model cannot see images"));
@@ -136,7 +137,7 @@ impl Backend for LocalModel {
             is_cut_off: generated.is_cut_off,
             ..Raw::default()
         };
-        let answer = reasoning::answer_in(&raw, request).map_err(|cause| Failure {
+        let answer = reasoning::answer_in(&raw, request).map_err(|cause| FailedAttempt {
             usd: self.usd(&generated.usage),
             ..rejected(cause)
         })?;
@@ -166,11 +167,11 @@ impl Backend for LocalModel {
 }
 
 /// This request cannot be answered, but others can.
-fn rejected(cause: impl Display) -> Failure {
-    Failure::free(Fault::Rejected, format!("{cause:#}"))
+fn rejected(cause: impl Display) -> FailedAttempt {
+    FailedAttempt::free(Fault::Rejected, format!("{cause:#}"))
 }
 
 /// No request can be answered.
-fn fatal(cause: impl Display) -> Failure {
-    Failure::free(Fault::Fatal, format!("{cause:#}"))
+fn fatal(cause: impl Display) -> FailedAttempt {
+    FailedAttempt::free(Fault::Fatal, format!("{cause:#}"))
 }

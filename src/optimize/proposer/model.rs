@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::prompt;
 use super::proposal::{Proposal, Proposed, Proposer, Training};
 use super::writer::Writer;
-use crate::formats::json::plain;
+use crate::formats::json::{as_text, plain};
 use crate::model::JsonReply;
 use crate::optimize::edit::{Edit, Op};
 use crate::optimize::record::Origin;
@@ -34,12 +34,11 @@ pub struct ModelProposer {
     goal: Goal,
 }
 
-/// Models without a schema give numbers, nulls and lone names, so these fields take any value.
+/// A model without a schema may give one item in place of a list, so the lists take any value.
 #[derive(Deserialize, JsonSchema)]
 struct EditReply {
-    #[serde(default)]
-    #[schemars(with = "String")]
-    hypothesis: Value,
+    #[serde(default, deserialize_with = "as_text")]
+    hypothesis: String,
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     targets: Value,
@@ -48,24 +47,20 @@ struct EditReply {
     #[serde(default)]
     #[schemars(with = "Vec<Place>")]
     more: Value,
-    #[serde(default)]
-    #[schemars(with = "String")]
-    example: Value,
+    #[serde(default, deserialize_with = "as_text")]
+    example: String,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 struct Place {
-    #[serde(default)]
-    #[schemars(with = "String")]
-    file: Value,
+    #[serde(default, deserialize_with = "as_text")]
+    file: String,
     #[serde(deserialize_with = "op_in_any_case")]
     op: Op,
-    #[serde(default)]
-    #[schemars(with = "String")]
-    find: Value,
-    #[serde(default)]
-    #[schemars(with = "String")]
-    text: Value,
+    #[serde(default, deserialize_with = "as_text")]
+    find: String,
+    #[serde(default, deserialize_with = "as_text")]
+    text: String,
 }
 
 fn op_in_any_case<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Op, D::Error> {
@@ -99,7 +94,7 @@ impl ModelProposer {
     }
 
     fn proposal(&self, reply: EditReply, training: &Training) -> Result<Proposal, String> {
-        let mut hypothesis = plain(&reply.hypothesis);
+        let mut hypothesis = reply.hypothesis.clone();
         if hypothesis.trim().is_empty() {
             hypothesis = "no hypothesis given".into();
         }
@@ -119,7 +114,7 @@ impl ModelProposer {
         let quoted = training
             .cases
             .iter()
-            .filter(|it| it.case.id == plain(&reply.example));
+            .filter(|it| it.case.id == reply.example);
         proposal.examples = quoted.map(|it| it.place).collect();
         Ok(proposal)
     }
@@ -135,13 +130,13 @@ impl EditReply {
         if more.len() >= MAX_PLACES {
             return Err(format!("an edit changes at most {MAX_PLACES} places"));
         }
-        let mut edits = vec![self.first.edit()];
+        let mut edits = vec![self.first.clone().into_edit()];
         for place in more {
             let place = Place::deserialize(place);
             edits.push(
                 place
                     .map_err(|error| format!("an item of `more` is no edit: {error}"))?
-                    .edit(),
+                    .into_edit(),
             );
         }
         Ok(edits)
@@ -149,12 +144,12 @@ impl EditReply {
 }
 
 impl Place {
-    fn edit(&self) -> Edit {
+    fn into_edit(self) -> Edit {
         Edit {
-            file: plain(&self.file),
+            file: self.file,
             op: self.op,
-            find: plain(&self.find),
-            text: plain(&self.text),
+            find: self.find,
+            text: self.text,
         }
     }
 }
@@ -163,7 +158,7 @@ fn the_one_edit(answer: &JsonReply<EditReply>) -> Result<EditReply, String> {
     let mut edits = answer.objects();
     if answer.reply.is_cut_off {
         // Where the outer object never closes, an item of `more` would pass for the whole edit.
-        edits.retain(|edit| !edit.hypothesis.is_null());
+        edits.retain(|edit| !edit.hypothesis.is_empty());
     }
     let reason = match edits.len() {
         1 => return Ok(edits.remove(0)),
