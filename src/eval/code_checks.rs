@@ -161,9 +161,8 @@ struct Examiner<'a> {
 
 impl Examiner<'_> {
     fn examine(&self, test: &Test) -> Result<Observation> {
-        let Self {
-            check, case, text, ..
-        } = self;
+        let Self { check, case, .. } = *self;
+        let text = &self.text;
         Ok(match test {
             Test::Contains(part) => {
                 let part = check.fill(part, case);
