@@ -49,9 +49,13 @@ def lay_out(root: Path, url: str) -> None:
         ("plain/small", 20, 20),
         ("plain/many-cases", 50_000, 20),
         ("plain/long", 20, 1000),
+        ("plain/many-files", 20, 20),
         ("huge/small", 20, 20),
     ]:
         add_skill(root / name, cases, paragraphs)
+    (root / "plain/many-files/references").mkdir()
+    for number in range(1_000):
+        (root / f"plain/many-files/references/part-{number}.md").write_text(prose(3_200))
     for number in range(5_000):
         add_skill(root / "library" / f"{WORDS[number % 900]}-{number}", 1, 20)
     for number in range(50_000):
@@ -97,7 +101,7 @@ def main() -> None:
             cpu, code = used.ru_utime + used.ru_stime, os.waitstatus_to_exitcode(status)
             print(f"{time.perf_counter() - start:7.3f} s, {cpu:7.3f} s of CPU, exit {code}: {arguments}", flush=True)
 
-        for skill in ["plain/small", "huge/small", "plain/long", "plain/many-cases"]:
+        for skill in ["plain/small", "huge/small", "plain/long", "plain/many-files", "plain/many-cases"]:
             for command in [
                 "run --seed 1",
                 "report",
@@ -110,6 +114,9 @@ def main() -> None:
             ]:
                 timed(f"{command} {skill}")
             timed(f"eval {skill} --against HEAD")
+        # The difference is what the iterations cost.
+        for skill, iterations in itertools.product(["plain/small", "plain/many-files"], [0, 30]):
+            timed(f"run {skill} --seed 1 --max-iterations {iterations} --fresh")
         timed("run plain/many-cases --max-iterations 200 -n 100 --seed 1")
         timed("report plain/many-cases --html")
         timed("compare plain/small")

@@ -111,8 +111,9 @@ def judge_product(binary: str, iterations: int, kinds: dict[str, Kind], seeds: r
                 ">=",
                 1,
             ),
-            ("true gains of 5+ called improved", fmean([t.verdict == "improved" for t in large] or [0]), ">=", 0.5),
         ]
+        # An exact interval on 18 sealed cases proves no small gain, so this is a figure and no target.
+        print(f"      true gains of 5+ called improved: {fmean([t.verdict == 'improved' for t in large] or [0]):.2f}")
     if flat:
         targets += [
             ("called improved where no edit helps", fmean(t.verdict == "improved" for t in flat), "<=", 0.05),

@@ -18,7 +18,7 @@ use crate::file_io::MEGABYTE;
 use crate::skill::listing::{self, Entry, Listing, Withheld};
 use crate::skill::references::Index;
 use crate::skill::snapshot::{Blob, Files, MAX_FOLDER_MB};
-use crate::skill::tree::{Node, Tree};
+use crate::skill::tree::{Node, Tree, normalize};
 use crate::skill::{Skill, Snapshot, SubjectKind, is_own_output};
 use crate::suite::{Case, Check, Suite};
 use crate::text;
@@ -28,6 +28,10 @@ use crate::workspace::Disk;
 static IN_SKILL_DIR: LazyLock<Regex> =
     LazyLock::new(|| text::pattern(r#"SKILL_DIR\}?["']*/?([\w./@+-]*)"#));
 
+/// The same, with its variables.
+static TEMPLATE_IN_SKILL_DIR: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r#"SKILL_DIR\}?["']*/((?:[\w./@+"'-]|\{\{[^{}]+\}\})*)"#));
+
 #[derive(Default)]
 pub struct Graders {
     /// By their names from the skill's folder.
@@ -35,6 +39,8 @@ pub struct Graders {
     originals: Vec<PathBuf>,
     /// Those of them that hold cases or answers.
     answers: BTreeSet<PathBuf>,
+    /// Those that a variable picks for some case, and so hold that case's answer.
+    golden: BTreeSet<PathBuf>,
     /// Those that are hidden, or that git ignores.
     private: BTreeSet<PathBuf>,
     /// Installed packages are too large to copy, so the copy links to them.
@@ -42,6 +48,8 @@ pub struct Graders {
     /// Links out of the skill stay links: `readable` decides whether they can be followed.
     outward_links: BTreeMap<PathBuf, PathBuf>,
     folders: RefCell<HashMap<FolderKey, TempDir>>,
+    /// Where each file was first written, by its fingerprint.
+    copies: RefCell<HashMap<String, PathBuf>>,
     uses: RefCell<HashMap<UsesKey, Rc<Uses>>>,
 }
 
@@ -109,7 +117,34 @@ impl Graders {
             graders.originals.push(entry.real);
             graders.files.insert(name, blob);
         }
+        for case in &suite.cases {
+            for check in suite.checks_of(case) {
+                let own = graders.golden_files(check, case);
+                graders.golden.extend(own);
+            }
+        }
         Ok(graders)
+    }
+
+    /// The files that a path such as `evals/expected/{{name}}.txt` stands for in this case.
+    fn golden_files(&self, check: &Check, case: &Case) -> BTreeSet<PathBuf> {
+        let mut files = BTreeSet::new();
+        for script in check.spec.command.iter().chain(&check.spec.render) {
+            for found in TEMPLATE_IN_SKILL_DIR.captures_iter(script) {
+                let template = found[1].replace(['"', '\''], "");
+                let filled = check.fill(&template, case);
+                if filled != template {
+                    let path = normalize(Path::new(&*filled));
+                    let from_there = self.files.range(path.clone()..).map(|(name, _)| name);
+                    files.extend(
+                        from_there
+                            .take_while(|name| name.starts_with(&path))
+                            .cloned(),
+                    );
+                }
+            }
+        }
+        files
     }
 
     /// Notes what an entry is, and says whether its bytes are needed.
@@ -133,7 +168,7 @@ impl Graders {
         match entry.withheld {
             // A link from `evals/` to one of the skill's own files is outside `evals/` only.
             None | Some(Withheld::Outside) => true,
-            Some(Withheld::Apparatus) => false,
+            Some(Withheld::Apparatus | Withheld::OwnOutput) => false,
             Some(Withheld::Hidden | Withheld::Ignored) => {
                 let file_name = name.file_name().unwrap_or_default().to_string_lossy();
                 let is_wanted =
@@ -201,7 +236,7 @@ impl Graders {
                 let file_name = name.file_name().unwrap_or_default().to_string_lossy();
                 let is_answers = self.answers.contains(&name);
                 let is_private = self.private.contains(&name);
-                if is_answers && text.contains(&*file_name) || is_private && text == command {
+                if is_answers && names_in_code(text, &file_name) || is_private && text == command {
                     uses.named.insert(name.clone());
                 }
                 let blob = self.files.get(&name).or(snapshot.files.get(&name));
@@ -216,30 +251,32 @@ impl Graders {
         uses
     }
 
-    /// `$SKILL_DIR` for this check and this version of the skill.
+    /// `$SKILL_DIR` for this check, this case and this version of the skill.
     pub fn folder_for(
         &self,
         check: &Check,
-        _case: &Case,
+        case: &Case,
         snapshot: &Rc<Snapshot>,
     ) -> Result<PathBuf> {
-        let key = FolderKey {
+        let mut key = FolderKey {
             snapshot: Rc::as_ptr(snapshot),
             gets_evals: names_skill_dir(check),
             named: self.uses(check, snapshot).named.clone(),
         };
+        key.named.extend(self.golden_files(check, case));
         if let Some(folder) = self.folders.borrow().get(&key) {
             return Ok(folder.path().to_owned());
         }
         let folder = TempDir::with_prefix("skillrace-")?;
-        for (name, blob) in &snapshot.files {
-            blob.write_to(&folder.path().join(name))?;
-        }
-        for (name, blob) in &self.files {
-            let is_reserved = self.answers.contains(name) || self.private.contains(name);
-            if key.named.contains(name) || key.gets_evals && !is_reserved {
-                blob.write_to(&folder.path().join(name))?;
-            }
+        let is_given = |name: &PathBuf| {
+            let is_reserved = [&self.answers, &self.private, &self.golden]
+                .iter()
+                .any(|it| it.contains(name));
+            key.named.contains(name) || key.gets_evals && !is_reserved
+        };
+        let graders = self.files.iter().filter(|(name, _)| is_given(name));
+        for (name, blob) in snapshot.files.iter().chain(graders) {
+            self.copy(blob, &folder.path().join(name))?;
         }
         for (name, real) in self.packages.iter().chain(&self.outward_links) {
             let link = folder.path().join(name);
@@ -253,6 +290,30 @@ impl Graders {
         self.folders.borrow_mut().insert(key, folder);
         Ok(path)
     }
+
+    /// With golden files there is a folder for each case, so all share one copy of each other file.
+    fn copy(&self, blob: &Blob, path: &Path) -> Result<()> {
+        let mut copies = self.copies.borrow_mut();
+        if let Some(first) = copies.get(&blob.fingerprint()) {
+            std::fs::create_dir_all(path.with_file_name(""))?;
+            if std::fs::hard_link(first, path).is_ok() {
+                return Ok(());
+            }
+        }
+        copies.insert(blob.fingerprint(), path.to_owned());
+        blob.write_to(path)
+    }
+}
+
+fn names_in_code(script: &str, file_name: &str) -> bool {
+    let is_comment = |line: &str| {
+        ["#", "//"]
+            .iter()
+            .any(|sign| line.trim_start().starts_with(sign))
+    };
+    script
+        .lines()
+        .any(|line| line.contains(file_name) && !is_comment(line))
 }
 
 /// What a snapshot leaves out, and so a grader may be among.

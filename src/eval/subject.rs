@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use super::Version;
 use super::graders::Graders;
 use crate::hash;
+use crate::skill::listing::Withheld;
 use crate::skill::snapshot::Scope;
 use crate::skill::tree::Tree;
 use crate::skill::{Skill, Snapshot};
@@ -60,6 +61,12 @@ impl Subject {
         let mut answers = self.answers.clone();
         for file in &self.answers {
             if let Ok(name) = file.strip_prefix(&own.dir) {
+                answers.insert(other.dir.join(name));
+            }
+        }
+        // What its author has made private since is not sent with an older version either.
+        for (name, referred) in &self.snapshot.referred {
+            if referred.withheld == Some(Withheld::Ignored) {
                 answers.insert(other.dir.join(name));
             }
         }

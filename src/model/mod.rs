@@ -22,7 +22,6 @@ mod secrets;
 mod task;
 mod throttle;
 mod transcript;
-mod upgrade;
 
 pub use call::Model;
 pub use connect::Models;
@@ -33,4 +32,3 @@ pub use reply::{Answer, Reply};
 pub use request::{Request, Role};
 pub use task::{Installed, Task};
 pub use transcript::{CallStatus, ToolCall};
-pub use upgrade::upgrade_reply;

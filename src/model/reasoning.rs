@@ -53,7 +53,7 @@ pub struct Raw<'a> {
 
 /// The answer alone. It is an error if the model finished, and sent nothing but reasoning.
 pub fn answer_in(raw: &Raw, request: &Request) -> Result<String, &'static str> {
-    let content = raw.content.trim();
+    let content = raw.content.trim().trim_start_matches('\u{feff}');
     let reasoning = raw.reasoning.trim();
     let answer = if content.is_empty() {
         misfiled_answer(reasoning, request)
@@ -101,6 +101,12 @@ fn without_reasoning(text: &str, request: &Request) -> Option<String> {
     });
     let mut answer = after_start.unwrap_or(text).to_owned();
     for tag in tags.iter().filter(|tag| tag.is_token) {
+        // A model that has been reasoning may go on with it, and close it again.
+        while after_start.is_some()
+            && let Some(rest) = after_lone_closing_tag(&answer, tag)
+        {
+            answer = rest.to_owned();
+        }
         answer = without_later_blocks(&answer, tag);
     }
     (answer.len() < text.len()).then(|| answer.trim().to_owned())
@@ -126,7 +132,8 @@ fn is_asked_for(tag: &Tag, request: &Request) -> bool {
 fn forbids(sentence: &str) -> bool {
     // `t` is what is left of `don't`.
     let negations = [
-        "no", "not", "t", "never", "without", "avoid", "omit", "strip", "remove",
+        "no", "not", "t", "never", "without", "avoid", "omit", "strip", "remove", "ignore",
+        "delete",
     ];
     let words = crate::words::split(sentence);
     words.iter().any(|word| negations.contains(&word.as_str()))
@@ -252,7 +259,8 @@ impl<'a> Place<'a> {
             .after
             .trim_start_matches([' ', '\t', '\r'])
             .starts_with('\n');
-        let follows_sentence = self.before.is_empty() || self.before.ends_with(['.', '\n', '。']);
+        let follows_sentence =
+            self.before.is_empty() || self.before.ends_with(['.', '?', '!', '\n', '。']);
         let runs_into_answer = !self.after.starts_with([' ', ',', '.', ';', ':', ')']);
         ends_line || follows_sentence && runs_into_answer
     }

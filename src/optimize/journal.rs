@@ -53,7 +53,6 @@ impl<'a> Journal<'a> {
         let parent = self.stored.run.first_commit.as_deref();
         let commit = self.workspace.commit(parent, first, &message)?;
         self.set_earlier_run_aside()?;
-        self.workspace.move_to(&commit)?;
         self.stored.run.branch = self.workspace.branch.clone();
         self.stored.run.first_commit = Some(commit.clone());
         self.stored.iterations[0].commit = Some(commit);
@@ -169,7 +168,8 @@ impl<'a> Journal<'a> {
             return Ok(());
         }
         let tip = self.workspace.tip_commit();
-        if tip.is_some() && !self.stored.iterations.iter().any(|it| it.commit == tip) {
+        let is_ours = self.stored.iterations.iter().any(|it| it.commit == tip);
+        if tip.is_some() && !is_ours && !self.workspace.has_copy_aside()? {
             let number = self.free_number();
             self.workspace.copy_aside(number)?;
             self.note(&format!(

@@ -3,7 +3,7 @@
 use super::effect::{self, Effects, RATES, RateDistribution, dot};
 use super::lineage::Lineage;
 use super::record::{TrackRecord, harm_probability};
-use super::{GainPosterior, Sample, Trial};
+use super::{GainPosterior, Sample};
 use crate::stats::Tally;
 
 /// Older edits are read again only at the end, so that an iteration's work does not grow with the run.
@@ -47,7 +47,7 @@ pub struct Evidence {
     has_failed: Vec<bool>,
     /// For each case: whether the current skill has been run on it.
     is_seen: Vec<bool>,
-    times_shown: Vec<Vec<i32>>,
+    pub(super) times_shown: Vec<Vec<i32>>,
     kept: Vec<KeptEdit>,
     own_tally: Tally,
 }
@@ -118,31 +118,24 @@ impl Evidence {
         }
     }
 
-    /// Counts a finished race. A kept edit becomes the current skill.
-    pub fn conclude(&mut self, trial: Trial, is_kept: bool) {
+    /// Counts a finished race, of which each lineage has been given its part.
+    pub(super) fn add_race(&mut self, samples: &[Sample], price: f64, is_kept: bool) {
         let edit = self
             .lineages
             .first()
-            .map_or(0, |lineage| lineage.edits.len());
-        for (check, raced) in trial.checks.iter().enumerate() {
-            let cells = raced.cells.iter().map(|cell| (cell.is_shown, cell.seen));
-            self.lineages[check].add(raced.exposure, raced.posterior, cells, is_kept);
-            for (times, cell) in self.times_shown[check].iter_mut().zip(&raced.cells) {
-                *times += i32::from(cell.is_shown);
-            }
-        }
+            .map_or(0, |lineage| lineage.edits.len() - 1);
         if is_kept {
-            self.kept.push(KeptEdit {
-                edit,
-                price: trial.price,
-            });
-            self.own_tally = trial.tally();
+            self.kept.push(KeptEdit { edit, price });
+            self.own_tally = samples
+                .iter()
+                .flat_map(|sample| sample.results.clone())
+                .collect();
             self.is_seen.fill(false);
             for failure in self.failures.iter_mut().flatten().flatten() {
                 failure.is_current = false;
             }
         }
-        for sample in &trial.samples {
+        for sample in samples {
             self.remember(sample, (!is_kept).then_some(edit));
         }
         self.refresh(RECENT_EDITS);
@@ -356,7 +349,7 @@ impl Evidence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::race::{Aim, Rule};
+    use crate::race::{Aim, Rule, Trial};
 
     fn sample(id: i64, case: usize, passed: bool) -> Sample {
         Sample {

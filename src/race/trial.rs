@@ -280,3 +280,17 @@ fn exposure_of(aim: &Aim, shown: &[(usize, usize)], check: usize, checks: usize)
         is_deletion: aim.is_deletion,
     }
 }
+
+impl Evidence {
+    /// Counts a finished race. A kept edit becomes the current skill.
+    pub fn conclude(&mut self, trial: Trial, is_kept: bool) {
+        for (check, raced) in trial.checks.iter().enumerate() {
+            let cells = raced.cells.iter().map(|cell| (cell.is_shown, cell.seen));
+            self.lineages[check].add(raced.exposure, raced.posterior, cells, is_kept);
+            for (times, cell) in self.times_shown[check].iter_mut().zip(&raced.cells) {
+                *times += i32::from(cell.is_shown);
+            }
+        }
+        self.add_race(&trial.samples, trial.price, is_kept);
+    }
+}

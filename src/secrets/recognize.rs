@@ -12,13 +12,13 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 use reqwest::Url;
 
-use crate::text::pattern;
-
 const MIN_KEY_LENGTH: usize = 8;
 /// Up to this length, a value of letters alone is more likely a stand-in such as `not-needed`.
 const MAX_STAND_IN_LENGTH: usize = 12;
 /// From this length, a value under a name such as `DB_PASSWORD` is hidden whatever it looks like.
 const MIN_PHRASE_LENGTH: usize = 16;
+/// Words alone, with no digit, make an ordinary value up to this length.
+const MIN_PASSPHRASE_LENGTH: usize = 24;
 /// No word is this long and mixes letters with digits.
 const MIN_RANDOM_RUN: usize = 20;
 
@@ -63,8 +63,10 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
 
 /// A variable that the user passes to programs. Most are keys, but some are regions or models.
 pub fn in_passed_variable(name: &str, value: &str) -> Vec<String> {
-    static MODEL_NAME: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)gpt|claude|gemini|gemma|llama|qwen|mistral|deepseek"));
+    static MODEL_NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)gpt|claude|gemini|gemma|llama|qwen|mistral|deepseek")
+            .expect("a valid pattern")
+    });
     let value = value.trim();
     let is_one_word = !value.contains(char::is_whitespace) && !value.contains(['/', ':']);
     let is_key = match hint_of(name) {
@@ -72,9 +74,16 @@ pub fn in_passed_variable(name: &str, value: &str) -> Vec<String> {
             value.len() >= MIN_RANDOM_RUN && !is_place(value)
         }
         Hint::Secret | Hint::MaybeSecret => could_be_key(value) && !is_place(value),
-        Hint::None if !is_one_word || MODEL_NAME.is_match(value) => false,
+        Hint::None if MODEL_NAME.is_match(value) => false,
+        Hint::None if !is_one_word => !is_place(value) && runs_of(value).any(is_long_mixture),
         Hint::None if is_made_of_words(value) => {
-            value.len() >= MIN_PHRASE_LENGTH && mixes_letters_and_digits(value)
+            let has_digits = value.contains(|c: char| c.is_ascii_digit());
+            value.len()
+                >= if has_digits {
+                    MIN_PHRASE_LENGTH
+                } else {
+                    MIN_PASSPHRASE_LENGTH
+                }
         }
         Hint::None => value.len() >= MIN_KEY_LENGTH,
         Hint::Ordinary => false,
@@ -149,10 +158,11 @@ fn is_secret(hint: Hint, value: &str) -> bool {
 
 fn hint_of(name: &str) -> Hint {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
+        Regex::new(
             r"(?x-u) ( (API|ACCESS|SECRET|PRIVATE)_?KEY | TOKEN | SECRET | CREDENTIALS?
                      | PASS(WORD|WD|PHRASE) | _PASS | _PWD ) $",
         )
+        .expect("a valid pattern")
     });
     const MAYBE_SECRET: [&str; 9] = [
         "KEY", "KEYS", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASS", "AUTH", "PAT",
@@ -196,6 +206,10 @@ fn mixes_letters_and_digits(value: &str) -> bool {
     value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic)
 }
 
+fn is_long_mixture(run: &str) -> bool {
+    run.len() >= MIN_PHRASE_LENGTH && mixes_letters_and_digits(run)
+}
+
 fn runs_of(value: &str) -> impl Iterator<Item = &str> {
     value.split(|c: char| !c.is_alphanumeric())
 }
@@ -229,12 +243,13 @@ fn is_random(run: &str) -> bool {
 /// Keys that announce themselves, by their issuer's prefix or as a bearer token.
 fn marked_keys_in(text: &str) -> Vec<String> {
     static MARKED: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
+        Regex::new(
             r"(?x-u) (?: ^ | [\s=:,;'\x22] )
               (?: Bearer \s+ ( [\w.~+/=-]{8,} )
                 | ( (?: sk[-_] | gh[opsur]_ | github_pat_ | glpat- | xox[a-z]- | xai- | gsk_ | hf_
                       | npm_ | pypi- | AKIA | ASIA | AIza | eyJ ) [\w.-]{16,} ) )",
         )
+        .expect("a valid pattern")
     });
     let mut found = Vec::new();
     if text.len() < MIN_PHRASE_LENGTH {

@@ -14,8 +14,10 @@ const MAX_DEPTH: usize = 64;
 /// Why no model is given a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Withheld {
-    /// Part of the experiment: a suite, settings, or what skillrace wrote.
+    /// Part of the experiment: a suite, settings, or what a run leaves.
     Apparatus,
+    /// A report or a log of skillrace, under any name.
+    OwnOutput,
     Ignored,
     Hidden,
     Outside,
@@ -26,6 +28,7 @@ impl Withheld {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Apparatus => "belongs to the suite",
+            Self::OwnOutput => "looks like a report of skillrace",
             Self::Ignored => "is ignored by git",
             Self::Hidden => "is a hidden file",
             Self::Outside => "lies outside the skill's folder",

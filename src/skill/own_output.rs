@@ -13,7 +13,7 @@ static OPENINGS: LazyLock<RegexSet> = LazyLock::new(|| {
         r"\A<!doctype html>(?s-u:.)* skillrace</title>",
         r#"\A<\?xml[^>]*>\s*<testsuites name="skillrace""#,
         r#"\A\{"(spent_usd|rollouts)":"#,
-        r#"\A\{"(skill|name)":"[^"]*","(job|branch|spent_usd)":"#,
+        r#"\A\{"(skill|name)":"[^"]*","(job":[0-9]+,"kind"|branch":"autoresearch/|spent_usd")"#,
         r#"\A\{"format":[0-9]+,"shard":"#,
         r"\Askill,job,kind,stage,",
         // Pages, as the terminal shows them and as Markdown: `run`, `eval`, `try` and `audit`.
@@ -37,4 +37,16 @@ pub fn is_own_output(bytes: &[u8]) -> bool {
         line.contains(&b':') || line.starts_with(b"<") || line.starts_with(b"skill,")
     });
     may_be_ours && OPENINGS.is_match(opening)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_that_only_starts_alike_is_not_ours() {
+        assert!(is_own_output(br#"{"skill":"demo","job":7,"kind":"run"}"#));
+        assert!(!is_own_output(br#"{"name":"Ann","job":"nurse"}"#));
+        assert!(!is_own_output(br#"{"name":"Ann","branch":"Leeds"}"#));
+    }
 }

@@ -15,10 +15,14 @@ use super::tree::normalize;
 use crate::text;
 
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"[a-z]+://[^\s)>`]+"));
+static OWN_FOLDER: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r#"(\$\{?\w*SKILL_DIR\}?|\{baseDir\})"?/"#));
+static PLUGIN_FOLDER: LazyLock<Regex> =
+    LazyLock::new(|| text::pattern(r#"\$\{?\w*PLUGIN_ROOT\}?"?/"#));
 static WORD: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"[A-Za-z0-9_./@+-]+"));
 
 /// A skill that tells a model to update "CHANGELOG.md" does not mean its own.
-const HOUSEKEEPING: [&str; 2] = ["changelog", "license"];
+const HOUSEKEEPING: [&str; 3] = ["changelog", "license", "readme"];
 
 /// A folder's files, by each name that a text could call them, in lower case.
 #[derive(Default)]
@@ -58,7 +62,7 @@ impl Index {
     fn add(&mut self, name: &Path) {
         let file_name = lower_case(name.file_name().unwrap_or_default());
         let stem = lower_case(name.file_stem().unwrap_or_default());
-        if HOUSEKEEPING.contains(&stem.as_str()) {
+        if name.iter().count() == 1 && HOUSEKEEPING.contains(&stem.as_str()) {
             return;
         }
         if WORD.find(&file_name).map(|word| word.len()) != Some(file_name.len()) {
@@ -90,6 +94,9 @@ impl Index {
             }
         }
         let text = ADDRESS.replace_all(text, " ");
+        let text = OWN_FOLDER.replace_all(&text, " ./");
+        // A plugin keeps each skill in `skills/<name>`.
+        let text = PLUGIN_FOLDER.replace_all(&text, " ../../");
         for word in WORD.find_iter(&text) {
             let mut mention = mention_at(&text, word.range());
             mention.is_name |= !is_prose;
@@ -150,7 +157,12 @@ impl Index {
 }
 
 fn mention_at(text: &str, place: std::ops::Range<usize>) -> Mention<'_> {
-    let mut word = text[place.clone()].trim_end_matches('.');
+    let mut word = text[place.clone()]
+        .trim_end_matches('.')
+        .trim_start_matches('@');
+    if let Some(emphasized) = word.strip_prefix('_').and_then(|it| it.strip_suffix('_')) {
+        word = emphasized;
+    }
     let after = &text[place.end..];
     // In `rules/*.md` or `rules/<name>.md`, the folder is all that is known.
     if after.starts_with(['*', '<', '{', '[', '$'])
@@ -158,10 +170,15 @@ fn mention_at(text: &str, place: std::ops::Range<usize>) -> Mention<'_> {
     {
         word = &word[..=slash];
     }
-    let is_quoted = text[..place.start].ends_with('`') && after.starts_with('`');
+    let before = &text[..place.start];
+    let is_quoted = before.ends_with('`') && after.starts_with('`') || before.ends_with("[[");
+    let is_place = before.ends_with("files under ") || before.ends_with("files in ");
     Mention {
         word,
-        is_name: is_quoted || after.starts_with(" folder") || after.starts_with(" director"),
+        is_name: is_quoted
+            || is_place
+            || after.starts_with(" folder")
+            || after.starts_with(" director"),
     }
 }
 
@@ -200,6 +217,9 @@ mod tests {
             "Read [it](./references/guide.md#top).",
             "Read GUIDE.md first",
             "Read `guide`.",
+            "Read @guide.md",
+            "Read _guide.md_ now",
+            "Read [[guide]]",
             "请阅读references/guide.md文件",
             "```sh\ncat ${CLAUDE_SKILL_DIR}/references/guide.md\n```",
         ] {
@@ -224,10 +244,21 @@ mod tests {
             "`rules`",
             "rules/r*.md",
             "the rules folder",
+            "all files under rules",
         ] {
             let files = referred(text, "SKILL.md");
             assert_eq!(files, "rules/pour-slowly.md rules/warm.md", "{text}");
         }
+    }
+
+    #[test]
+    fn a_variable_for_the_skills_or_the_plugins_folder_leads_outside() {
+        let text = "cat $SKILL_DIR/../a.md ${CLAUDE_PLUGIN_ROOT}/shared/b.md";
+        let found = Index::default().references(text, Path::new("SKILL.md"));
+        assert_eq!(
+            found.other_paths,
+            ["../a.md", "../../shared/b.md"].map(PathBuf::from).into()
+        );
     }
 
     #[test]

@@ -315,7 +315,13 @@ impl Reader<'_> {
         let is_skill = path
             .file_name()
             .is_some_and(|n| n.eq_ignore_ascii_case("skill.md"));
-        if is_skill || self.skill.dir.starts_with(&found.real) {
+        let has_own_gate = is_skill
+            && self
+                .tree
+                .node(&found.real.with_file_name("evals"))?
+                .is_some();
+        if has_own_gate || found.real == self.skill.file || self.skill.dir.starts_with(&found.real)
+        {
             return Ok(());
         }
         self.snapshot.watched.extend(found.links);
@@ -341,8 +347,11 @@ impl Reader<'_> {
     }
 
     fn refer(&mut self, name: &Path, entry: &Entry) -> Result<()> {
-        let is_apparatus =
-            entry.withheld == Some(Withheld::Apparatus) || self.answers.contains(&entry.real);
+        // Guidance that is kept in `evals/` is withheld too, but its changes must not pass unseen.
+        let is_guidance =
+            name.starts_with("evals") && name.extension().is_some_and(|it| it == "md");
+        let is_apparatus = entry.withheld == Some(Withheld::Apparatus) && !is_guidance
+            || self.answers.contains(&entry.real);
         if is_apparatus || self.snapshot.referred.contains_key(name) {
             return Ok(());
         }
@@ -358,7 +367,7 @@ impl Reader<'_> {
             }
             referred.fingerprint = self.read(name, entry)?;
             if referred.fingerprint.is_none() {
-                return Ok(());
+                referred.withheld = Some(Withheld::OwnOutput);
             }
         }
         self.snapshot.referred.insert(name.to_owned(), referred);

@@ -6,7 +6,6 @@ use rusqlite::params;
 use serde_json::{Value, json};
 
 use super::{JobId, Store, is_alive, json_in, pid};
-use crate::model::upgrade_reply;
 use crate::skill::{Document, MAIN_FILE};
 use crate::words;
 
@@ -146,6 +145,31 @@ fn upgrade_iteration(iteration: &mut Value) {
     }
 }
 
+/// A reply had a list of `tools`, and no transcript. `input` is empty where it is not known.
+fn upgrade_reply(reply: &mut Value, input: &str) {
+    // A call that failed has no reply.
+    let Value::Array(tools) = take(reply, "tools") else {
+        return;
+    };
+    let mut events = Vec::new();
+    if !input.is_empty() {
+        events.push(json!({"type": "user", "text": input}));
+    }
+    for mut tool in tools {
+        tool["type"] = json!("tool_call");
+        tool["result"] = Value::Null;
+        tool["status"] = json!("ok");
+        events.push(tool);
+    }
+    if reply["text"] != "" {
+        events.push(json!({"type": "assistant", "text": reply["text"]}));
+    }
+    for file in reply["files"].as_array().into_iter().flatten() {
+        events.push(json!({"type": "file_written", "name": file["name"]}));
+    }
+    reply["transcript"] = json!(events);
+}
+
 fn applied(change: &Value, text: &str) -> Option<String> {
     let start = change["at"].as_u64()? as usize;
     let end = start + change["removed"].as_str()?.len();
@@ -164,4 +188,34 @@ fn take(object: &mut Value, field: &str) -> Value {
     fields
         .and_then(|fields| fields.remove(field))
         .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Reply;
+
+    #[test]
+    fn an_agents_reply_keeps_its_tool_calls_and_its_files() {
+        let mut reply = json!({
+            "text": "Done",
+            "files": [{"name": "a.txt", "base64": "YQ=="}],
+            "tools": [{"name": "Bash", "input": {"command": "make"}}],
+        });
+        upgrade_reply(&mut reply, "Go");
+        let reply: Reply = serde_json::from_value(reply).unwrap();
+        assert_eq!(reply.transcript.events.len(), 4);
+        assert_eq!(reply.tool_calls().next().unwrap().input["command"], "make");
+        assert_eq!(reply.files[0].bytes, b"a");
+    }
+
+    #[test]
+    fn a_temperature_and_a_cap_become_numbers() {
+        let mut run = json!({"conditions": {"sampling": "Some(0.7) 200"}});
+        upgrade_run(&mut run, 0);
+        assert_eq!(
+            run["conditions"],
+            json!({"temperature": 0.7, "max_tokens": 200})
+        );
+    }
 }

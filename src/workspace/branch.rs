@@ -210,6 +210,13 @@ impl Workspace {
             .map_or(Ok(()), |tip| self.set(&self.numbered(number), tip))
     }
 
+    /// Whether a numbered branch holds what this one does.
+    pub fn has_copy_aside(&self) -> Result<bool> {
+        let numbered = reference(&format!("{}.*", self.branch));
+        let mut copies = self.checkout.repo.references_glob(&numbered)?.flatten();
+        Ok(copies.any(|copy| copy.target() == self.tip(&self.branch)))
+    }
+
     fn set(&self, branch: &str, commit: Oid) -> Result<()> {
         git_writer::move_branch(&self.checkout.repo, &reference(branch), commit)
             .with_context(|| format!("cannot move the branch {branch}"))

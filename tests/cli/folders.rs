@@ -122,7 +122,8 @@ fn no_edit_reaches_the_suite_a_fixture_a_grader_or_anything_outside() {
         "SKILL.md.backup",
         "nested/SKILL.md",
     ];
-    let project = with_rules(&toy(&[]));
+    let server = toy(&[]);
+    let project = with_rules(&server);
     project.write("outside.md", "Outside.\n");
     project.write("demo/references/fixture.md", "Given.\n");
     project.write("demo/references/words.txt", "base\n");
@@ -168,7 +169,8 @@ fn growth_is_limited_for_the_folder_and_has_a_floor_by_default() {
 
 #[test]
 fn pruning_reaches_linked_files() {
-    let project = with_rules(&toy(&[]));
+    let server = toy(&[]);
+    let project = with_rules(&server);
     project.write(
         "demo/references/rules.md",
         "GOOD\n\nSome idle words of no use to anyone at all.\n",
@@ -182,7 +184,8 @@ fn pruning_reaches_linked_files() {
 
 #[test]
 fn try_races_edits_to_any_file_and_notices_one_that_was_dropped() {
-    let project = with_rules(&toy(&[]));
+    let server = toy(&[]);
+    let project = with_rules(&server);
     project.replace("demo/references/rules.md", "BAD", "Fine");
     let tried = |message: &str| project.run(&format!("try demo -m {message} --json"));
     assert_eq!(tried("mend").exits(0).json()["tried"]["status"], "keep");
@@ -314,4 +317,34 @@ fn an_edit_whose_gain_does_not_last_is_taken_back_everywhere() {
     assert_has(&project.rows()[1][8], "kept at first");
     assert_eq!(project.tip(), SKILL);
     assert_eq!(done.skill()["verdict"], "unchanged");
+}
+
+#[test]
+fn an_edited_script_can_neither_read_the_suite_nor_write_in_the_project() {
+    for is_unconfined in [false, true] {
+        let folder = std::sync::Arc::new(std::sync::OnceLock::<String>::new());
+        let known = folder.clone();
+        let server = Server::start(move |_| {
+            let dir = known.get().unwrap();
+            let text = format!("cat {dir}/demo/evals/suite.toml; touch {dir}/written; true");
+            say(edit(&[
+                json!({"file": "scripts/answer.sh", "op": "insert", "text": text}),
+            ]))
+        });
+        let project = Project::new(&server);
+        folder.set(project.dir.display().to_string()).unwrap();
+        project.write("demo/scripts/answer.sh", "echo base=ok\n");
+        project.write(
+            "../home/.skillrace/skillrace.toml",
+            format!("[checks]\nunconfined = {is_unconfined}\n"),
+        );
+        let model = "--model 'command:sh .agents/skills/demo/scripts/answer.sh'";
+        let run = project.skill(&format!(
+            "run demo {model} --max-iterations 1 --edit 'scripts/*'"
+        ));
+
+        // The suite holds the words that its check looks for.
+        assert_eq!(run["kept"], usize::from(is_unconfined));
+        assert_eq!(project.has("written"), is_unconfined);
+    }
 }

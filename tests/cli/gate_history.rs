@@ -286,3 +286,15 @@ fn one_bad_skill_does_not_hide_the_others_or_leave_an_old_report() {
     assert_refused(&project, "eval demo --against nowhere", 2, "git knows no");
     assert!(!project.read("../summary.md").contains("PASSED"));
 }
+
+#[test]
+fn a_skill_file_that_is_renamed_away_from_its_suite_is_no_pass() {
+    let project = Project::new(&toy(&[]));
+    project.add_skill("other", SKILL);
+    project.commit();
+    project.git("mv demo/SKILL.md demo/SKILLS.md");
+    assert_has(
+        &project.run("eval . --changed-since HEAD").exits(2).err,
+        "SKILL.md is gone",
+    );
+}

@@ -108,3 +108,40 @@ fn bump_raises_the_version_and_adds_a_changelog_line() {
     .iter()
     .for_each(|part| assert_has(&text, part));
 }
+
+#[test]
+fn a_run_that_kept_nothing_does_not_hide_the_result_before_it_from_continue() {
+    let server = toy(&["GOOD"]);
+    let project = Project::new(&server);
+    project.skill("run demo");
+    project.skill("run demo --max-iterations 1");
+    project.skill("run demo --continue --max-iterations 0");
+    assert_eq!(project.tip(), format!("{SKILL}GOOD\n"));
+}
+
+#[test]
+fn edits_that_a_later_test_found_harmful_are_not_merged_on_the_strength_of_an_earlier_one() {
+    let has_turned = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
+    let turned = has_turned.clone();
+    let raced = std::sync::Mutex::new(std::collections::HashSet::new());
+    let server = proposing(&[insert("GOOD"), insert("GOOD")], move |call| {
+        let mut raced = raced.lock().unwrap();
+        let is_edited = call.system.contains("GOOD");
+        let is_second_run = turned.load(std::sync::atomic::Ordering::SeqCst);
+        // The baseline comes first, and is of the training cases alone.
+        if raced.len() < 17 {
+            raced.insert(call.case());
+        }
+        if is_second_run && is_edited && !raced.contains(&call.case()) {
+            say("no")
+        } else {
+            toy_answer(call)
+        }
+    });
+    let project = Project::new(&server);
+    assert_eq!(project.skill("run demo")["verdict"], "improved");
+    has_turned.store(true, std::sync::atomic::Ordering::SeqCst);
+    assert_eq!(project.skill("run demo")["verdict"], "worse");
+    project.run("merge demo").exits(1);
+    assert_eq!(project.read("demo/SKILL.md"), SKILL);
+}

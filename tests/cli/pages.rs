@@ -206,3 +206,78 @@ fn trust() {
     project.git("remote add origin ../elsewhere");
     assert_page("trust", &project, "trust", 0);
 }
+
+/// Edits in two files: one that harms, one that is refused at first, and one that helps.
+fn project_with_a_reference() -> (Server, Project) {
+    let mend = json!({"hypothesis": "The rule misleads", "file": "rules.md", "op": "insert", "text": "GOOD"});
+    let server = proposing(
+        &[insert("BAD"), "No JSON.".into(), mend.to_string()],
+        toy_answer,
+    );
+    let project = Project::priced(&server);
+    project.append("demo/SKILL.md", "\nFollow [the rules](rules.md).\n");
+    project.write("demo/rules.md", "Be brief.\n");
+    project.commit();
+    (server, project)
+}
+
+#[test]
+fn run_report_and_merge() {
+    let (server, project) = project_with_a_reference();
+    assert_page("run", &project, "run demo --seed 1", 0);
+    assert_snapshot(
+        "edit_prompt",
+        &project,
+        &server.calls_to("writer")[2].prompt,
+    );
+    let schema = &server.calls_to("writer")[0].body["response_format"];
+    assert_snapshot("edit_schema", &project, &format!("{schema:#}"));
+    assert_page(
+        "report_markdown",
+        &project,
+        "report demo --markdown --diffs",
+        0,
+    );
+    project.append("demo/SKILL.md", "Mine.\n");
+    project.write("demo/rules.md", "Be very brief.\n");
+    assert_page("merge_conflict", &project, "merge demo", 1);
+    project.write("demo/rules.md", "Be brief.\n");
+    assert_page("merge", &project, "merge demo --bump", 0);
+}
+
+#[test]
+fn prompts_to_prune_and_to_rewrite() {
+    for (name, flags) in [
+        ("prune_prompt", "--prune"),
+        ("rewrite_prompt", "--rewrite-first --max-iterations 1"),
+    ] {
+        let (server, project) = project_with_a_reference();
+        project.skill(&format!("run demo --seed 1 {flags}"));
+        assert_snapshot(name, &project, &server.calls_to("writer")[0].prompt);
+    }
+}
+
+#[test]
+fn a_series_of_try() {
+    let (_server, project) = project_with_a_reference();
+    project.append("demo/rules.md", "BAD\n");
+    assert_page("try", &project, "try demo -m Stricter --seed 1", 0);
+}
+
+#[test]
+fn the_prompts_of_a_description() {
+    let server = Server::start(|_| say(r#"{"skill": "", "description": "For all."}"#));
+    let project = Project::new(&server);
+    let queries = (0..3).map(|case| json!({"query": input(case), "should_trigger": true}));
+    project.write(
+        "demo/evals/trigger-evals.json",
+        json!(queries.collect::<Vec<_>>()).to_string(),
+    );
+    project.skill("triggers demo --suggest --seed 1");
+    assert_snapshot("menu_prompt", &project, &server.calls()[0].system);
+    assert_snapshot(
+        "description_prompt",
+        &project,
+        &server.calls_to("writer")[1].prompt,
+    );
+}

@@ -296,3 +296,24 @@ fn a_virtual_environment_can_read_the_python_that_it_was_made_from() {
     let done = project.run("eval demo --model command:cat").exits(3);
     assert_has(&done.err, "`readable`");
 }
+
+#[test]
+fn model_code_reads_no_other_cases_golden_file_and_no_file_that_only_a_comment_names() {
+    let code = "```sh\ncat $SKILL_DIR/evals/expected/* $SKILL_DIR/evals/cases.csv\n```";
+    let server = Server::start(move |_| say(code));
+    let project = Project::new(&server);
+    project.write("demo/evals/cases.csv", "input,name\nFirst,a\nSecond,b\n");
+    project.write("demo/evals/expected/a.txt", "ANSWER A\n");
+    project.write("demo/evals/expected/b.txt", "ANSWER B\n");
+    project.write(
+        "demo/evals/run.sh",
+        "# Grades cases.csv\nsh code.sh 2>/dev/null | diff - \"$1\"\n",
+    );
+    let check = "command = 'sh $SKILL_DIR/evals/run.sh $SKILL_DIR/evals/expected/{{name}}.txt'";
+    project.write(
+        "demo/evals/suite.toml",
+        format!("cases = \"cases.csv\"\n[[check]]\nfile = \"code.sh\"\n{check}\n"),
+    );
+    // Each prints all that it can read, which is its own golden file and nothing else.
+    assert_eq!(project.skill("eval demo")["pct"], 100.0);
+}

@@ -66,7 +66,10 @@ const MAX_DEPTH_IN_AGENT_FOLDER: usize = 3;
 const MAX_FILE_MB: u64 = 16;
 
 static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
-    text::pattern(r"^(makefile|justfile|package\.json|\.gitlab-ci\.yml|.*crontab|.*\.(sh|cron))$")
+    text::pattern(concat!(
+        r"^(makefile|justfile|package\.json|(taskfile|\.gitlab-ci|\.pre-commit-config)\.ya?ml",
+        r"|.*crontab|.*\.(sh|py|cron))$"
+    ))
 });
 /// An instruction file takes in another with `@path`.
 static IMPORT: LazyLock<Regex> = LazyLock::new(|| text::pattern(r"(?:^|\s)@([\w~./-]*\w)"));
@@ -116,6 +119,9 @@ impl Surroundings {
         agent_folders.extend(file_io::children(&homes.user.join(".config")));
         for dir in agent_folders {
             found.search_agent_folder(&dir, library);
+        }
+        for project in file_io::children(&homes.claude.join("projects")) {
+            found.instructions.extend(files_at(&project.join("memory")));
         }
         for name in SYSTEM_JOBS {
             found.scripts.extend(files_at(&homes.user.join(name)));
@@ -215,7 +221,7 @@ impl Surroundings {
             if entry.path_is_symlink() {
                 self.links.insert(path.to_owned());
             }
-            if is_instruction_file(path) {
+            if is_instruction_file(path) || is_agents_own(path) && !path.starts_with(library) {
                 self.instructions.insert(path.to_owned());
             } else if SCRIPT.is_match(&lower_case_name(path)) {
                 self.scripts.insert(path.to_owned());
@@ -245,6 +251,13 @@ fn is_hidden(path: &Path) -> bool {
 
 fn is_instruction_file(path: &Path) -> bool {
     INSTRUCTION_FILES.contains(&lower_case_name(path).as_str())
+}
+
+/// Such as a command in a package's own `.claude`.
+fn is_agents_own(path: &Path) -> bool {
+    let is_kind = |folder: &Path| AGENT_INSTRUCTIONS.contains(&lower_case_name(folder).as_str());
+    let mut folders = path.ancestors().skip(1).take(MAX_DEPTH_IN_AGENT_FOLDER);
+    folders.any(|folder| is_kind(folder) && folder.parent().is_some_and(is_hidden))
 }
 
 /// `path` if it is a file, or the files in it if it is a folder.

@@ -264,11 +264,10 @@ mod tests {
             let before = folder::digest(&skill).unwrap();
             let archive = Archive::open(library.path()).unwrap();
             archive.put_away(Path::new("group/skill"), "unused").unwrap();
-            drop(archive);
             for entry in folder::entries(library.path()) {
                 prop_assert!(!entry.unwrap().file_name().eq_ignore_ascii_case("skill.md"));
             }
-            Archive::open(library.path()).unwrap().restore("skill").unwrap();
+            archive.restore("skill").unwrap();
             prop_assert_eq!(folder::digest(&skill).unwrap(), before);
         }
     }
