@@ -1,7 +1,9 @@
-//! An autoresearch engine for agent skills: it races edits to a `SKILL.md`, and keeps only what really helps.
+//! An autoresearch engine for agent skills: it races edits to a skill, and keeps only what really
+//! helps.
 //!
-//! The product is the `skillrace` command, which [`main`] runs. Two parts serve on their own, since they do no I/O:
-//! [`race`] decides whether to keep an edit, and [`stats`] gives scores and gains their intervals.
+//! The product is the `skillrace` command, which [`main`] runs. Two parts serve on their own, since
+//! they do no I/O: [`race`] decides whether to keep an edit, and [`stats`] gives scores and gains
+//! their intervals.
 
 #![warn(missing_docs)]
 

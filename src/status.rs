@@ -8,6 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use serde::Serialize;
 
 use crate::eval::Allowance;
+use crate::model::Role;
 use crate::model::budget::{ALERT_SHARE, today};
 use crate::optimize::results;
 use crate::settings::Ceilings;
@@ -35,8 +36,8 @@ pub struct Period {
 pub struct SkillStatus {
     pub name: String,
     pub path: String,
-    /// `live`, `interrupted`, `stalled` or `finished`, for its latest run.
-    pub run: Option<&'static str>,
+    /// Of its latest run.
+    pub run: Option<RunState>,
     pub outcome: Option<String>,
     pub unmerged_branch: Option<String>,
     pub score: Option<f64>,
@@ -46,109 +47,136 @@ pub struct SkillStatus {
     pub last_active: Timestamp,
 }
 
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RunState {
+    Live,
+    Interrupted,
+    Stalled,
+    Finished,
+}
+
 pub fn status(store: &Store, ceilings: Ceilings) -> Result<Status> {
-    let (day, limits) = (today(), Allowance::default().limits(&[ceilings]));
+    let spend = spend(store, ceilings)?;
+    let mut alerts: Vec<String> = spend.iter().filter_map(Period::alert).collect();
+    let mut jobs_by_skill: BTreeMap<String, Vec<Job>> = BTreeMap::new();
+    for job in store.latest_jobs(TREND_LENGTH as i64)? {
+        if job.kind != Kind::Curate && Path::new(&job.skill).exists() {
+            jobs_by_skill
+                .entry(job.skill.clone())
+                .or_default()
+                .push(job);
+        }
+    }
+    let mut skills = Vec::new();
+    for (path, jobs) in jobs_by_skill {
+        let skill = SkillStatus::of(store, path, &jobs)?;
+        for kind in [Kind::Run, Kind::Verify] {
+            let newest = jobs.iter().find(|job| job.kind == kind && job.is_finished);
+            if let Some(alert) = newest.and_then(|job| job.summary.alert.as_ref()) {
+                alerts.push(format!("{}: {alert}", skill.name));
+            }
+        }
+        skills.push(skill);
+    }
+    Ok(Status {
+        spend,
+        skills,
+        alerts,
+    })
+}
+
+fn spend(store: &Store, ceilings: Ceilings) -> Result<Vec<Period>> {
+    let day = today();
     let monday = day - i64::from(day.weekday().to_monday_zero_offset()).days();
-    let periods = [
-        ("today", day, limits.daily_usd),
-        ("this week", monday, None),
-        ("this month", day.first_of_month(), limits.monthly_usd),
-    ];
-    let period = |(period, since, ceiling_usd)| {
+    let limits = Allowance::default().limits(&[ceilings]);
+    let period = |period, since, ceiling_usd| -> Result<Period> {
+        let usd = to_usd(store.spent_since(since)?);
         Ok(Period {
             period,
-            usd: to_usd(store.spent_since(since)?),
+            usd,
             ceiling_usd,
         })
     };
-    let spend: Vec<Period> = periods.into_iter().map(period).collect::<Result<_>>()?;
-    let near = |spent: &Period| {
-        spent
-            .ceiling_usd
-            .filter(|&ceiling| spent.usd > 0.0 && spent.usd >= ALERT_SHARE * ceiling)
-            .map(|ceiling| {
-                format!(
-                    "{} of the ceiling of {} is spent {}",
-                    usd(spent.usd),
-                    usd(ceiling),
-                    spent.period
-                )
-            })
-    };
-    let mut status = Status {
-        alerts: spend.iter().filter_map(near).collect(),
-        spend,
-        skills: Vec::new(),
-    };
+    Ok(vec![
+        period("today", day, limits.daily_usd)?,
+        period("this week", monday, None)?,
+        period("this month", day.first_of_month(), limits.monthly_usd)?,
+    ])
+}
 
-    let mut jobs: BTreeMap<String, Vec<Job>> = BTreeMap::new();
-    store
-        .latest_jobs(TREND_LENGTH as i64)?
-        .into_iter()
-        .filter(|job| job.kind != Kind::Curate)
-        .for_each(|job| jobs.entry(job.skill.clone()).or_default().push(job));
-    for (path, jobs) in jobs
-        .into_iter()
-        .filter(|(path, _)| Path::new(path).exists())
-    {
-        let name = name_of(Path::new(&path));
-        let run = jobs.iter().find(|job| job.kind == Kind::Run);
-        let state = run.map(|run| match (run.is_finished, &run.summary.alert) {
-            (false, _) if run.is_live() => "live",
-            (false, _) => "interrupted",
-            (true, Some(_)) => "stalled",
-            (true, None) => "finished",
-        });
-        let newest = |kind| jobs.iter().find(|job| job.kind == kind && job.is_finished);
-        status.alerts.extend(
-            [Kind::Run, Kind::Verify].into_iter().filter_map(|kind| {
-                Some(format!("{name}: {}", newest(kind)?.summary.alert.as_ref()?))
-            }),
-        );
-        // A run's score is of its sealed cases alone, so it does not belong in a trend of whole suites.
-        let mut trend: Vec<f64> = jobs
-            .iter()
-            .filter(|job| job.kind != Kind::Run)
+impl Period {
+    fn alert(&self) -> Option<String> {
+        let ceiling = self.ceiling_usd?;
+        let is_near = self.usd > 0.0 && self.usd >= ALERT_SHARE * ceiling;
+        is_near.then(|| {
+            format!(
+                "{} of the ceiling of {} is spent {}",
+                usd(self.usd),
+                usd(ceiling),
+                self.period
+            )
+        })
+    }
+}
+
+impl RunState {
+    fn of(run: &Job) -> Self {
+        if run.is_live() {
+            Self::Live
+        } else if !run.is_finished {
+            Self::Interrupted
+        } else if run.summary.alert.is_some() {
+            Self::Stalled
+        } else {
+            Self::Finished
+        }
+    }
+}
+
+impl SkillStatus {
+    /// `jobs` are its latest, the newest first.
+    fn of(store: &Store, path: String, jobs: &[Job]) -> Result<Self> {
+        // A run's score is of its sealed cases alone, so it is no part of a trend of whole suites.
+        let whole_suites = jobs.iter().filter(|job| job.kind != Kind::Run);
+        let mut trend: Vec<f64> = whole_suites
             .filter_map(|job| job.summary.score)
             .take(TREND_LENGTH)
             .collect();
         trend.reverse();
-        let priced = jobs
-            .iter()
-            .find(|job| job.summary.outputs > 0 && job.summary.score.is_some());
-        let per_output = |job: &Job| {
-            Ok::<_, anyhow::Error>(
-                store
-                    .spend_by_role(job.id)?
-                    .iter()
-                    .filter(|(role, _)| *role != "proposer")
-                    .map(|(_, spend)| spend.usd)
-                    .sum::<f64>()
-                    / job.summary.outputs as f64,
-            )
-        };
-        status.skills.push(SkillStatus {
-            run: state,
-            outcome: jobs
-                .iter()
-                .take_while(|job| job.is_finished)
-                .map(|job| job.summary.outcome.clone())
-                .find(|outcome| !outcome.is_empty()),
-            unmerged_branch: results::waiting(store, &path)?
-                .first()
-                .map(|offer| offer.stored.run.branch.clone()),
-            score: trend
-                .last()
-                .copied()
-                .or(jobs.iter().find_map(|job| job.summary.score)),
-            trend,
-            usd_per_output: priced.map(per_output).transpose()?,
-            last_active: jobs[0].started,
-            name,
+        let any_score = jobs.iter().find_map(|job| job.summary.score);
+        let finished = jobs.iter().take_while(|job| job.is_finished);
+        let outcome = finished
+            .map(|job| &job.summary.outcome)
+            .find(|it| !it.is_empty());
+        let waiting = results::waiting(store, &path)?;
+        Ok(Self {
+            name: name_of(Path::new(&path)),
             path,
-        });
+            run: jobs
+                .iter()
+                .find(|job| job.kind == Kind::Run)
+                .map(RunState::of),
+            outcome: outcome.cloned(),
+            unmerged_branch: waiting.first().map(|offer| offer.stored.run.branch.clone()),
+            score: trend.last().copied().or(any_score),
+            trend,
+            usd_per_output: usd_per_output(store, jobs)?,
+            last_active: jobs[0].started,
+        })
     }
-    Ok(status)
+}
+
+fn usd_per_output(store: &Store, jobs: &[Job]) -> Result<Option<f64>> {
+    let has_outputs = |job: &&Job| job.summary.outputs > 0 && job.summary.score.is_some();
+    let Some(job) = jobs.iter().find(has_outputs) else {
+        return Ok(None);
+    };
+    let mut by_role = store.spend_by_role(job.id)?;
+    by_role.remove(Role::Proposer.name());
+    let usd: f64 = by_role.values().map(|spend| spend.usd).sum();
+    Ok(Some(usd / job.summary.outputs as f64))
 }
 
 /// The store knows a description by its skill's file.

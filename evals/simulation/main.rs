@@ -64,6 +64,8 @@ fn main() -> ExitCode {
         (coverages.iter().sum::<f64>() < 0.92 * coverages.len() as f64)
             .then(|| "too few intervals hold the truth".into()),
     );
-    faults.iter().for_each(|fault| eprintln!("{fault}"));
+    for fault in &faults {
+        eprintln!("{fault}");
+    }
     ExitCode::from(u8::from(args.check && !faults.is_empty()))
 }

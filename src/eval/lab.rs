@@ -1,4 +1,5 @@
-//! What all the work of one command shares: the store, the budget, the models and whoever is watching.
+//! What all the work of one command shares: the store, the budget, the models and whoever is
+//! watching.
 
 use std::cell::RefCell;
 use std::collections::HashSet;

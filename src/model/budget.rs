@@ -103,15 +103,26 @@ pub struct Room {
 
 impl Limits {
     /// Each ceiling's name, first day and size.
-    pub fn ceilings(&self, today: Date) -> impl Iterator<Item = (&'static str, Date, f64)> + use<> {
-        let ceilings = [
-            ("daily", today, self.daily_usd),
-            ("monthly", today.first_of_month(), self.monthly_usd),
-        ];
-        ceilings
-            .into_iter()
-            .filter_map(|(period, since, usd)| Some((period, since, usd?)))
+    fn ceilings(&self, today: Date) -> Vec<Ceiling> {
+        let daily = self.daily_usd.map(|usd| Ceiling {
+            period: "daily",
+            since: today,
+            usd,
+        });
+        let since = today.first_of_month();
+        let monthly = self.monthly_usd.map(|usd| Ceiling {
+            period: "monthly",
+            since,
+            usd,
+        });
+        daily.into_iter().chain(monthly).collect()
     }
+}
+
+struct Ceiling {
+    period: &'static str,
+    since: Date,
+    usd: f64,
 }
 
 pub fn today() -> Date {
@@ -207,7 +218,7 @@ impl Budget {
                 may_clear: excess <= used.held,
             }));
         }
-        for (period, since, usd) in limits.ceilings(today) {
+        for Ceiling { period, since, usd } in limits.ceilings(today) {
             let excess = self.store.spent_since(since)? + amount - nanos(usd);
             if excess > 0 {
                 return Ok(Some(Obstacle {
@@ -220,7 +231,12 @@ impl Budget {
     }
 
     fn alert_near_ceilings(&self, today: Date) -> Result<()> {
-        for (period, since, ceiling) in self.limits().ceilings(today) {
+        for Ceiling {
+            period,
+            since,
+            usd: ceiling,
+        } in self.limits().ceilings(today)
+        {
             let charged = self.store.spent_since(since)?;
             let mark = nanos(ALERT_SHARE * ceiling);
             // The first test spares nearly every call the second one's query.
@@ -265,7 +281,7 @@ impl Account {
         let limits = budget.limits();
         let mut left = nanos(limits.usd) - budget.used.get().spent();
         let mut ceiling = None;
-        for (period, since, usd) in limits.ceilings(today()) {
+        for Ceiling { period, since, usd } in limits.ceilings(today()) {
             let under = nanos(usd) - budget.store.spent_since(since)?
                 + budget.store.held_by_live_processes()?;
             if under < left {

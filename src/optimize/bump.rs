@@ -8,7 +8,8 @@ use crate::file_io;
 use crate::skill::{Document, Skill};
 use crate::text;
 
-/// The line goes in the skill's `CHANGELOG.md` if it has one, and otherwise in a section of its text.
+/// The line goes in the skill's `CHANGELOG.md` if it has one, and otherwise in a section of its
+/// text.
 pub fn bump(skill: &Skill, text: &mut String, summary: &str) -> Result<Option<Rewrite>> {
     let (raised, version) = next_version(text).with_context(|| {
         format!(
@@ -63,30 +64,19 @@ fn next_version(text: &str) -> Option<(String, String)> {
     let minor = numbers
         .get(3)
         .map_or(Some(0), |minor| minor.as_str().parse::<u64>().ok())?;
-    let (old, new) = (
-        numbers.get(1)?,
-        format!("{}.{}.0", &numbers[2], minor.checked_add(1)?),
-    );
-    Some((
-        [
-            &text[..field.start() + old.start()],
-            &new,
-            &text[field.start() + old.end()..],
-        ]
-        .concat(),
-        new,
-    ))
+    let old = numbers.get(1)?;
+    let new = format!("{}.{}.0", &numbers[2], minor.checked_add(1)?);
+    let mut raised = text.to_owned();
+    raised.replace_range(field.start() + old.start()..field.start() + old.end(), &new);
+    Some((raised, new))
 }
 
 /// The specification has no `version`, but leaves `metadata` free.
 fn with_first_version(text: &str) -> String {
     let document = Document::split(text);
-    let (end, block) = (
-        document.line_end(),
-        text::pattern(r"(?m)^metadata:[ \t]*\r?\n( +)\w")
-            .captures(document.head)
-            .and_then(|found| found.get(1)),
-    );
+    let end = document.line_end();
+    let metadata = text::pattern(r"(?m)^metadata:[ \t]*\r?\n( +)\w").captures(document.head);
+    let block = metadata.and_then(|found| found.get(1));
     match (block, document.head.rfind("---")) {
         (Some(indent), _) => {
             format!(
@@ -109,10 +99,8 @@ fn with_first_version(text: &str) -> String {
 
 fn with_entry(text: &str, line: &str) -> String {
     let document = Document::split(text);
-    let (end, heading) = (
-        document.line_end(),
-        text::pattern(r"(?im)^#+ +change ?log[ \t]*\r?\n(?:\r?\n)*").find(document.body),
-    );
+    let end = document.line_end();
+    let heading = text::pattern(r"(?im)^#+ +change ?log[ \t]*\r?\n(?:\r?\n)*").find(document.body);
     let Some(heading) = heading else {
         return format!(
             "{}{end}{end}## Changelog{end}{end}{line}{end}",

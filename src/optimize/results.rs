@@ -59,9 +59,11 @@ impl Offer {
     /// Whether this later offer leaves no place for `earlier`: it builds on it, or has measured the
     /// same edits anew and found a loss.
     fn supersedes(&self, earlier: &Self) -> bool {
-        let is_loss = matches!(self.objection(), Some(Objection::Loss(_)));
-        let is_same = patch::changed_names(&self.tip, &earlier.tip).is_empty();
-        is_loss && is_same || self.is_waiting() && self.stored.run.continues(earlier.stored.job.id)
+        match self.objection() {
+            None => self.stored.run.continues(earlier.stored.job.id) && self.has_edits(),
+            Some(Objection::Loss(_)) => patch::changed_names(&self.tip, &earlier.tip).is_empty(),
+            Some(Objection::Untested) => false,
+        }
     }
 
     pub fn objection(&self) -> Option<Objection> {

@@ -16,7 +16,8 @@ use crate::stats::Paired;
 use crate::store::{JobId, Spend, Store, Summary};
 use crate::text::{plural, shell_path};
 
-/// From this many uses on, choosing between runs by their sealed scores starts to fit those cases too.
+/// From this many uses on, choosing between runs by their sealed scores starts to fit those cases
+/// too.
 pub const WORN_SEAL: usize = 5;
 
 /// In points, between two scores of the first version.
@@ -220,7 +221,8 @@ impl RunReport {
     }
 
     /// Races compare an edit with earlier results, so a provider that changes in the night makes
-    /// idle edits look good or bad. The final test runs both versions at once, and has the last word.
+    /// idle edits look good or bad. The final test runs both versions at once, and has the last
+    /// word.
     fn lessons(&self) -> Vec<String> {
         let is_borne_out = self.gain.is_none_or(|gain| gain > 0.0);
         let is_steady = self.far_apart_scores().is_none();

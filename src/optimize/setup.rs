@@ -111,7 +111,8 @@ impl<'a> Setup<'a> {
             .filter(|stored| !stored.job.is_finished && !self.options.fresh)
     }
 
-    /// A run that has not started is taken up only if nothing has changed, and is otherwise replaced.
+    /// A run that has not started is taken up only if nothing has changed, and is otherwise
+    /// replaced.
     fn resumable(&self) -> Option<&Run> {
         let stored = self.unfinished()?;
         let run = &stored.run;

@@ -6,7 +6,8 @@ use super::record::{TrackRecord, harm_probability};
 use super::{GainPosterior, Sample};
 use crate::stats::Tally;
 
-/// Older edits are read again only at the end, so that an iteration's work does not grow with the run.
+/// Older edits are read again only at the end, so that an iteration's work does not grow with the
+/// run.
 const RECENT_EDITS: usize = 8;
 /// A failure that was shown without result is this much less worth showing again.
 const FADE: f64 = 0.75;
@@ -53,7 +54,8 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// `layout[case][n]` numbers the case's nth check. Checks with one number are taken to move together.
+    /// `layout[case][n]` numbers the case's nth check. Checks with one number are taken to move
+    /// together.
     pub fn new(layout: Vec<Vec<usize>>) -> Self {
         Self::with_own_checks(layout, None)
     }

@@ -111,7 +111,7 @@ impl Lineage {
         }
         self.edits.push(TriedEdit {
             exposure,
-            posterior: posterior,
+            posterior,
             parent,
             is_kept,
             cells: edited,

@@ -32,7 +32,7 @@ fn skill_row(skill: &SkillStatus) -> [String; 6] {
     let outcome = skill.outcome.as_deref().unwrap_or_default();
     [
         skill.name.clone(),
-        skill.run.unwrap_or("-").into(),
+        skill.run.map_or("-".into(), |state| state.to_string()),
         pct(skill.score),
         trend.join(" "),
         skill.usd_per_output.map_or("-".into(), usd),

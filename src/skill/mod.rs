@@ -191,7 +191,8 @@ impl Skill {
     }
 }
 
-/// Whether a file or folder at the top of a skill is part of the experiment, and so hidden from whatever runs it.
+/// Whether a file or folder at the top of a skill is part of the experiment, and so hidden from
+/// whatever runs it.
 pub fn is_apparatus(name: &str) -> bool {
     ["evals", ".git", "skillrace.toml"].contains(&name) || is_by_product(name)
 }

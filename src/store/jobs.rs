@@ -6,9 +6,9 @@ use rusqlite::params;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use strum::{EnumString, IntoStaticStr};
 
 use super::{Store, is_alive, json_in, pid};
-use crate::formats::json::plain;
 
 pub type JobId = i64;
 
@@ -16,8 +16,9 @@ pub type JobId = i64;
 const JOBS_WITH_OUTPUTS: i64 = 5;
 const DAYS_WITH_OUTPUTS: i64 = 90;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, EnumString, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Run,
     Eval,
@@ -63,9 +64,10 @@ impl Job {
 
 impl Store {
     pub fn start_job(&self, kind: Kind, skill: &str) -> Result<JobId> {
-        let (kind, now) = (plain(&json!(kind)), Timestamp::now().as_second());
+        let kind: &str = kind.into();
+        let now = Timestamp::now().as_second();
         self.atomically(|| {
-            self.forget_old_outputs(&kind, skill, now)?;
+            self.forget_old_outputs(kind, skill, now)?;
             self.write(
                 "INSERT INTO jobs (kind, skill, pid, started) VALUES (?, ?, ?, ?)",
                 params![kind, skill, pid(), now],
@@ -75,8 +77,8 @@ impl Store {
     }
 
     pub fn take_over_job(&self, job: JobId) -> Result<()> {
-        self.write("UPDATE jobs SET pid = ? WHERE id = ?", [pid(), job])
-            .map(drop)
+        self.write("UPDATE jobs SET pid = ? WHERE id = ?", [pid(), job])?;
+        Ok(())
     }
 
     pub fn finish_job(&self, job: JobId, summary: &Summary) -> Result<()> {
@@ -86,8 +88,8 @@ impl Store {
                 "UPDATE jobs SET ended = coalesce(ended, ?), summary = ? WHERE id = ?",
                 values,
             )?;
-            self.write("DELETE FROM replies WHERE job = ?", [job])
-                .map(drop)
+            self.write("DELETE FROM replies WHERE job = ?", [job])?;
+            Ok(())
         })
     }
 
@@ -95,8 +97,8 @@ impl Store {
         self.write(
             "INSERT OR REPLACE INTO states VALUES (?, ?)",
             params![job, serde_json::to_string(state)?],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     pub fn state<T: DeserializeOwned>(&self, job: JobId) -> Result<Option<T>> {
@@ -112,24 +114,27 @@ impl Store {
     pub fn jobs_of(&self, skill: &str, kind: Option<Kind>) -> Result<Vec<Job>> {
         self.jobs_where(
             "skill = ?1 AND (?2 IS NULL OR kind = ?2)",
-            params![skill, kind.map(|kind| plain(&json!(kind)))],
+            params![skill, kind.map(<&str>::from)],
         )
     }
 
     /// Each skill's newest `count` jobs of each kind, the newest first.
     pub fn latest_jobs(&self, count: i64) -> Result<Vec<Job>> {
-        let newest = "SELECT id FROM jobs WHERE skill = every.skill AND kind = every.kind ORDER BY id DESC LIMIT ?";
-        self.jobs_where(&format!("id IN (SELECT jobs.id FROM (SELECT DISTINCT skill, kind FROM jobs) every JOIN jobs ON jobs.id IN ({newest}))"), [count])
+        let condition = "id IN (SELECT jobs.id FROM (SELECT DISTINCT skill, kind FROM jobs) every \
+            JOIN jobs ON jobs.id IN (SELECT id FROM jobs \
+            WHERE skill = every.skill AND kind = every.kind ORDER BY id DESC LIMIT ?))";
+        self.jobs_where(condition, [count])
     }
 
     fn jobs_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Vec<Job>> {
         let sql = format!(
-            "SELECT id, kind, skill, started, ended IS NOT NULL, has_outputs, summary, pid FROM jobs WHERE {condition} ORDER BY id DESC"
+            "SELECT id, kind, skill, started, ended IS NOT NULL, has_outputs, summary, pid \
+             FROM jobs WHERE {condition} ORDER BY id DESC"
         );
         self.rows(&sql, values, |row| {
             Ok(Job {
                 id: row.get(0)?,
-                kind: serde_json::from_value(row.get::<_, String>(1)?.into())?,
+                kind: row.get_ref(1)?.as_str()?.parse()?,
                 skill: row.get(2)?,
                 started: Timestamp::from_second(row.get(3)?)?,
                 is_finished: row.get(4)?,
@@ -145,7 +150,8 @@ impl Store {
         let done = "has_outputs AND (ended IS NOT NULL OR kind != 'run')";
         let sql = format!(
             "SELECT id FROM jobs WHERE {done} AND started < ? UNION \
-             SELECT id FROM (SELECT id FROM jobs WHERE skill = ? AND kind = ? AND {done} ORDER BY id DESC LIMIT -1 OFFSET ?)"
+             SELECT id FROM (SELECT id FROM jobs WHERE skill = ? AND kind = ? AND {done} \
+             ORDER BY id DESC LIMIT -1 OFFSET ?)"
         );
         let values = params![
             now - DAYS_WITH_OUTPUTS * 86_400,

@@ -40,18 +40,26 @@ pub struct Spend {
 
 impl Store {
     pub fn charge(&self, job: JobId, role: &str, day: Date, charge: Charge) -> Result<()> {
+        const ADD_TO_JOB: &str = "INSERT INTO spend VALUES (?1, ?2, ?3, ?4, ?5, ?6) \
+            ON CONFLICT DO UPDATE SET nanos = nanos + ?3, calls = calls + ?4, \
+            input_tokens = input_tokens + ?5, output_tokens = output_tokens + ?6";
+        const ADD_TO_DAY: &str =
+            "INSERT INTO days VALUES (?1, ?2) ON CONFLICT DO UPDATE SET nanos = nanos + ?2";
+        const ADD_TO_HOLD: &str =
+            "INSERT INTO holds VALUES (?1, ?2) ON CONFLICT DO UPDATE SET nanos = nanos + ?2";
+        // A server may claim any count, and the sum must not overflow.
+        let input = charge.input_tokens.min(u32::MAX.into()) as i64;
+        let output = charge.output_tokens.min(u32::MAX.into()) as i64;
         self.atomically(|| {
-            let tokens = |count: u64| count.min(u32::MAX.into()) as i64;
             self.write(
-                "INSERT INTO spend VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE \
-                 SET nanos = nanos + ?3, calls = calls + ?4, input_tokens = input_tokens + ?5, output_tokens = output_tokens + ?6",
-                params![job, role, charge.nanos, charge.calls, tokens(charge.input_tokens), tokens(charge.output_tokens)],
+                ADD_TO_JOB,
+                params![job, role, charge.nanos, charge.calls, input, output],
             )?;
             if charge.nanos != 0 {
-                self.write("INSERT INTO days VALUES (?1, ?2) ON CONFLICT DO UPDATE SET nanos = nanos + ?2", params![day.to_string(), charge.nanos])?;
+                self.write(ADD_TO_DAY, params![day.to_string(), charge.nanos])?;
             }
             if charge.held != 0 {
-                self.write("INSERT INTO holds VALUES (?1, ?2) ON CONFLICT DO UPDATE SET nanos = nanos + ?2", [pid(), charge.held])?;
+                self.write(ADD_TO_HOLD, [pid(), charge.held])?;
             }
             Ok(())
         })
@@ -71,45 +79,36 @@ impl Store {
         let holds: Vec<(i64, Nanos)> = self.rows("SELECT pid, nanos FROM holds", [], |row| {
             Ok((row.get(0)?, row.get(1)?))
         })?;
-        Ok(holds
+        let live = holds
             .iter()
-            .filter(|hold| hold.1 > 0 && is_alive(hold.0))
-            .map(|hold| hold.1)
-            .sum())
+            .filter(|&&(holder, nanos)| nanos > 0 && is_alive(holder));
+        Ok(live.map(|(_, nanos)| nanos).sum())
     }
 
     /// What a dead process had reserved stays charged, and nobody should wait for it.
     pub fn forget_dead_holds(&self) -> Result<()> {
         let holders: Vec<i64> = self.rows("SELECT pid FROM holds", [], |row| Ok(row.get(0)?))?;
-        let mut gone = holders
-            .into_iter()
-            .filter(|&holder| holder == pid() || !is_alive(holder));
-        gone.try_for_each(|holder| {
-            self.write("DELETE FROM holds WHERE pid = ?", [holder])
-                .map(drop)
-        })
+        for holder in holders {
+            // A hold under this process's id is an earlier process's.
+            if holder == pid() || !is_alive(holder) {
+                self.write("DELETE FROM holds WHERE pid = ?", [holder])?;
+            }
+        }
+        Ok(())
     }
 
     pub fn spend_by_role(&self, job: JobId) -> Result<BTreeMap<String, Spend>> {
-        let spend = |row: &rusqlite::Row| {
-            Ok((
-                row.get(0)?,
-                Spend {
-                    usd: to_usd(row.get(1)?),
-                    calls: row.get(2)?,
-                    input_tokens: row.get(3)?,
-                    output_tokens: row.get(4)?,
-                },
-            ))
-        };
-        Ok(self
-            .rows(
-                "SELECT role, nanos, calls, input_tokens, output_tokens FROM spend WHERE job = ?",
-                [job],
-                spend,
-            )?
-            .into_iter()
-            .collect())
+        let sql = "SELECT role, nanos, calls, input_tokens, output_tokens FROM spend WHERE job = ?";
+        let roles = self.rows(sql, [job], |row| {
+            let spend = Spend {
+                usd: to_usd(row.get(1)?),
+                calls: row.get(2)?,
+                input_tokens: row.get(3)?,
+                output_tokens: row.get(4)?,
+            };
+            Ok((row.get(0)?, spend))
+        })?;
+        Ok(roles.into_iter().collect())
     }
 
     /// True only the first time that any process raises an alert of this name.

@@ -16,8 +16,8 @@ impl Store {
         self.write(
             "INSERT OR REPLACE INTO iterations VALUES (?, ?, ?)",
             params![job, number as i64, serde_json::to_string(record)?],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     pub fn iterations<T: DeserializeOwned>(&self, job: JobId) -> Result<Vec<T>> {
@@ -63,8 +63,8 @@ impl Store {
         self.write(
             "INSERT OR REPLACE INTO replies VALUES (?, ?, ?)",
             params![job, label, serde_json::to_string(reply)?],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     pub fn reply<T: DeserializeOwned>(&self, job: JobId, label: &str) -> Result<Option<T>> {
@@ -81,44 +81,34 @@ impl Store {
         self.write(
             "DELETE FROM replies WHERE job = ? AND label = ?",
             params![job, label],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     pub fn sides(&self, skill: &str) -> Result<HashMap<String, Earlier>> {
-        let side = |row: &rusqlite::Row| {
+        let sql = "SELECT case_key, sealed_input FROM sides WHERE skill = ?";
+        let sides = self.rows(sql, [skill], |row| {
+            let sealed_input: Option<String> = row.get(1)?;
             Ok((
                 row.get(0)?,
-                row.get::<_, Option<String>>(1)?
-                    .map_or(Earlier::Open, Earlier::Sealed),
+                sealed_input.map_or(Earlier::Open, Earlier::Sealed),
             ))
-        };
-        Ok(self
-            .rows(
-                "SELECT case_key, sealed_input FROM sides WHERE skill = ?",
-                [skill],
-                side,
-            )?
-            .into_iter()
-            .collect())
+        })?;
+        Ok(sides.into_iter().collect())
     }
 
     pub fn save_sides<'a>(
         &self,
         skill: &str,
-        mut sides: impl Iterator<Item = (&'a Case, Side)>,
+        sides: impl Iterator<Item = (&'a Case, Side)>,
     ) -> Result<()> {
-        let save = |(case, side): (&Case, Side)| {
-            self.write(
-                "INSERT OR REPLACE INTO sides VALUES (?, ?, ?)",
-                params![
-                    skill,
-                    case.key(),
-                    (side == Side::Test).then_some(&case.input)
-                ],
-            )
-            .map(drop)
-        };
-        self.atomically(|| sides.try_for_each(save))
+        self.atomically(|| {
+            for (case, side) in sides {
+                let sealed_input = (side == Side::Test).then_some(&case.input);
+                let values = params![skill, case.key(), sealed_input];
+                self.write("INSERT OR REPLACE INTO sides VALUES (?, ?, ?)", values)?;
+            }
+            Ok(())
+        })
     }
 }

@@ -168,7 +168,8 @@ impl Checkout {
             .find_tree(update.create_updated(&self.repo, base)?)?)
     }
 
-    /// Whether HEAD and the index both hold `text` for this file, and no merge or rebase is under way.
+    /// Whether HEAD and the index both hold `text` for this file, and no merge or rebase is under
+    /// way.
     pub fn is_clean(&self, name: &str, text: Option<&str>) -> Result<bool> {
         if self.repo.state() != RepositoryState::Clean || !self.can_commit(name) {
             return Ok(false);
@@ -183,7 +184,8 @@ impl Checkout {
         Ok(staged == wanted && self.committed(&path) == wanted)
     }
 
-    /// Commits these files, which on disk now hold `texts`, and leaves whatever else is staged as it is.
+    /// Commits these files, which on disk now hold `texts`, and leaves whatever else is staged as
+    /// it is.
     pub fn commit_to_head(&self, texts: &Texts, message: &str) -> Result<String> {
         let head = self.head();
         let commit = self.commit(head.as_ref(), texts, message)?;

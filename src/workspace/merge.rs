@@ -3,7 +3,8 @@
 use anyhow::Result;
 use git2::MergeFileInput;
 
-/// `ours` with the changes from `base` to `theirs`, or `None` if they conflict. The line ends are those of `ours`.
+/// `ours` with the changes from `base` to `theirs`, or `None` if they conflict. The line ends are
+/// those of `ours`.
 pub fn three_way(base: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
     let only_crlf = |text: &str| text.matches("\r\n").count() == text.matches('\n').count();
     let like_ours = |text: &str| match (only_crlf(base), only_crlf(ours)) {

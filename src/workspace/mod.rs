@@ -1,4 +1,5 @@
-//! All use of git. Commits are built from trees and a reset moves a branch, so no work tree is ever at risk.
+//! All use of git. Commits are built from trees and a reset moves a branch, so no work tree is ever
+//! at risk.
 
 pub mod activity;
 mod branch;

@@ -100,13 +100,13 @@ fn bump_raises_the_version_and_adds_a_changelog_line() {
     });
     project.skill("merge demo --bump");
     let text = project.read("demo/SKILL.md");
-    [
+    for part in [
         "  version: \"1.10.0\" # mine\n",
         "GOOD\n\n## Changelog\n\n- 1.10.0 (",
         "): 1 edit from skillrace, +50.0 points\n",
-    ]
-    .iter()
-    .for_each(|part| assert_has(&text, part));
+    ] {
+        assert_has(&text, part);
+    }
 }
 
 #[test]

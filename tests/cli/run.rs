@@ -247,13 +247,13 @@ fn the_proposer_sees_failures_and_history_and_no_edit_is_paid_for_twice() {
         .into_iter()
         .map(|call| call.prompt)
         .collect();
-    [
+    for part in [
         "base=ok extra=no",
         "it does not contain \"extra=ok\"",
         "may grow by at most",
-    ]
-    .iter()
-    .for_each(|part| assert_has(&prompts[0], part));
+    ] {
+        assert_has(&prompts[0], part);
+    }
     assert_has(&prompts[2], "tried already");
     assert_has(&prompts[3], "dropped in an earlier run");
     assert_has(&prompts[4], "tried already");
@@ -315,9 +315,9 @@ fn a_skill_that_cannot_start_neither_strands_a_result_nor_makes_another_stale() 
 fn several_skills_get_a_branch_and_a_share_each() {
     let server = toy(&[]);
     let project = Project::priced(&server);
-    ["more/demo", "other"]
-        .iter()
-        .for_each(|folder| project.add_skill(folder, SKILL));
+    for folder in ["more/demo", "other"] {
+        project.add_skill(folder, SKILL);
+    }
     let result = project.run("run . --budget 0.45 --json").exits(0).json();
     let skills = result["skills"].as_array().unwrap();
     assert_eq!(
@@ -434,9 +434,9 @@ fn pruning_removes_only_what_is_shown_to_be_idle() {
     );
     assert_eq!(result["final"], 100.0);
     assert_has(result["summary"].as_str().unwrap(), "Pruning saved about");
-    [safety, rare]
-        .iter()
-        .for_each(|spared| assert_has(&result["notes"].to_string(), spared));
+    for spared in [safety, rare] {
+        assert_has(&result["notes"].to_string(), spared);
+    }
 }
 
 #[test]
@@ -478,13 +478,13 @@ fn the_preflight_says_what_the_run_can_show() {
         .run("run demo --max-iterations 1 --max-growth 2")
         .exits(0)
         .err;
-    [
+    for part in [
         "24 cases, 7 of them in the sealed test: gains under about",
         "expected cost: about $0.",
         "leaves room for only",
-    ]
-    .iter()
-    .for_each(|part| assert_has(&said, part));
+    ] {
+        assert_has(&said, part);
+    }
     project.append("demo/SKILL.md", "GOOD\n");
     assert_has(&project.run("run demo").exits(0).err, "saturated");
 }

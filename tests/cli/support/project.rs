@@ -64,9 +64,9 @@ impl Project {
         let root = tempfile::tempdir().unwrap();
         let [dir, home] =
             ["project", "home"].map(|name| root.path().canonicalize().unwrap().join(name));
-        [&dir, &home]
-            .iter()
-            .for_each(|folder| fs::create_dir(folder).unwrap());
+        for folder in [&dir, &home] {
+            fs::create_dir(folder).unwrap();
+        }
         Self {
             root,
             dir,
