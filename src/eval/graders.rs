@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 use regex::Regex;
 use tempfile::TempDir;
 
-use crate::file_io::MEGABYTE;
+use crate::file_io::{self, MEGABYTE};
 use crate::skill::listing::{self, Entry, Listing, Withheld};
 use crate::skill::references::Index;
 use crate::skill::snapshot::{Blob, Files, MAX_FOLDER_MB};
@@ -94,10 +94,18 @@ impl Graders {
                 entries.insert(Path::new("evals").join(name), entry);
             }
         }
+        let mut roots = vec![skill.dir.clone()];
+        if let Some(folder) = folder_of_named_suite(skill)? {
+            let disk = Disk::around(&folder.join(suite.path.file_name().unwrap_or_default()));
+            for (name, entry) in listing::list(&disk, &folder)? {
+                entries.insert(Path::new("evals").join(name), entry);
+            }
+            roots.push(folder);
+        }
         let named: BTreeSet<String> = suite.all_checks().flat_map(paths_in).collect();
         let mut room = MAX_FOLDER_MB * MEGABYTE;
         for (name, entry) in entries {
-            if !graders.needs_copy(&name, &entry, &named, &skill.dir) {
+            if !graders.needs_copy(&name, &entry, &named, &roots) {
                 continue;
             }
             let size = disk.size(&entry.real)?;
@@ -153,9 +161,9 @@ impl Graders {
         name: &Path,
         entry: &Entry,
         named: &BTreeSet<String>,
-        skill_dir: &Path,
+        roots: &[PathBuf],
     ) -> bool {
-        if !entry.real.starts_with(skill_dir) {
+        if !roots.iter().any(|root| entry.real.starts_with(root)) {
             self.outward_links.insert(name.into(), entry.real.clone());
             return false;
         }
@@ -334,6 +342,17 @@ fn withheld_entries(disk: &Disk, skill: &Skill) -> Result<Listing> {
         entries.insert("evals".into(), evals);
     }
     Ok(entries)
+}
+
+/// The folder of a suite that `--suite` names stands in for `evals/`, unless it is the whole project.
+fn folder_of_named_suite(skill: &Skill) -> Result<Option<PathBuf>> {
+    let folder = skill
+        .suite
+        .as_deref()
+        .map(file_io::real_folder_of)
+        .transpose()?;
+    let own_evals = skill.dir.join("evals");
+    Ok(folder.filter(|folder| !skill.dir.starts_with(folder) && !folder.starts_with(own_evals)))
 }
 
 pub fn names_skill_dir(check: &Check) -> bool {

@@ -2,7 +2,7 @@
 //! the edit's author what to do differently.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::copying::{Original, Wordings};
 use super::edit::Edit;
@@ -10,7 +10,8 @@ use super::editable::Editable;
 use super::record::Run;
 use super::{paragraphs, wording};
 use crate::eval::Linked;
-use crate::skill::patch::{self, ChangeKind, Patch, Texts};
+use crate::skill::patch::{self, Patch, Texts};
+use crate::skill::snapshot::Blob;
 use crate::skill::{Document, Snapshot, SubjectKind};
 use crate::suite::Suite;
 use crate::text;
@@ -162,10 +163,36 @@ impl Guards {
                     change.file
                 ));
             }
-            let is_gone = change.kind == ChangeKind::Remove && !edited.files.contains_key(name);
-            if is_gone && links.iter().any(|link| link == name) {
+            if edited.files.contains_key(name) {
+                check_place(name, edited)?;
+                continue;
+            }
+            let file_name = name.file_name().unwrap_or_default().to_string_lossy();
+            let mentions = |blob: &&&Blob| {
+                blob.exact_text()
+                    .is_some_and(|text| text.contains(&*file_name))
+            };
+            let mut referrer = after
+                .iter()
+                .find(mentions)
+                .map(|blob| blob.real_name.as_path());
+            if links.iter().any(|link| link == name) {
+                referrer = Some(Path::new(current.main_file()));
+            }
+            if let Some(referrer) = referrer {
                 return Err(format!(
-                    "SKILL.md still links `{}`; remove the link in the same edit",
+                    "{} still links `{}`; remove the link in the same edit",
+                    referrer.display(),
+                    change.file
+                ));
+            }
+            if current
+                .files
+                .iter()
+                .any(|(alias, blob)| alias != name && blob.real_name == name)
+            {
+                return Err(format!(
+                    "a symbolic link leads to `{}`, so it must stay",
                     change.file
                 ));
             }
@@ -263,6 +290,20 @@ impl Guards {
             }
         }
         remarks
+    }
+}
+
+/// One name cannot be both a file and a folder.
+fn check_place(name: &Path, edited: &Snapshot) -> Result<(), String> {
+    let collides =
+        |other: &&PathBuf| *other != name && (other.starts_with(name) || name.starts_with(other));
+    match edited.files.keys().find(collides) {
+        Some(other) => Err(format!(
+            "`{}` and `{}` cannot both be files",
+            name.display(),
+            other.display()
+        )),
+        None => Ok(()),
     }
 }
 

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use super::record::Rewrite;
 use crate::file_io;
-use crate::skill::Skill;
 use crate::skill::patch::{self, Texts};
+use crate::skill::{Document, Skill, SubjectKind};
 use crate::workspace::Checkout;
 use crate::workspace::merge::three_way;
 
@@ -39,18 +39,65 @@ pub fn plan(skill: &Skill, base: &Texts, tip: &Texts) -> Result<Landing> {
             patch::text_in(tip, name),
         ) {
             (_, ours, theirs) if is_same(ours, theirs) => continue,
-            (Some(base), Some(ours), Some(theirs)) if holds_edits(base, ours, theirs) => continue,
-            (Some(base), Some(ours), Some(theirs)) => match three_way(base, ours, theirs)? {
+            (Some(base), Some(ours), Some(theirs)) => match merged(skill.kind, base, ours, theirs)?
+            {
                 Some(merged) => Some(merged),
                 None => return Ok(conflict),
             },
             (base, ours, theirs) if is_same(base, ours) => theirs.map(str::to_owned),
             _ => return Ok(conflict),
         };
-        let name = name.to_owned();
-        rewrites.push(Rewrite { name, old, new });
+        if new != old {
+            let name = name.to_owned();
+            rewrites.push(Rewrite { name, old, new });
+        }
     }
-    Ok(Landing::Clean(rewrites))
+    Ok(match removed_but_linked(skill, &rewrites) {
+        Some(_) => Landing::Conflict(skill.main_file().to_owned()),
+        None => Landing::Clean(rewrites),
+    })
+}
+
+/// `None` for a conflict.
+fn merged(kind: SubjectKind, base: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
+    if kind == SubjectKind::Description {
+        return Ok(with_description(base, ours, theirs));
+    }
+    // The user may have taken the edits by hand, and a merge would then add some of them twice.
+    let has_lines = has_lines_of(base, ours, theirs);
+    if has_lines && are_in_place(base, ours, theirs) {
+        return Ok(Some(ours.to_owned()));
+    }
+    let merged = three_way(base, ours, theirs)?;
+    Ok(merged.or_else(|| has_lines.then(|| ours.to_owned())))
+}
+
+/// By field, since a merge by lines would conflict with a change to the next one.
+fn with_description(base: &str, ours: &str, theirs: &str) -> Option<String> {
+    let [old, present, new] = [base, ours, theirs].map(|text| Document::split(text).description());
+    if present == new {
+        return Some(ours.to_owned());
+    }
+    (present == old).then(|| Document::split(ours).with_field("description", &new))
+}
+
+/// The user may have linked a file since the run removed it.
+fn removed_but_linked<'a>(skill: &Skill, rewrites: &'a [Rewrite]) -> Option<&'a Rewrite> {
+    let main = rewrites.iter().find(|it| it.name == skill.main_file());
+    let text = main.and_then(|it| it.new.as_deref()).unwrap_or(&skill.text);
+    rewrites
+        .iter()
+        .find(|it| it.new.is_none() && text.contains(&it.name))
+}
+
+/// Whether the files show the run's edits anywhere, in their places or not.
+pub fn shows_edits(skill: &Skill, base: &Texts, tip: &Texts) -> bool {
+    patch::changed_names(base, tip).into_iter().all(|name| {
+        let ours = read(skill, name).ok().flatten().unwrap_or_default();
+        let [base, theirs] =
+            [base, tip].map(|texts| patch::text_in(texts, name).unwrap_or_default());
+        has_lines_of(base, &ours, theirs)
+    })
 }
 
 /// An edit names a real file, so a link on the way is new, and may lead anywhere.
@@ -74,12 +121,27 @@ fn is_same(first: Option<&str>, second: Option<&str>) -> bool {
 }
 
 /// Whether `ours` has every line that the run added, and none that it removed.
-fn holds_edits(base: &str, ours: &str, theirs: &str) -> bool {
+fn has_lines_of(base: &str, ours: &str, theirs: &str) -> bool {
     let [before, now, after] =
         [base, ours, theirs].map(|text| text.lines().collect::<HashSet<&str>>());
     let mut changed = before.symmetric_difference(&after);
     // Equal sets mean that the run only moved or repeated lines.
     before != after && changed.all(|line| now.contains(line) == after.contains(line))
+}
+
+/// Whether each added line has, in `ours`, one of the neighbours that the run gave it.
+fn are_in_place(base: &str, ours: &str, theirs: &str) -> bool {
+    let old: HashSet<&str> = base.lines().collect();
+    let [ours, theirs] = [ours, theirs].map(|text| {
+        let lines = text.lines().filter(|line| !line.trim().is_empty());
+        [""].into_iter()
+            .chain(lines)
+            .chain([""])
+            .collect::<Vec<&str>>()
+    });
+    let pairs: HashSet<&[&str]> = ours.windows(2).collect();
+    let mut added = theirs.windows(3).filter(|around| !old.contains(around[1]));
+    added.all(|around| pairs.contains(&around[..2]) || pairs.contains(&around[1..]))
 }
 
 /// Whether a merge was begun, and nothing else has touched its files since.
@@ -158,6 +220,37 @@ mod tests {
                 Ok(read(&skill, "refs/a.md").unwrap())
             }
         }
+    }
+
+    #[test]
+    fn the_same_line_elsewhere_is_not_the_edit() {
+        let merge = |ours| {
+            merged(
+                SubjectKind::Skill,
+                "a\nb\nc\nd\n",
+                ours,
+                "a\nNEW\nb\nc\nd\n",
+            )
+            .unwrap()
+            .unwrap()
+        };
+        assert_eq!(
+            merge("a\nb\nc\nd\nNever:\nNEW\n"),
+            "a\nNEW\nb\nc\nd\nNever:\nNEW\n"
+        );
+        assert_eq!(merge("a\nNEW\nmine\nb\nc\nd\n"), "a\nNEW\nmine\nb\nc\nd\n");
+    }
+
+    #[test]
+    fn a_description_conflicts_only_with_another_description() {
+        let skill = |description, version| {
+            format!("---\ndescription: {description}\nversion: {version}\n---\n")
+        };
+        let merge = |ours: String| with_description(&skill("Old", 1), &ours, &skill("New", 1));
+        let merged = merge(skill("Old", 2)).unwrap();
+        assert_eq!(Document::split(&merged).description(), "New");
+        assert!(merged.contains("version: 2"));
+        assert_eq!(merge(skill("Mine", 1)), None);
     }
 
     #[test]

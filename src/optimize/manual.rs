@@ -64,10 +64,8 @@ pub async fn advance(
     let starts_from_head = is_on_disk && (options.fresh || !has_open_series(lab, &skill)?);
     let mut setup = Setup::check(lab, skill, options)?;
     let on_disk = setup.evaluator.subject.snapshot.clone();
-    // The author edits these very files, so the series keeps its own copy of them all.
-    setup.originals = setup.editable.texts(&on_disk);
     if starts_from_head {
-        setup.originals = committed_texts(&setup)?;
+        setup.originals = committed_texts(lab, &setup)?;
     }
     let mut series = Series {
         search: setup.open(rand::random())?,
@@ -110,7 +108,7 @@ fn has_open_series(lab: &Lab, skill: &Skill) -> Result<bool> {
 }
 
 /// The editable files as HEAD has them.
-fn committed_texts(setup: &Setup) -> Result<Texts> {
+fn committed_texts(lab: &Lab, setup: &Setup) -> Result<Texts> {
     let skill = &setup.evaluator.skill;
     let on_disk = &setup.originals;
     let mut texts = on_disk.clone();
@@ -120,6 +118,19 @@ fn committed_texts(setup: &Setup) -> Result<Texts> {
             .version_in(&Past::new("HEAD", Point::TheRevision))?
         && let Some(snapshot) = head.snapshot()
     {
+        for name in snapshot.referred_changes(&setup.evaluator.subject.snapshot) {
+            if setup
+                .editable
+                .resolve(&name.to_string_lossy(), &setup.evaluator.subject.snapshot)
+                .is_err()
+            {
+                let name = name.display();
+                let line = format!(
+                    "the change to {name} cannot be raced, and is in every version, the first too"
+                );
+                lab.watcher.note(&skill.name, &line);
+            }
+        }
         texts = on_disk.keys().map(|name| (name.clone(), None)).collect();
         texts.extend(with_line_ends_of(on_disk, setup.editable.texts(snapshot)));
     }

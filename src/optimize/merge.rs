@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::landing::{self, Landing};
 use super::record::{Rewrite, StoredRun, Verdict};
 use super::results::{self, Objection, Offer};
-use super::run_report::WORN_SEAL;
+use super::run_report::{WORN_SEAL, command_for};
 use super::{bump, commit_message, setup};
 use crate::skill::{Skill, SubjectKind, patch};
 use crate::store::{Store, Summary};
@@ -162,6 +162,9 @@ impl Merger<'_> {
         {
             return Ok(true);
         }
+        if landing::shows_edits(self.skill, &run.originals, &offer.tip) {
+            return Ok(true);
+        }
         Ok(
             match landing::plan(self.skill, &run.originals, &offer.tip)? {
                 Landing::Clean(rewrites) => rewrites.is_empty(),
@@ -179,18 +182,21 @@ impl Merger<'_> {
             );
             return self.ended(MergeStatus::Conflict, message);
         }
+        // A series of `try` leaves its edits in the files, and they still lack their version.
+        let needs_version = self.options.raises_version && run.is_manual && !run.is_merged;
         if !landing::is_under_way(self.skill, &run.merging) {
             match landing::plan(self.skill, &run.originals, &offer.tip)? {
                 Landing::Conflict(name) => {
                     let message = format!(
                         "not merged: your changes to {name} since the run began touch the same \
-                         lines as its edits. Nothing was changed; `skillrace report` shows the \
-                         diff, which is on {}",
+                         lines as its edits. Nothing was changed; `{}` shows the diff, \
+                         which is on {}",
+                        command_for("report", self.skill),
                         run.branch
                     );
                     return self.ended(MergeStatus::Conflict, message);
                 }
-                Landing::Clean(rewrites) if rewrites.is_empty() => {
+                Landing::Clean(rewrites) if rewrites.is_empty() && !needs_version => {
                     self.record(offer, None)?;
                     return self.ended(
                         MergeStatus::Nothing,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -65,15 +65,19 @@ pub struct Run {
 }
 
 /// The subject's files on disk when a run began.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RecordedFiles {
     /// Each file's fingerprint, by its name.
     Each(Manifest),
     /// One hash of them all, which is what a migrated run has until it is resumed.
     Hash(String),
-    #[default]
-    Unknown,
+}
+
+impl Default for RecordedFiles {
+    fn default() -> Self {
+        Self::Each(Manifest::new())
+    }
 }
 
 pub type Manifest = BTreeMap<String, String>;
@@ -342,7 +346,14 @@ impl StoredRun {
     }
 
     pub fn required(store: &Store, skill: &Skill) -> Result<Self> {
-        Self::newest_started(store, skill)?.with_context(|| {
+        let newest = Self::newest_started(store, skill)?;
+        if newest.is_none() && Self::newest_started(store, &skill.as_description())?.is_some() {
+            bail!(
+                "{} has no run yet, but its description has; pass --description",
+                skill.name
+            );
+        }
+        newest.with_context(|| {
             format!(
                 "{} has no run yet; start one with `skillrace run {}`",
                 skill.name,

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::editable::Editable;
 use super::options::Options;
 use super::record::{Conditions, GivenLimits, Manifest, RecordedFiles, Run, StoredRun};
-use crate::eval::{Evaluator, Lab, Linked, some_names};
+use crate::eval::{Evaluator, Lab, Linked, Version, some_names};
 use crate::hash;
 use crate::model::{Model, Role};
 use crate::settings::Amount;
@@ -112,10 +112,8 @@ fn changed_files(evaluator: &Evaluator, editable: &Editable, stored: &StoredRun)
     let today = evaluator.working_copy();
     let then = match &run.files {
         RecordedFiles::Each(manifest) => manifest,
-        RecordedFiles::Hash(hash) if *hash != today.text_hash && *hash != today.content_hash => {
-            return vec!["a file".into()];
-        }
-        RecordedFiles::Hash(_) | RecordedFiles::Unknown => return Vec::new(),
+        RecordedFiles::Hash(hash) if has_hash(evaluator, stored, hash) => return Vec::new(),
+        RecordedFiles::Hash(_) => return vec!["a file".into()],
     };
     let snapshot = &evaluator.subject.snapshot;
     let now = manifest(snapshot);
@@ -151,6 +149,23 @@ fn changed_files(evaluator: &Evaluator, editable: &Editable, stored: &StoredRun)
         }
     }
     changed
+}
+
+/// Whether today's files hash as those that the run began with. The main file of a series changes,
+/// and at first it held the first version or the first edit.
+fn has_hash(evaluator: &Evaluator, stored: &StoredRun, hash: &str) -> bool {
+    let today = &evaluator.subject.snapshot;
+    let mut candidates = vec![today.clone()];
+    if stored.run.is_manual {
+        let first = today.with_texts(&stored.run.first());
+        let first_edit = stored.iterations.get(1).and_then(|it| it.patch.as_ref());
+        candidates.extend(first_edit.map(|patch| first.patched(patch).into()));
+        candidates.push(first.into());
+    }
+    let mut versions = candidates
+        .iter()
+        .map(|snapshot| Version::of_snapshot("", snapshot));
+    versions.any(|version| version.text_hash == hash || version.content_hash == hash)
 }
 
 fn empty(name: &Path) -> Blob {

@@ -131,7 +131,7 @@ impl RunReport {
             spent_usd: spend.values().map(|spend| spend.usd).sum(),
             spend,
             diff: patch::diff(&run.originals, &offer.tip),
-            merge_command: offer.is_waiting().then(|| merge_command(skill)),
+            merge_command: offer.is_waiting().then(|| command_for("merge", skill)),
             lessons: Vec::new(),
             notes: Vec::new(),
             edits: iterations.clone(),
@@ -344,8 +344,9 @@ fn merge_notes(latest: &Offer, waiting: &[Offer]) -> Vec<String> {
     notes
 }
 
-fn merge_command(skill: &Skill) -> String {
-    let command = format!("skillrace merge {}", shell_path(skill.path()));
+/// The command line by which `verb` means this subject's run.
+pub fn command_for(verb: &str, skill: &Skill) -> String {
+    let command = format!("skillrace {verb} {}", shell_path(skill.path()));
     match skill.kind {
         SubjectKind::Description => command + " --description",
         SubjectKind::Skill | SubjectKind::Instructions => command,

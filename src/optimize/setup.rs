@@ -70,6 +70,10 @@ impl<'a> Setup<'a> {
             editable: Editable::of(&evaluator, &options.edit_globs)?,
             evaluator,
         };
+        if options.is_manual {
+            // The author edits these very files, so a series keeps its own copy of them all.
+            setup.originals = setup.editable.texts(&setup.evaluator.subject.snapshot);
+        }
         setup.choose_between_old_and_new()?;
         setup.workspace.ensure_not_checked_out()?;
         let is_in_users_repo = setup.workspace.private_repo.is_none();
@@ -292,6 +296,11 @@ impl<'a> Setup<'a> {
         } else {
             run.files = RecordedFiles::Each(resume::manifest(&subject.snapshot));
             run.conditions.suite = self.evaluator.suite_hash.clone();
+            for (name, text) in &self.originals {
+                run.originals
+                    .entry(name.clone())
+                    .or_insert_with(|| text.clone());
+            }
         }
         if !run.has_started() {
             return;
@@ -317,6 +326,11 @@ impl<'a> Setup<'a> {
         evaluator.has_fixed_graders = true;
         evaluator.has_untrusted_scripts = !run.conditions.edit_globs.is_empty();
 
+        if run.is_manual {
+            // The disk holds the author's latest edit, which checks must not see as the original.
+            evaluator.subject.snapshot =
+                evaluator.subject.snapshot.with_texts(&run.originals).into();
+        }
         let snapshot = evaluator.subject.snapshot.clone();
         let first_size = self.editable.size(&snapshot.with_texts(&run.originals));
         let original_text = patch::text_in(&run.originals, snapshot.main_file());

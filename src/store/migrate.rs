@@ -106,12 +106,7 @@ fn upgrade_run(run: &mut Value, parent: JobId) {
             "needs_test": false,
         });
     }
-    let disk_hash = take(run, "disk_hash");
-    run["files"] = if run["is_manual"] == true {
-        json!("unknown")
-    } else {
-        json!({"hash": disk_hash})
-    };
+    run["files"] = json!({"hash": take(run, "disk_hash")});
 
     // As in "Some(0.7) 4096" or "None 4096".
     let sampling = take(&mut run["conditions"], "sampling");

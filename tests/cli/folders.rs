@@ -348,3 +348,52 @@ fn an_edited_script_can_neither_read_the_suite_nor_write_in_the_project() {
         assert_eq!(project.has("written"), is_unconfined);
     }
 }
+
+#[test]
+fn a_named_suite_brings_its_graders() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    project.write("AGENTS.md", "GOOD\n");
+    project.write("tests/agent/grade.sh", "grep -q extra=ok\n");
+    let suite = "[[check]]\ncommand = 'sh $SKILL_DIR/evals/grade.sh'\n[[case]]\ninput = 'Go'\n";
+    project.write("tests/agent/suite.toml", suite);
+    assert_eq!(
+        project.skill("eval AGENTS.md --suite tests/agent/suite.toml")["pct"],
+        100.0
+    );
+}
+
+#[test]
+fn an_edit_that_would_leave_the_folder_broken_is_refused() {
+    let create = |file: &str| json!({"file": file, "op": "create", "text": "GOOD"});
+    let link = json!({"op": "insert", "text": "See [a](a.md) and [b](a.md/b.md)."});
+    let removal = [
+        json!({"file": "references/rules.md", "op": "delete"}),
+        json!({"op": "delete", "find": "Follow [the rules](references/rules.md)."}),
+    ];
+    for (reply, reason) in [
+        (
+            edit(&[create("a.md"), create("a.md/b.md"), link]),
+            "cannot both be files",
+        ),
+        (edit(&removal), "a symbolic link leads to"),
+    ] {
+        let server = proposing(&vec![reply; 3], toy_answer);
+        let project = with_rules(&server);
+        project.link("rules.md", "demo/references/alias.md");
+        project.skill("run demo --max-iterations 1");
+        assert_has(&project.rows()[1][8], reason);
+    }
+}
+
+#[test]
+fn a_series_that_was_edited_in_place_still_gets_its_version() {
+    let server = toy(&[]);
+    let project = Project::new(&server);
+    project.append("demo/SKILL.md", "GOOD\n");
+    project.run("try demo -m Good").exits(0);
+    project.skill("try demo --finish");
+    project.skill("merge demo --bump");
+    assert_eq!(project.skill("merge demo --bump")["status"], "nothing");
+    assert_eq!(project.read("demo/SKILL.md").matches("0.1.0").count(), 2);
+}
