@@ -49,7 +49,10 @@ pub fn search(kind: Kind, seed: u64, rule: Rule, iterations: usize) -> Outcome {
     );
     for done in 0..iterations {
         let doubtful = evidence.cases_to_recheck(!kind.steady);
-        if !doubtful.is_empty() && world.spent + doubtful.len() as f64 <= allowance {
+        if rule == Rule::Race
+            && !doubtful.is_empty()
+            && world.spent + doubtful.len() as f64 <= allowance
+        {
             evidence.observe(&roll(&mut world, &skill, doubtful.into_iter()));
         }
         let shown = evidence.failures_to_show();

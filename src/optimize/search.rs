@@ -92,9 +92,12 @@ impl Search<'_> {
         if self.options.prune {
             return Ok(Vec::new());
         }
-        let current = self.current_version();
-        let last = self.journal.stored.iterations.len() - 1;
-        learning::recheck(&mut self.evidence, &mut self.sampler, &current, last).await?;
+        // The classic rule's bar is its best round, which further results would move.
+        if self.options.rule == Rule::Race {
+            let current = self.current_version();
+            let last = self.journal.stored.iterations.len() - 1;
+            learning::recheck(&mut self.evidence, &mut self.sampler, &current, last).await?;
+        }
         Ok(self.evidence.failures_to_show())
     }
 

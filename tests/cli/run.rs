@@ -471,6 +471,23 @@ fn the_classic_rule_judges_by_one_round() {
 }
 
 #[test]
+fn the_classic_rules_bar_is_its_best_round_and_never_sinks() {
+    let server = proposing(&[], |call| {
+        let passes = luck((call.body["seed"].as_u64(), &call.system)) < 0.5;
+        say(if passes { "base=ok extra=ok" } else { "no" })
+    });
+    let project = Project::new(&server);
+    project.skill("run demo --rule classic -n 8 --seed 1 --target 100");
+    let mut best = 0;
+    for row in project.rows() {
+        let passed: usize = row[1].parse().unwrap();
+        assert_eq!(row[4] != "discard", passed > best, "{row:?}");
+        best = best.max(passed);
+    }
+    assert!(!project.run("export demo").out.contains("recheck"));
+}
+
+#[test]
 fn the_preflight_says_what_the_run_can_show() {
     let server = toy(&[]);
     let project = Project::priced(&server);
