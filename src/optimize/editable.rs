@@ -185,7 +185,7 @@ impl Editable {
     pub fn text_pairs<'s>(&self, old: &'s Snapshot, new: &'s Snapshot) -> Vec<TextPair<'s>> {
         let mut pairs = vec![TextPair {
             old: Document::split(&old.text).body,
-            new: &new.text[Document::split(&new.text).head.len()..],
+            new: Document::split(&new.text).body,
         }];
         let remaining = self.in_effect(new).into_iter();
         let remaining: BTreeMap<_, _> = remaining.map(|blob| (&blob.real_name, blob)).collect();

@@ -52,10 +52,10 @@ pub fn plan(skill: &Skill, base: &Texts, tip: &Texts) -> Result<Landing> {
             rewrites.push(Rewrite { name, old, new });
         }
     }
-    Ok(match removed_but_linked(skill, &rewrites) {
-        Some(_) => Landing::Conflict(skill.main_file().to_owned()),
-        None => Landing::Clean(rewrites),
-    })
+    if removes_a_linked_file(skill, &rewrites) {
+        return Ok(Landing::Conflict(skill.main_file().to_owned()));
+    }
+    Ok(Landing::Clean(rewrites))
 }
 
 /// `None` for a conflict.
@@ -82,12 +82,12 @@ fn with_description(base: &str, ours: &str, theirs: &str) -> Option<String> {
 }
 
 /// The user may have linked a file since the run removed it.
-fn removed_but_linked<'a>(skill: &Skill, rewrites: &'a [Rewrite]) -> Option<&'a Rewrite> {
+fn removes_a_linked_file(skill: &Skill, rewrites: &[Rewrite]) -> bool {
     let main = rewrites.iter().find(|it| it.name == skill.main_file());
     let text = main.and_then(|it| it.new.as_deref()).unwrap_or(&skill.text);
     rewrites
         .iter()
-        .find(|it| it.new.is_none() && text.contains(&it.name))
+        .any(|it| it.new.is_none() && text.contains(&it.name))
 }
 
 /// Whether the files show the run's edits anywhere, in their places or not.

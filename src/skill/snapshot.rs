@@ -178,16 +178,20 @@ impl Snapshot {
         self.kind.main_file(&self.name)
     }
 
-    /// What the files of these names hold.
+    /// What the file of this name holds, byte for byte.
+    pub fn text_of(&self, name: &str) -> Option<&str> {
+        if name == self.main_file() {
+            Some(&self.text)
+        } else {
+            self.files.get(Path::new(name)).and_then(Blob::exact_text)
+        }
+    }
+
+    /// A copy of what the files of these names hold.
     pub fn texts<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Texts {
         let mut texts = Texts::new();
         for name in names {
-            let text = if name == self.main_file() {
-                Some(&*self.text)
-            } else {
-                self.files.get(Path::new(name)).and_then(Blob::exact_text)
-            };
-            texts.insert(name.to_owned(), text.map(str::to_owned));
+            texts.insert(name.to_owned(), self.text_of(name).map(str::to_owned));
         }
         texts
     }

@@ -9,7 +9,7 @@ use super::proposal::{Proposal, Proposed, Proposer, Training};
 use crate::optimize::edit::{Edit, Op};
 use crate::optimize::paragraphs::{self, Paragraph};
 use crate::optimize::record::Origin;
-use crate::skill::{Document, patch};
+use crate::skill::Document;
 use crate::text;
 
 /// Data and code have no paragraphs that could go one by one.
@@ -56,8 +56,7 @@ fn passages<'a>(training: &Training<'a>) -> Vec<Passage<'a>> {
 fn without(passage: &Passage, training: &Training) -> Option<Proposal> {
     let Passage { file, paragraph } = passage;
     let guards = training.guards;
-    let is_original =
-        patch::text_in(&training.first.texts([*file]), file)?.contains(paragraph.text);
+    let is_original = training.first.text_of(file)?.contains(paragraph.text);
     if !is_original
         || paragraph
             .protection(&guards.topics, &training.current.text)

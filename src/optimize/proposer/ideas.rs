@@ -9,7 +9,7 @@ use toml::Spanned;
 use super::proposal::{Proposal, Proposed, Proposer, Training};
 use crate::optimize::edit::{Edit, Op};
 use crate::optimize::record::Origin;
-use crate::skill::{Skill, patch};
+use crate::skill::Skill;
 use crate::suite::IDEAS_FILE;
 use crate::{file_io, formats, hash, text};
 
@@ -123,8 +123,7 @@ impl Idea {
             else {
                 return false;
             };
-            let texts = training.current.texts([name.as_str()]);
-            let Some(contents) = patch::text_in(&texts, &name) else {
+            let Some(contents) = training.current.text_of(&name) else {
                 return edit.op == Op::Delete;
             };
             let contents = contents.replace("\r\n", "\n");
