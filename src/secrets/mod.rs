@@ -80,6 +80,12 @@ pub fn learn(values: Vec<String>) {
     known.add(values);
 }
 
+/// How many keys are known. It only ever grows.
+pub fn count() -> usize {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    known.values.len()
+}
+
 /// `bytes` with a mask in place of each known key. They are borrowed if they hold none.
 pub fn hide_in_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);

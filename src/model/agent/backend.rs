@@ -13,6 +13,7 @@ use super::codex::Codex;
 use super::command::CommandLine;
 use super::folder::Folder;
 use super::program::{Launch, Program};
+use super::skill_copy::SpareCopies;
 use super::{changes, confinement};
 use crate::model::backend::{Backend, FailedAttempt, Fault};
 use crate::model::price::{Price, no_price};
@@ -52,6 +53,7 @@ pub struct ProgramBackend {
     sampling: Sampling,
     /// Made for the first call that needs it.
     sandbox: OnceCell<ModelSandbox>,
+    spare_copies: SpareCopies,
     /// Whether its calls cost nothing, as on a subscription.
     is_free: Rc<Cell<bool>>,
     /// The most that one of its calls has cost.
@@ -109,6 +111,7 @@ impl ProgramBackend {
             settings: settings.clone(),
             sampling,
             sandbox: OnceCell::new(),
+            spare_copies: SpareCopies::default(),
             is_free,
             dearest_usd: Cell::new(0.0),
         })
@@ -171,9 +174,13 @@ impl ProgramBackend {
         let mut command = self.command(&launch)?;
         let input = self.program.prepare(&mut command, &launch)?;
         folder.hide_keys()?;
+        let copies = folder.install_skills(request, &self.spare_copies)?;
         let finished = process::run(command, &input, self.sampling.timeout)
             .await
             .with_context(|| format!("cannot start {}", self.executable.display()))?;
+        for copy in copies {
+            self.spare_copies.take_back(copy);
+        }
         if let Some(is_on_subscription) = self.program.is_on_subscription(&finished) {
             self.is_free.set(is_on_subscription);
         }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use super::skill_copy::{SkillCopy, SpareCopies};
 use crate::model::file::File;
 use crate::model::request::Request;
 use crate::model::task::Installed;
@@ -36,6 +37,7 @@ pub struct Folder {
     /// across.
     pub root: PathBuf,
     pub work: PathBuf,
+    /// Where the skills go. They are there only after [`Self::install_skills`].
     pub skills: Vec<PathBuf>,
     pub images: Vec<PathBuf>,
     /// The instruction file, if it is in the working folder.
@@ -59,7 +61,8 @@ impl Folder {
             if subject.is_instruction_file() {
                 folder.add_instructions(subject, layout)?;
             } else {
-                folder.add_skill(subject, layout)?;
+                let place = folder.work.join(layout.skills).join(&subject.name);
+                folder.skills.push(place);
             }
         }
         for file in &task.files {
@@ -98,14 +101,21 @@ impl Folder {
         Ok(())
     }
 
-    fn add_skill(&mut self, skill: &Installed, layout: Layout) -> Result<()> {
-        let target = self.work.join(layout.skills).join(&skill.name);
-        for (name, blob) in &skill.snapshot.files {
-            blob.write_to(&target.join(name))?;
+    pub fn install_skills(
+        &self,
+        request: &Request,
+        spares: &SpareCopies,
+    ) -> Result<Vec<SkillCopy>> {
+        let subjects = request.task.iter().flat_map(|task| &task.skills);
+        let skills = subjects.filter(|subject| !subject.is_instruction_file());
+        let mut copies = Vec::new();
+        for (skill, place) in skills.zip(&self.skills) {
+            // Of two skills with one name, an agent can be given only one.
+            if !place.exists() {
+                copies.push(spares.install(skill, place)?);
+            }
         }
-        file_io::write_file(&target.join("SKILL.md"), &*skill.text)?;
-        self.skills.push(target);
-        Ok(())
+        Ok(copies)
     }
 
     fn add_instructions(&mut self, file: &Installed, layout: Layout) -> Result<()> {

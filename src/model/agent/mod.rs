@@ -12,5 +12,6 @@ mod confinement;
 mod events;
 mod folder;
 mod program;
+mod skill_copy;
 
 pub use backend::ProgramBackend;
