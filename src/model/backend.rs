@@ -62,6 +62,8 @@ pub enum Fault {
     /// A field was refused and will not be sent again.
     Adjusted,
     RateLimited(Option<Duration>),
+    /// A subscription is used up, and is renewed after this long, if that is known.
+    UsedUp(Option<Duration>),
     Unavailable(Option<Duration>),
     Unreachable,
     Stalled,

@@ -174,7 +174,7 @@ impl Model {
             };
             match failure.fault {
                 Fault::Adjusted => continue,
-                Fault::Fatal => return Err(self.die(&failure.message)),
+                Fault::Fatal | Fault::UsedUp(_) => return Err(self.die(&failure.message)),
                 Fault::MaybeFatal => {
                     let _only_probe = self.probing.lock().await;
                     self.die_if_a_probe_is_refused(account).await?;

@@ -26,6 +26,7 @@ pub struct Settings {
     pub max_output_tokens: Option<NonZeroU32>,
     /// The cap for `model` alone, where answers are far shorter than proposals and verdicts.
     pub max_answer_tokens: Option<NonZeroU32>,
+    pub reasoning_effort: Option<String>,
     pub concurrency: Option<NonZeroUsize>,
     pub timeout: Option<Span>,
     pub outage_wait: Option<Span>,
