@@ -100,9 +100,13 @@ fn spend(store: &Store, ceilings: Ceilings) -> Result<Vec<Period>> {
         })
     };
     Ok(vec![
-        period("today", day, limits.daily_usd)?,
+        period("today", day, limits.daily.map(|ceiling| ceiling.usd))?,
         period("this week", monday, None)?,
-        period("this month", day.first_of_month(), limits.monthly_usd)?,
+        period(
+            "this month",
+            day.first_of_month(),
+            limits.monthly.map(|ceiling| ceiling.usd),
+        )?,
     ])
 }
 

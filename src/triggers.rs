@@ -139,6 +139,7 @@ impl<'a> Counts<'a> {
         let take = |rollout| {
             self.add(&rollout);
             lab.watcher.progress(Progress {
+                time_left: None,
                 skill: &evaluator.skill.name,
                 activity: STAGE,
                 done: self.tally.total + self.tally.errors,

@@ -47,7 +47,7 @@ impl Prober<'_> {
                 version: self.version,
                 case: probe.case,
                 repeat: place,
-                given: Some(probe.reply),
+                given: Some(probe.reply.into()),
             });
         let mut graded = Vec::new();
         self.evaluator

@@ -32,7 +32,8 @@ impl Args {
     pub async fn execute(self, output: &Output) -> Result<Exit> {
         let skill = Skill::load_one(&self.skill)?.with_suite(self.suite.file.as_deref());
         let lab = self.models.lab(std::slice::from_ref(&skill), output)?;
-        let evaluator = Evaluator::of(&lab, skill)?;
+        let mut evaluator = Evaluator::of(&lab, skill)?;
+        evaluator.repeats_verdicts = true;
         let audit = audit(&lab, &evaluator, self.repeats, self.labels.as_deref()).await?;
         output.page(&audit, || report::audit::page(&audit))?;
         output.html(self.html.as_deref(), &report::audit::page(&audit))?;

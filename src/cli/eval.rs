@@ -7,7 +7,7 @@ use serde_json::json;
 use super::flags::{self, ModelFlags, SuiteFlag, Tolerance};
 use super::output::{Exit, Output};
 use crate::error::NoResult;
-use crate::eval::{Evaluator, Lab};
+use crate::eval::{Allowance, Evaluator, Lab};
 use crate::file_io;
 use crate::formats;
 use crate::gate::shards::{Evaluation, Part, Shard, ShardFile};
@@ -110,9 +110,14 @@ impl Args {
         flags::note_passed_over(selection.without_suite.len(), "suite", output);
 
         let shards = self.shard.map(|shard| shard.count);
-        let lab = self
-            .models
-            .lab_for_shard(&selection.skills, shards, output)?;
+        let lab = self.models.lab_with(
+            &selection.skills,
+            Allowance {
+                shards,
+                ..self.models.allowance()
+            },
+            output,
+        )?;
         let mut contenders = Vec::new();
         let mut unusable = selection.unusable;
         for skill in selection.skills {

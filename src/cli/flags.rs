@@ -103,21 +103,19 @@ impl ModelFlags {
     }
 
     pub fn lab(&self, skills: &[Skill], output: &Output) -> Result<Lab> {
-        self.lab_for_shard(skills, None, output)
+        self.lab_with(skills, self.allowance(), output)
     }
 
-    pub fn lab_for_shard(
-        &self,
-        skills: &[Skill],
-        shards: Option<usize>,
-        output: &Output,
-    ) -> Result<Lab> {
-        let allowance = Allowance {
+    pub fn allowance(&self) -> Allowance {
+        Allowance {
             usd: self.budget.map(|usd| usd.0),
             calls: self.max_calls,
             time: self.max_time.map(|time| time.0),
-            shards,
-        };
+            ..Allowance::default()
+        }
+    }
+
+    pub fn lab_with(&self, skills: &[Skill], allowance: Allowance, output: &Output) -> Result<Lab> {
         let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
         Lab::open(
             skills,

@@ -108,7 +108,10 @@ fn new_bar(skill: &str) -> ProgressBar {
 }
 
 fn describe(progress: &Progress) -> String {
-    let state = format!("{} spent, {}", text::usd(progress.usd), progress.activity);
+    let mut state = format!("{} spent, {}", text::usd(progress.usd), progress.activity);
+    if let Some(left) = progress.time_left.filter(|left| left.as_secs() > 0) {
+        state += &format!(", about {} left", text::duration(left));
+    }
     match progress.score {
         Some(score) => format!("estimated score {score:.1}%, {state}"),
         None => state,

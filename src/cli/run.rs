@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::flags::{self, ModelFlags, SuiteFlag};
 use super::output::{Exit, Output};
+use crate::eval::Allowance;
 use crate::optimize::{self, Finished, Options};
 use crate::race::Rule;
 use crate::report::{self, Page};
@@ -83,7 +84,11 @@ impl Args {
     pub async fn execute(mut self, output: &Output) -> Result<Exit> {
         let skills = self.suite.subjects(&self.skills, output)?;
         let limits = self.models.keep_limits(&skills, !self.race.fresh, output)?;
-        let lab = self.models.lab(&skills, output)?;
+        let allowance = Allowance {
+            is_unattended: true,
+            ..self.models.allowance()
+        };
+        let lab = self.models.lab_with(&skills, allowance, output)?;
         let options = Options {
             limits,
             max_iterations: self.max_iterations.map(|most| most as usize),

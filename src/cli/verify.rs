@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::flags::{self, ModelFlags, Tolerance};
 use super::output::{Exit, Output};
-use crate::eval::{Evaluator, Lab};
+use crate::eval::{Allowance, Evaluator, Lab};
 use crate::file_io;
 use crate::gate::{self, Unusable};
 use crate::report;
@@ -47,7 +47,11 @@ impl Args {
             self.outputs.is_none() || skills.len() <= 1,
             "--outputs are one skill's; name only that skill"
         );
-        let lab = self.models.lab(&skills, output)?;
+        let allowance = Allowance {
+            is_unattended: true,
+            ..self.models.allowance()
+        };
+        let lab = self.models.lab_with(&skills, allowance, output)?;
         skills.sort_by_cached_key(|skill| verify::last_verified(&lab.store, skill).unwrap_or(0));
         let sweep = self.verify_each(&lab, &skills).await?;
 

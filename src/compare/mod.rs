@@ -132,7 +132,7 @@ impl Comparer<'_> {
     ) -> Result<Vec<RolloutRequest<'a>>> {
         let mut requests = Vec::new();
         for mut request in measurement.orders() {
-            request.given = self.replies.get(evaluator, &request).cloned();
+            request.given = self.replies.get(evaluator, &request);
             ensure!(
                 request.given.is_some() || !self.design.uses_stored_outputs,
                 "no output of `{}` on {} is stored for case {}; run without --stored first",
@@ -151,7 +151,7 @@ impl Comparer<'_> {
             .orders()
             .filter(|request| request.version.label == version.label)
             .filter_map(|request| self.replies.get(evaluator, &request))
-            .map(|reply| reply.usd)
+            .map(|given| given.reply.usd)
             .sum()
     }
 }

@@ -67,6 +67,7 @@ pub async fn draft(
             }
         }
         drafter.lab.watcher.progress(Progress {
+            time_left: None,
             skill: &drafter.skill.name,
             activity: "drafting",
             done: drafted.len(),

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use crate::error::NoResult;
@@ -70,7 +70,16 @@ impl<'a> Drafter<'a> {
             .writer
             .ask_json::<Value>(&self.account, None, request)
             .await?;
-        Ok(answer.map_err(NoResult)?.items(name))
+        let answer = answer.map_err(NoResult)?;
+        let items = answer.items(name);
+        if items.is_empty() && answer.reply.is_cut_off {
+            let cause = answer.reply.cut_off_cause();
+            bail!(NoResult(format!(
+                "{} wrote no {name}: {cause}",
+                self.writer.name
+            )));
+        }
+        Ok(items)
     }
 
     pub fn wrote_no(&self, what: &str) -> anyhow::Error {

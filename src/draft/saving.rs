@@ -8,13 +8,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::file_io;
-use crate::settings::{self, Overrides, Settings};
+use crate::settings::{self, Overrides, SUGGESTED_MODEL, Settings};
 use crate::skill::Skill;
 use crate::suite::{SUITE_FILE, Suite};
 
 const MAX_SUITE_MB: u64 = 256;
-const EXAMPLE_SETTINGS: &str = "# The model that runs the skill, as provider:model.\n\
-                                # model = \"openai:gpt-5-mini\"\n";
 
 #[derive(Serialize)]
 pub struct Drafted {
@@ -99,5 +97,11 @@ fn first_settings(skill: &Skill, overrides: &Overrides) -> Result<Option<String>
         return Ok(Some(lines));
     }
     let has_user_model = Settings::unchecked(&[])?.model.is_some();
-    Ok((!has_user_model).then(|| EXAMPLE_SETTINGS.to_owned()))
+    Ok((!has_user_model).then(example_settings))
+}
+
+fn example_settings() -> String {
+    format!(
+        "# The model that runs the skill, as provider:model.\n# model = \"{SUGGESTED_MODEL}\"\n"
+    )
 }

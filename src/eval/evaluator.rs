@@ -7,6 +7,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 
 use super::command_checks::Commands;
+use super::known_verdicts::KnownVerdicts;
 use super::lab::Lab;
 use super::menu::{self, Menu};
 use super::subject::Subject;
@@ -36,6 +37,9 @@ pub struct Evaluator {
     pub has_fixed_graders: bool,
     /// The skills to choose from, if the subject is a description.
     pub menu: Option<Menu>,
+    /// Set where the judge itself is being measured, and so must be asked anew each time.
+    pub repeats_verdicts: bool,
+    pub(super) verdicts: KnownVerdicts,
     pub(super) commands: Commands,
 }
 
@@ -104,8 +108,22 @@ impl Evaluator {
             has_untrusted_scripts: false,
             has_fixed_graders: false,
             menu,
+            repeats_verdicts: false,
+            verdicts: KnownVerdicts::default(),
             commands,
         })
+    }
+
+    pub fn judge_tuning(&self) -> String {
+        let judge = self.judge.as_ref();
+        judge.map(|judge| judge.tuning.clone()).unwrap_or_default()
+    }
+
+    /// Differs with the `reasoning_effort` and `extra_body` of the model or the judge.
+    pub fn tuning(&self) -> String {
+        format!("{} {}", self.model.tuning, self.judge_tuning())
+            .trim_end()
+            .to_owned()
     }
 
     /// The skill as it was on disk when the command began.

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::evaluator::Evaluator;
 use super::grading::{Graded, Output};
-use super::rollout::{Rollout, files_of};
+use super::rollout::{Grade, Rollout, files_of};
 use super::version::Version;
 use crate::model::budget::Account;
 use crate::model::{Answer, Halt, Reply, Request, Task};
@@ -40,7 +40,23 @@ pub struct RolloutRequest<'a> {
     pub case: usize,
     pub repeat: usize,
     /// An output to grade, in place of generating one.
-    pub given: Option<Reply>,
+    pub given: Option<Given>,
+}
+
+#[derive(Clone)]
+pub struct Given {
+    pub reply: Reply,
+    /// Its grades by this suite and this judge, if it has any. Their verdicts are not bought again.
+    pub grades: Vec<Grade>,
+}
+
+impl From<Reply> for Given {
+    fn from(reply: Reply) -> Self {
+        Self {
+            reply,
+            grades: Vec::new(),
+        }
+    }
 }
 
 impl Evaluator {
@@ -100,12 +116,18 @@ impl Evaluator {
         );
         let seed = hash::number([&self.seed.to_string(), &place]) as u32;
         let label = format!("{place} {}", self.hash_of(version));
-        let label = batch.is_resumable.then_some(label.as_str());
 
+        let mut known_grades = Vec::new();
         let answer = match request.given {
-            Some(reply) => Ok(Reply { usd: 0.0, ..reply }),
+            Some(Given { reply, grades }) => {
+                known_grades = grades;
+                Ok(Reply { usd: 0.0, ..reply })
+            }
             None => match self.request(version, case, seed)? {
-                Ok(request) => self.model.ask(account, label, &request).await?,
+                Ok(request) => {
+                    let stored_as = batch.is_resumable.then_some(label.as_str());
+                    self.model.ask(account, stored_as, &request).await?
+                }
                 Err(cause) => Err(cause),
             },
         };
@@ -116,8 +138,10 @@ impl Evaluator {
                     case,
                     reply,
                     seed,
+                    label: &label,
+                    known_grades: &known_grades,
                 };
-                self.grade(account, label, &output).await?
+                self.grade(account, &output).await?
             }
             Err(cause) => Graded::errors(&self.suite, case, cause),
         };
@@ -133,6 +157,8 @@ impl Evaluator {
             repeat,
             model: self.model.name.clone(),
             judge: self.judge.as_ref().map(|judge| judge.name.clone()),
+            tuning: self.model.tuning.clone(),
+            judge_tuning: self.judge_tuning(),
             temperature: self.model.applied_temperature(),
             max_output_tokens: self.model.sampling.max_tokens,
             seed,
@@ -152,6 +178,7 @@ impl Evaluator {
         let files = files_of(case)?;
         let mut request = Request {
             system: version.system.clone(),
+            stable_system_bytes: version.stable_bytes,
             prompt: case.input.clone(),
             seed,
             ..Request::default()

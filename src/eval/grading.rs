@@ -19,6 +19,10 @@ pub struct Output<'a> {
     pub case: &'a Case,
     pub reply: &'a Reply,
     pub seed: u32,
+    /// Tells its rollout from the job's others.
+    pub label: &'a str,
+    /// Empty, or one for each check.
+    pub known_grades: &'a [Grade],
 }
 
 pub struct Graded {
@@ -52,7 +56,6 @@ impl Evaluator {
     pub(super) async fn grade(
         &self,
         account: &Account,
-        label: Option<&str>,
         output: &Output<'_>,
     ) -> Result<Graded, Halt> {
         let Output { case, reply, .. } = *output;
@@ -65,6 +68,13 @@ impl Evaluator {
         for check in self.suite.checks_of(case) {
             if let Some(grade) = code_checks::incompleteness(check, case, reply) {
                 grades.push(grade);
+                continue;
+            }
+            if let (Method::Judge(_), Some(known)) =
+                (&check.method, output.known_grades.get(grades.len()))
+                && known.passed.is_some()
+            {
+                grades.push(known.clone());
                 continue;
             }
             let skill_dir = self.skill_dir_for(check, output)?;
@@ -98,16 +108,37 @@ impl Evaluator {
         };
         let pictures = pictures.into_iter().flat_map(|(_, files)| files).collect();
         let request = judge::request(case, reply, pictures, &questions, output.seed)?;
+        if self.repeats_verdicts {
+            let usd = judge::fill_in(
+                model,
+                account,
+                None,
+                request,
+                reply,
+                &questions,
+                &mut grades,
+            )
+            .await?;
+            return Ok(Graded { grades, usd });
+        }
+        let asking = self.verdicts.asking(model, &request, output.label);
+        let _turn = asking.turn.lock().await;
+        let label = asking.label();
         let usd = judge::fill_in(
             model,
             account,
-            label,
+            Some(&label),
             request,
             reply,
             &questions,
             &mut grades,
         )
         .await?;
+        let usd = if asking.is_paid_by(output.label) {
+            usd
+        } else {
+            0.0
+        };
         Ok(Graded { grades, usd })
     }
 

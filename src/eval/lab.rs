@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::model::budget::{Account, Budget, Limits};
+use crate::model::budget::{Account, Budget, Ceiling, Limits};
 use crate::model::notify::Notifier;
 use crate::model::{Model, Models, Role};
 use crate::settings::{
@@ -28,6 +28,10 @@ pub struct Allowance {
     pub time: Option<Duration>,
     /// How many commands share `usd` and `calls`.
     pub shards: Option<usize>,
+    /// Whether nobody is waiting for the result.
+    pub is_unattended: bool,
+    /// Whether it only looks, and must leave everything as it is.
+    pub is_dry: bool,
 }
 
 pub struct Progress<'a> {
@@ -36,6 +40,8 @@ pub struct Progress<'a> {
     pub done: usize,
     pub total: usize,
     pub score: Option<f64>,
+    /// An estimate, where there is one.
+    pub time_left: Option<Duration>,
     pub usd: f64,
 }
 
@@ -67,14 +73,21 @@ impl Allowance {
         };
         let daily = lowest(|set| set.daily_usd);
         let monthly = lowest(|set| set.monthly_usd);
-        let usual = |usd: f64| self.usd.is_none().then_some(usd);
+        let ceiling = |stated: Option<f64>, usual: f64| {
+            let usd = stated.or(self.usd.is_none().then_some(usual))?;
+            Some(Ceiling {
+                usd,
+                is_stated: stated.is_some(),
+            })
+        };
         let shards = self.shards.unwrap_or(1);
         Limits {
             usd: self.usd.unwrap_or(DEFAULT_BUDGET_USD) / shards as f64,
             calls: self.calls.map(|calls| calls / shards as u64),
-            deadline: self.time.map(|time| tokio::time::Instant::now() + time),
-            daily_usd: daily.or(usual(DEFAULT_DAILY_USD)),
-            monthly_usd: monthly.or(usual(DEFAULT_MONTHLY_USD.max(daily.unwrap_or(0.0)))),
+            time: self.time,
+            is_unattended: self.is_unattended,
+            daily: ceiling(daily, DEFAULT_DAILY_USD),
+            monthly: ceiling(monthly, DEFAULT_MONTHLY_USD.max(daily.unwrap_or(0.0))),
         }
     }
 }
@@ -100,7 +113,12 @@ impl Lab {
             .find(|settings| settings.notify.url_env.is_some())
             .map(|settings| Notifier::new(&settings.notify));
         let home = settings::home()?;
-        let store = Rc::new(Store::open(&home)?);
+        let open = if allowance.is_dry {
+            Store::open_to_look
+        } else {
+            Store::open
+        };
+        let store = Rc::new(open(&home)?);
         let budget = Budget::new(store.clone(), limits, notifier.unwrap_or_default())?;
         Ok(Self {
             home,
@@ -108,7 +126,7 @@ impl Lab {
             budget,
             watcher,
             seed,
-            models: Models::default(),
+            models: Models::new(allowance.is_dry),
             overrides,
             said: RefCell::default(),
         })

@@ -1,5 +1,7 @@
 //! Scores versions on cases, keeping the counts in memory and the outputs in the store.
 
+use std::time::Instant;
+
 use super::{Batch, Evaluator, Lab, Progress, Rollout, RolloutRequest, Scores, Version};
 use crate::error::NoResult;
 use crate::model::Halt;
@@ -100,6 +102,7 @@ impl Evaluator {
             .collect();
         let total = what.versions.len() * what.cases.len() * what.repeats.len();
         let mut done = 0;
+        let started = Instant::now();
         let take = |mut rollout: Rollout| {
             for sheet in sheets.iter_mut().filter(|it| it.label == rollout.version) {
                 sheet.add(&rollout, &self.suite);
@@ -112,6 +115,11 @@ impl Evaluator {
                 done,
                 total,
                 score: None,
+                time_left: Some(
+                    started
+                        .elapsed()
+                        .mul_f64(total.saturating_sub(done) as f64 / done as f64),
+                ),
                 usd: lab.budget.spent_usd(),
             });
             self.record(account, &mut rollout)?;
@@ -121,6 +129,11 @@ impl Evaluator {
             .fan_out(account, Batch::once(what.stage), orders, take)
             .await
             .err();
+        for sheet in &sheets {
+            for line in sheet.hindrances() {
+                lab.note_once(&self.skill, &format!("{}: {line}", sheet.label));
+            }
+        }
         Measured { sheets, halt }
     }
 }

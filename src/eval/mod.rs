@@ -8,6 +8,7 @@ mod fan_out;
 mod graders;
 mod grading;
 mod judge;
+mod known_verdicts;
 mod lab;
 mod measure;
 pub mod menu;
@@ -19,7 +20,7 @@ mod version;
 
 pub use evaluator::Evaluator;
 pub use failed_output::FailedOutput;
-pub use fan_out::{Batch, RolloutRequest};
+pub use fan_out::{Batch, Given, RolloutRequest};
 pub use lab::{Allowance, Lab, Progress, Watcher};
 pub use measure::Measurement;
 pub use rollout::{Grade, Rollout};

@@ -67,6 +67,11 @@ pub struct Rollout {
     pub repeat: usize,
     pub model: String,
     pub judge: Option<String>,
+    /// Hashes of the `reasoning_effort` and `extra_body` of the model and of the judge, if any.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub tuning: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub judge_tuning: String,
     pub temperature: Option<f64>,
     pub max_output_tokens: u32,
     pub seed: u32,
@@ -109,6 +114,16 @@ impl Rollout {
 
     pub fn text(&self) -> &str {
         self.output.as_ref().map_or("", |output| &output.text)
+    }
+
+    /// Why the answer was cut off, if that cost it a check.
+    pub fn harmful_cut(&self) -> Option<&str> {
+        let output = self.output.as_ref().filter(|output| output.is_cut_off)?;
+        let cause = output.cut_off_cause();
+        self.grades
+            .iter()
+            .any(|grade| grade.reason == cause)
+            .then_some(cause)
     }
 
     pub fn first_error(&self) -> Option<&str> {

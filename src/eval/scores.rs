@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Rollout;
+use crate::model::{CallStatus, Reply};
 use crate::stats::regression::Outputs;
 use crate::stats::{self, Grid, Tally};
 use crate::suite::{Method, Suite};
@@ -27,6 +28,27 @@ pub struct Scores {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub first_error: Option<String>,
+    /// The outputs that failed a check for being cut off.
+    pub cut_off: Hindered,
+    /// The outputs in which an agent was denied a tool.
+    pub denied: Hindered,
+}
+
+/// Outputs that were held back by the set-up, which is not the skill's doing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hindered {
+    pub outputs: usize,
+    pub first_cause: String,
+}
+
+impl Hindered {
+    fn add(&mut self, outputs: usize, cause: &str) {
+        if self.outputs == 0 {
+            self.first_cause = text::one_line(cause, 300);
+        }
+        self.outputs += outputs;
+    }
 }
 
 impl Scores {
@@ -64,6 +86,13 @@ impl Scores {
             self.input_tokens += usage.input;
             self.output_tokens += usage.output;
         }
+        if let Some(cause) = rollout.harmful_cut() {
+            self.cut_off.add(1, cause);
+        }
+        let mut calls = rollout.output.iter().flat_map(Reply::tool_calls);
+        if let Some(call) = calls.find(|call| call.status == CallStatus::Denied) {
+            self.denied.add(1, &format!("{} {}", call.name, call.input));
+        }
         if self.first_error.is_none() {
             self.first_error = rollout
                 .first_error()
@@ -81,6 +110,10 @@ impl Scores {
         self.commanded = [self.commanded, other.commanded].into_iter().sum();
         self.outputs += other.outputs;
         self.usd += other.usd;
+        self.cut_off
+            .add(other.cut_off.outputs, &other.cut_off.first_cause);
+        self.denied
+            .add(other.denied.outputs, &other.denied.first_cause);
         self.input_tokens += other.input_tokens;
         self.output_tokens += other.output_tokens;
         if self.first_error.is_none() {
@@ -104,6 +137,32 @@ impl Scores {
             let cells = self.grid.iter().filter_map(|case| case.get(place));
             (name, cells.copied().sum())
         })
+    }
+
+    /// What lowered the score that is not the skill's doing, a line each.
+    pub fn hindrances(&self) -> Vec<String> {
+        let all = text::plural(self.outputs, "output");
+        let mut lines = Vec::new();
+        if self.cut_off.outputs > 0 {
+            let Hindered {
+                outputs,
+                first_cause,
+            } = &self.cut_off;
+            lines.push(format!(
+                "{outputs} of {all} failed a check because {first_cause}"
+            ));
+        }
+        if self.denied.outputs > 0 {
+            let Hindered {
+                outputs,
+                first_cause,
+            } = &self.denied;
+            lines.push(format!(
+                "in {outputs} of {all} the agent was denied permission for a tool, first for \
+                 {first_cause}; `claude_args` or `codex_args` under [agents] can allow it"
+            ));
+        }
+        lines
     }
 
     /// Why the results cannot be trusted, if they cannot.

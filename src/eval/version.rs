@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::hash;
-use crate::model::Installed;
+use crate::model::{Installed, SHORTEST_PREFIX};
 use crate::skill::tree::normalize;
 use crate::skill::{Document, Snapshot, links};
 use crate::text;
@@ -18,6 +18,8 @@ pub struct Version {
     /// `None` for no skill at all.
     pub(super) skill: Option<Installed>,
     pub(super) system: Rc<str>,
+    /// How much of `system` comes before the body.
+    pub(super) stable_bytes: usize,
     pub linked: Linked,
     /// Of the skill's text and the texts that it links to.
     pub text_hash: String,
@@ -43,6 +45,7 @@ impl Version {
             label: "no skill".into(),
             skill: None,
             system: Rc::default(),
+            stable_bytes: 0,
             linked: Linked::default(),
             text_hash: "none".into(),
             content_hash: "none".into(),
@@ -59,8 +62,18 @@ impl Version {
     pub fn with_text(label: &str, snapshot: &Rc<Snapshot>, text: &str) -> Self {
         let document = Document::split(text);
         let linked = Linked::by(document.body, snapshot);
-        let system = document.body.trim().replace("\r\n", "\n") + &linked.text;
+        let body = document.body.trim().replace("\r\n", "\n");
+        let mut system = format!("{body}{}", linked.text);
         let text_hash = hash::hex([&document.head.replace('\r', ""), &system]);
+        let mut stable_bytes = 0;
+        if linked.text.len() >= SHORTEST_PREFIX {
+            // Most edits are to the body, and an edit spoils a provider's cache from there on.
+            system = format!(
+                "{}\n\nThe skill itself:\n\n{body}",
+                linked.text.trim_start()
+            );
+            stable_bytes = system.len() - body.len();
+        }
 
         let digests = snapshot.files.values().map(|blob| &blob.digest);
         let content_hash = hash::hex(digests.chain([&text_hash]));
@@ -77,6 +90,7 @@ impl Version {
                 snapshot: snapshot.clone(),
             }),
             system: system.into(),
+            stable_bytes,
             linked,
             text_hash,
             content_hash,

@@ -188,6 +188,7 @@ impl Contender {
             format!("{} {judge:?}", evaluator.model.name),
             format!("{:?} {}", sampling.temperature, sampling.max_tokens),
         ];
+        conditions.extend(Some(evaluator.tuning()).filter(|tuning| !tuning.is_empty()));
         for version in [&self.now].into_iter().chain(&self.earlier) {
             conditions.push(evaluator.hash_of(version).clone());
         }

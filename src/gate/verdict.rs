@@ -18,6 +18,9 @@ pub struct Scored {
     pub high: Option<f64>,
     #[serde(flatten)]
     pub tally: Tally,
+    /// The outputs that failed a check for being cut off, and those that were denied a tool.
+    pub cut_off: usize,
+    pub denied: usize,
     pub checks: Vec<CheckScore>,
     pub against: Option<Against>,
     pub without_skill: Option<Paired>,
@@ -118,6 +121,8 @@ fn judge_one(mut results: Results, gate: &Gate, bar: Bar) -> Scored {
         low: score.map(|score| score.low),
         high: score.map(|score| score.high),
         tally: now.tally(),
+        cut_off: now.cut_off.outputs,
+        denied: now.denied.outputs,
         checks: checks.collect(),
         against,
         without_skill,

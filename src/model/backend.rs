@@ -18,6 +18,11 @@ pub trait Backend {
     /// `None` if the usage does not tell.
     fn usd(&self, usage: &Usage) -> Option<f64>;
 
+    /// What a call with these tokens would be charged. `None` if tokens do not decide that.
+    fn expected_usd(&self, usage: &Usage) -> Option<f64> {
+        self.usd(usage)
+    }
+
     /// The temperature that it really runs at, if that is known.
     fn temperature(&self) -> Option<f64>;
 
@@ -59,7 +64,7 @@ pub enum Fault {
     MaybeFatal,
     /// This request will not work.
     Rejected,
-    /// A field was refused and will not be sent again.
+    /// It can be sent again at once, without what was refused.
     Adjusted,
     RateLimited(Option<Duration>),
     /// A subscription is used up, and is renewed after this long, if that is known.

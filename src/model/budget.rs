@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::civil::Date;
 use tokio::sync::Notify;
-use tokio::time::Instant;
 
 use super::halt::Halt;
 pub use super::halt::Limit;
 use super::notify::Notifier;
 use super::reply::Usage;
 use super::request::Role;
+use super::schedule::Schedule;
 use crate::process::clock;
 use crate::store::{Charge, JobId, Nanos, Store, nanos, to_usd};
 use crate::text::usd;
@@ -26,9 +26,19 @@ const MAX_WAIT_FOR_OTHERS: Duration = Duration::from_secs(600);
 pub struct Limits {
     pub usd: f64,
     pub calls: Option<u64>,
-    pub deadline: Option<Instant>,
-    pub daily_usd: Option<f64>,
-    pub monthly_usd: Option<f64>,
+    pub time: Option<Duration>,
+    /// Whether nobody is waiting for the result, so that slower calls will do.
+    pub is_unattended: bool,
+    pub daily: Option<Ceiling>,
+    pub monthly: Option<Ceiling>,
+}
+
+/// The most that all commands together may spend in a period.
+#[derive(Clone, Copy, Debug)]
+pub struct Ceiling {
+    pub usd: f64,
+    /// Whether the user set it.
+    pub is_stated: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,10 +59,9 @@ impl Used {
 pub struct Budget {
     pub store: Rc<Store>,
     pub notifier: Notifier,
+    pub schedule: Rc<Schedule>,
     limits: Cell<Limits>,
     used: Cell<Used>,
-    /// The deadline, on the clock that stands still while the process is stopped.
-    end: Option<Duration>,
     has_refused: Cell<bool>,
     settled: Notify,
     open_accounts: RefCell<Vec<Rc<Cell<Used>>>>,
@@ -102,27 +111,27 @@ pub struct Room {
 }
 
 impl Limits {
-    /// Each ceiling's name, first day and size.
-    fn ceilings(&self, today: Date) -> Vec<Ceiling> {
-        let daily = self.daily_usd.map(|usd| Ceiling {
-            period: "daily",
+    fn periods(&self, today: Date) -> Vec<Period> {
+        let daily = self.daily.map(|ceiling| Period {
+            name: "daily",
             since: today,
-            usd,
+            ceiling,
         });
         let since = today.first_of_month();
-        let monthly = self.monthly_usd.map(|usd| Ceiling {
-            period: "monthly",
+        let monthly = self.monthly.map(|ceiling| Period {
+            name: "monthly",
             since,
-            usd,
+            ceiling,
         });
         daily.into_iter().chain(monthly).collect()
     }
 }
 
-struct Ceiling {
-    period: &'static str,
+/// The day or the month so far, with its ceiling.
+struct Period {
+    name: &'static str,
     since: Date,
-    usd: f64,
+    ceiling: Ceiling,
 }
 
 pub fn today() -> Date {
@@ -132,26 +141,20 @@ pub fn today() -> Date {
 impl Budget {
     pub fn new(store: Rc<Store>, limits: Limits, notifier: Notifier) -> Result<Rc<Self>> {
         store.forget_dead_holds()?;
-        let time_allowed = limits.deadline.map(|deadline| deadline - Instant::now());
         Ok(Rc::new(Self {
             store,
             notifier,
             limits: limits.into(),
             used: Cell::default(),
-            end: time_allowed.map(|time| clock::now() + time),
+            schedule: Schedule::new(limits.time, limits.is_unattended).into(),
             has_refused: Cell::new(false),
             settled: Notify::new(),
             open_accounts: RefCell::default(),
         }))
     }
 
-    /// `None` if the command has no time limit.
-    pub(super) fn time_left(&self) -> Option<Duration> {
-        self.end.map(|end| end.saturating_sub(clock::now()))
-    }
-
     fn is_out_of_time(&self) -> bool {
-        self.time_left() == Some(Duration::ZERO)
+        self.schedule.time_left() == Some(Duration::ZERO)
     }
 
     pub fn limits(&self) -> Limits {
@@ -218,7 +221,13 @@ impl Budget {
                 may_clear: excess <= used.held,
             }));
         }
-        for Ceiling { period, since, usd } in limits.ceilings(today) {
+        for Period {
+            name: period,
+            since,
+            ceiling,
+        } in limits.periods(today)
+        {
+            let usd = ceiling.usd;
             let excess = self.store.spent_since(since)? + amount - nanos(usd);
             if excess > 0 {
                 return Ok(Some(Obstacle {
@@ -231,16 +240,25 @@ impl Budget {
     }
 
     fn alert_near_ceilings(&self, today: Date) -> Result<()> {
-        for Ceiling {
-            period,
+        for Period {
+            name: period,
             since,
-            usd: ceiling,
-        } in self.limits().ceilings(today)
+            ceiling,
+        } in self.limits().periods(today)
         {
+            let Ceiling {
+                usd: ceiling,
+                is_stated,
+            } = ceiling;
             let charged = self.store.spent_since(since)?;
             let mark = nanos(ALERT_SHARE * ceiling);
             // The first test spares nearly every call the second one's query.
             if charged < mark || charged - self.store.held_by_live_processes()? < mark {
+                continue;
+            }
+            // Where the command's own budget runs out no later, the ceiling stops nothing.
+            let budget_left = nanos(self.limits().usd) - self.used.get().nanos;
+            if !is_stated && nanos(ceiling) - charged >= budget_left {
                 continue;
             }
             let is_new = self
@@ -281,12 +299,12 @@ impl Account {
         let limits = budget.limits();
         let mut left = nanos(limits.usd) - budget.used.get().spent();
         let mut ceiling = None;
-        for Ceiling { period, since, usd } in limits.ceilings(today()) {
-            let under = nanos(usd) - budget.store.spent_since(since)?
+        for period in limits.periods(today()) {
+            let under = nanos(period.ceiling.usd) - budget.store.spent_since(period.since)?
                 + budget.store.held_by_live_processes()?;
             if under < left {
                 left = under;
-                ceiling = Some(period);
+                ceiling = Some(period.name);
             }
         }
         let calls_left = match limits.calls {
@@ -299,6 +317,7 @@ impl Account {
             usd: self.share_of(to_usd(left), |used| to_usd(used.spent())),
             calls: self.share_of(calls_left, |used| used.calls as f64),
             seconds: budget
+                .schedule
                 .time_left()
                 .map_or(f64::INFINITY, |left| left.as_secs_f64()),
         })
@@ -314,22 +333,11 @@ impl Account {
 
     pub(super) async fn reserve(&self, role: Role, worst_usd: f64) -> Result<Hold<'_>, Halt> {
         let budget = &self.budget;
-        let amount = nanos(worst_usd);
         let since = clock::now();
         loop {
-            let day = today();
-            let Some(obstacle) = self.charge_if_it_fits(role, day, amount)? else {
-                self.count(Used {
-                    nanos: amount,
-                    held: amount,
-                    calls: 1,
-                });
-                return Ok(Hold {
-                    account: self,
-                    role,
-                    day,
-                    nanos: amount,
-                });
+            let obstacle = match self.try_to_reserve(role, worst_usd)? {
+                Ok(hold) => return Ok(hold),
+                Err(obstacle) => obstacle,
             };
             let has_calls_in_flight = budget.used.get().held > 0;
             let is_patient = has_calls_in_flight || clock::now() - since < MAX_WAIT_FOR_OTHERS;
@@ -342,6 +350,30 @@ impl Account {
                 .await
                 .ok();
         }
+    }
+
+    /// As [`Self::reserve`], but only if there is room now.
+    pub(super) fn reserve_at_once(&self, role: Role, worst_usd: f64) -> Result<Option<Hold<'_>>> {
+        Ok(self.try_to_reserve(role, worst_usd)?.ok())
+    }
+
+    fn try_to_reserve(&self, role: Role, worst_usd: f64) -> Result<Result<Hold<'_>, Obstacle>> {
+        let amount = nanos(worst_usd);
+        let day = today();
+        if let Some(obstacle) = self.charge_if_it_fits(role, day, amount)? {
+            return Ok(Err(obstacle));
+        }
+        self.count(Used {
+            nanos: amount,
+            held: amount,
+            calls: 1,
+        });
+        Ok(Ok(Hold {
+            account: self,
+            role,
+            day,
+            nanos: amount,
+        }))
     }
 
     /// In one transaction, so that two processes cannot both take the last of a ceiling.

@@ -1,7 +1,7 @@
 //! One call to a model: paid for once, retried while that can help, and given up when it cannot.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -13,11 +13,13 @@ use super::backend::{Backend, FailedAttempt, Fault};
 use super::budget::{Account, Hold};
 use super::halt::{Halt, Limit};
 use super::health::{Health, MAX_RETRY_AFTER, Patience};
+use super::http::SHORTEST_PREFIX;
 use super::json_reply::{JsonReply, strict_schema};
-use super::reply::{Answer, Reply};
+use super::reply::{Answer, Reply, Usage};
 use super::request::{Request, Role, Sampling};
 use super::secrets::hide_in_reply;
 use super::throttle::{Slot, Throttle};
+use super::transcript::Event;
 use crate::hash;
 use crate::process::clock;
 use crate::text;
@@ -25,17 +27,36 @@ use crate::text;
 /// After this many failures of one request, find out whether it or the provider is at fault.
 const FAILURES_BEFORE_PROBE: u32 = 4;
 const PROBE_WAIT: Duration = Duration::from_secs(60);
-/// About 1,024 tokens, below which no provider caches.
-const SHORTEST_CACHED_PREFIX: usize = 4096;
+/// The shortest time for which a provider keeps a prefix, less a margin.
+const CACHE_LIFE: Duration = Duration::from_secs(270);
+/// A lean cap is this many times the longest output so far, and no less than the least.
+const LEAN_CAP_MARGIN: u64 = 4;
+const LEAST_LEAN_CAP: u64 = 4096;
+/// How often a subscription that has not said when it renews is tried again.
+const RENEWAL_POLL: Duration = Duration::from_secs(900);
 /// A cost above both of these is taken for a fault in the reply. Once booked, it would use up the
 /// ceilings of all later commands.
 const MAX_BELIEVABLE_USD: f64 = 20.0;
 const MAX_BELIEVABLE_RESERVATIONS: f64 = 100.0;
 
+/// How a model is to be called.
+pub(super) struct Terms {
+    pub name: String,
+    pub role: Role,
+    pub sampling: Sampling,
+    /// The setting by which the user capped it, if any.
+    pub stated_cap: Option<&'static str>,
+    pub tuning: String,
+    pub outage_wait: Duration,
+}
+
 pub struct Model {
     /// As it is stored and shown, which is without any key.
     pub name: String,
     pub sampling: Sampling,
+    /// Differs with `reasoning_effort` and `extra_body`, and is empty without them.
+    pub tuning: String,
+    stated_cap: Option<&'static str>,
     role: Role,
     backend: Rc<dyn Backend>,
     throttle: Rc<Throttle>,
@@ -44,8 +65,10 @@ pub struct Model {
     probing: Mutex<()>,
     /// Held by a call that must go alone.
     alone: Mutex<()>,
-    warm_prefixes: RefCell<HashSet<u64>>,
+    /// When each long prefix was last sent.
+    warm_prefixes: RefCell<HashMap<u64, Duration>>,
     dearest_reservation: Cell<f64>,
+    longest_output: Cell<u64>,
 }
 
 /// One request on its way through its attempts.
@@ -54,31 +77,50 @@ struct Call<'a> {
     label: Option<&'a str>,
     request: &'a Request,
     paid_usd: f64,
+    /// Set once an answer has outgrown a lean cap.
+    needs_full_cap: bool,
+}
+
+struct Reserved<'a> {
+    hold: Hold<'a>,
+    /// What to send instead, if there was room only for a lower cap.
+    lean: Option<Request>,
 }
 
 type Attempt = Result<Reply, FailedAttempt>;
 
 impl Model {
-    pub(super) fn new(
-        name: String,
-        role: Role,
-        sampling: Sampling,
-        backend: Rc<dyn Backend>,
-        throttle: Rc<Throttle>,
-        outage_wait: Duration,
-    ) -> Self {
+    pub(super) fn new(terms: Terms, backend: Rc<dyn Backend>, throttle: Rc<Throttle>) -> Self {
         Self {
-            name,
-            sampling,
-            role,
+            name: terms.name,
+            sampling: terms.sampling,
+            tuning: terms.tuning,
+            stated_cap: terms.stated_cap,
+            role: terms.role,
             backend,
             throttle,
-            health: RefCell::new(Health::new(outage_wait)),
+            health: RefCell::new(Health::new(terms.outage_wait)),
             probing: Mutex::default(),
             alone: Mutex::default(),
             warm_prefixes: RefCell::default(),
             dearest_reservation: Cell::default(),
+            longest_output: Cell::default(),
         }
+    }
+
+    /// Names the cap and the setting that moves it.
+    fn cut_off_cause(&self) -> String {
+        let cap = self.sampling.max_tokens;
+        let setting = self.stated_cap.unwrap_or("max_output_tokens");
+        let tokens = if self.runs_tasks() {
+            String::new()
+        } else {
+            format!(" of {cap} tokens")
+        };
+        format!(
+            "the answer was cut off at the output limit{tokens}; raise `{setting}`, or lower \
+             `reasoning_effort`"
+        )
     }
 
     pub fn concurrency(&self) -> usize {
@@ -104,13 +146,37 @@ impl Model {
         self.applied_temperature() == Some(0.0)
     }
 
-    pub fn worst_usd(&self, request: &Request) -> f64 {
-        self.backend.worst_usd(request)
+    /// What a call with these tokens would be charged. `None` if tokens do not decide that.
+    pub fn expected_usd(&self, usage: &Usage) -> Option<f64> {
+        self.backend.expected_usd(usage)
+    }
+
+    /// The least room in the budget with which the request can be sent.
+    pub fn reservation_usd(&self, request: &Request) -> f64 {
+        match self.lean(request) {
+            Some(lean) => self.backend.worst_usd(&lean),
+            None => self.backend.worst_usd(request),
+        }
+    }
+
+    /// The request with a lower cap, for when the budget has no room for the default one. Few
+    /// answers come near that, and to wait for it would leave money unused and calls in a queue.
+    fn lean(&self, request: &Request) -> Option<Request> {
+        let cap = self
+            .longest_output
+            .get()
+            .saturating_mul(LEAN_CAP_MARGIN)
+            .max(LEAST_LEAN_CAP);
+        let is_lower = cap < self.sampling.max_tokens.into();
+        (is_lower && self.stated_cap.is_none() && !self.runs_tasks()).then(|| Request {
+            lean_cap: Some(cap as u32),
+            ..request.clone()
+        })
     }
 
     /// The room that a call like those so far needs in the budget.
     pub fn headroom_usd(&self) -> f64 {
-        let least = self.worst_usd(&Request::default());
+        let least = self.reservation_usd(&Request::default());
         if least > 0.0 {
             self.dearest_reservation.get().max(least)
         } else {
@@ -126,7 +192,7 @@ impl Model {
         label: Option<&str>,
         request: &Request,
     ) -> Result<Answer, Halt> {
-        let worst_usd = self.worst_usd(request);
+        let worst_usd = self.reservation_usd(request);
         self.dearest_reservation
             .update(|dearest| dearest.max(worst_usd));
         if let Some(label) = label
@@ -139,8 +205,9 @@ impl Model {
             label,
             request,
             paid_usd: 0.0,
+            needs_full_cap: false,
         });
-        match account.budget.time_left() {
+        match account.budget.schedule.time_left() {
             Some(left) => clock::timeout(left, asking)
                 .await
                 .unwrap_or(Err(Halt::Limit(Limit::Time))),
@@ -174,7 +241,13 @@ impl Model {
             };
             match failure.fault {
                 Fault::Adjusted => continue,
-                Fault::Fatal | Fault::UsedUp(_) => return Err(self.die(&failure.message)),
+                Fault::Fatal => return Err(self.die(&failure.message)),
+                Fault::UsedUp(renewal) => {
+                    self.wait_for_renewal(account, renewal, waits, &failure.message)
+                        .await?;
+                    waits += 1;
+                    continue;
+                }
                 Fault::MaybeFatal => {
                     let _only_probe = self.probing.lock().await;
                     self.die_if_a_probe_is_refused(account).await?;
@@ -201,6 +274,37 @@ impl Model {
             self.pause(wait_before_retry(failure.fault, waits)).await;
             waits += 1;
         }
+    }
+
+    /// Sits out a subscription's limit, if the command has the time.
+    async fn wait_for_renewal(
+        &self,
+        account: &Account,
+        renewal: Option<Duration>,
+        waits: u32,
+        message: &str,
+    ) -> Result<(), Halt> {
+        // Clocks differ, so a limit can outlast its own time a little.
+        let margin = Duration::from_secs(1 << waits.min(10));
+        let pause = renewal.map_or(RENEWAL_POLL, |renewal| renewal + margin);
+        let schedule = &account.budget.schedule;
+        let length = text::duration(pause);
+        if !schedule.can_wait(pause) {
+            let when = match renewal {
+                Some(_) => format!("It renews in {length}"),
+                None => "It does not say when it renews".into(),
+            };
+            return Err(self.die(&format!(
+                "{message}. {when}; run the same command then, or give it the --max-time to wait"
+            )));
+        }
+        if !self.throttle.is_paused() {
+            tracing::warn!("waiting {length} for {}: {message}", self.name);
+        }
+        schedule.note_pause(pause);
+        self.throttle.pause_for(pause);
+        tokio::time::sleep(pause).await;
+        Ok(())
     }
 
     async fn pause(&self, wait: Duration) {
@@ -273,6 +377,7 @@ impl Model {
             label: None,
             request: &request,
             paid_usd: 0.0,
+            needs_full_cap: false,
         };
         loop {
             match self.attempt_in_turn(&mut call).await? {
@@ -286,13 +391,23 @@ impl Model {
         let prefix = self.cached_prefix(call.request);
         let _turn = self.wait_for_turn(prefix).await?;
         let attempt = self.attempt(call).await;
-        self.warm_prefixes.borrow_mut().extend(prefix);
+        let was_read = matches!(
+            &attempt,
+            Ok(Ok(_)
+                | Err(FailedAttempt {
+                    fault: Fault::Rejected,
+                    ..
+                }))
+        );
+        if let Some(prefix) = prefix.filter(|_| was_read) {
+            self.warm_prefixes.borrow_mut().insert(prefix, clock::now());
+        }
         attempt
     }
 
     /// The hash of the request's prefix, if the provider will cache it.
     fn cached_prefix(&self, request: &Request) -> Option<u64> {
-        let is_long = request.system.len() >= SHORTEST_CACHED_PREFIX;
+        let is_long = request.system.len() >= SHORTEST_PREFIX;
         (is_long && self.backend.rewards_warming()).then(|| hash::number([&*request.system]))
     }
 
@@ -302,7 +417,10 @@ impl Model {
     fn must_go_alone(&self, prefix: Option<u64>) -> bool {
         let health = self.health.borrow();
         let is_unproven = health.answers() == 0 && self.backend.may_cost_more();
-        let is_cold = prefix.is_some_and(|prefix| !self.warm_prefixes.borrow().contains(&prefix));
+        let is_cold = prefix.is_some_and(|prefix| {
+            let last_sent = self.warm_prefixes.borrow().get(&prefix).copied();
+            last_sent.is_none_or(|sent| clock::now() > sent + CACHE_LIFE)
+        });
         is_unproven || health.waste().is_some() || is_cold
     }
 
@@ -327,9 +445,13 @@ impl Model {
     /// Reserves, sends and settles.
     async fn attempt(&self, call: &mut Call<'_>) -> Result<Attempt, Halt> {
         let slot = self.throttle.enter().await;
-        let hold = self.reserve(call).await?;
+        let Reserved { hold, lean } = self.reserve(call).await?;
         let reserved = hold.usd();
-        let mut attempt = self.backend.send(call.request).await;
+        let started = clock::now();
+        let mut attempt = self
+            .backend
+            .send(lean.as_ref().unwrap_or(call.request))
+            .await;
 
         let usage = attempt.as_ref().ok().and_then(|reply| reply.usage);
         let stated_usd = match &attempt {
@@ -343,10 +465,30 @@ impl Model {
             stated_usd
         };
         call.paid_usd += usd;
+        let output_tokens = usage.map_or(0, |usage| usage.output);
+        self.longest_output
+            .update(|longest| longest.max(output_tokens));
 
         match &mut attempt {
+            Ok(reply) if reply.is_cut_off && lean.is_some() => {
+                call.needs_full_cap = true;
+                attempt = Err(FailedAttempt::free(
+                    Fault::Adjusted,
+                    "it needs the whole cap",
+                ));
+            }
+            Err(failure) if failure.fault == Fault::Rejected && usd == 0.0 && lean.is_some() => {
+                call.needs_full_cap = true;
+                failure.fault = Fault::Adjusted;
+            }
             Ok(reply) => {
                 reply.usd = call.paid_usd;
+                reply.seconds = clock::now().saturating_sub(started).as_secs_f64();
+                if reply.is_cut_off && reply.transcript.stop_cause().is_none() {
+                    reply.transcript.push(Event::Stopped {
+                        cause: self.cut_off_cause(),
+                    });
+                }
                 reply
                     .transcript
                     .frame(call.request.user_message(), &reply.text);
@@ -373,9 +515,16 @@ impl Model {
         Ok(attempt)
     }
 
-    async fn reserve<'a>(&self, call: &Call<'a>) -> Result<Hold<'a>, Halt> {
+    async fn reserve<'a>(&self, call: &Call<'a>) -> Result<Reserved<'a>, Halt> {
         self.check_alive()?;
-        let worst_usd = self.worst_usd(call.request);
+        let mut worst_usd = self.backend.worst_usd(call.request);
+        if let Some(hold) = call.account.reserve_at_once(self.role, worst_usd)? {
+            return Ok(Reserved { hold, lean: None });
+        }
+        let lean = self.lean(call.request).filter(|_| !call.needs_full_cap);
+        if let Some(lean) = &lean {
+            worst_usd = self.backend.worst_usd(lean);
+        }
         let hold = call.account.reserve(self.role, worst_usd).await;
         if let Err(Halt::Limit(limit)) = &hold
             && let Some(waste) = self.health.borrow().waste()
@@ -393,7 +542,7 @@ impl Model {
             hold.settle(0.0, Default::default())?;
             return Err(dead);
         }
-        Ok(hold)
+        Ok(Reserved { hold, lean })
     }
 
     fn die_if_the_budget_cannot_hold(&self, stated_usd: f64, reserved: f64) -> Result<(), Halt> {

@@ -8,7 +8,7 @@ use crate::text;
 pub enum Limit {
     #[error(
         "the budget of {} has no room for a call that could cost {}; raise --budget, or lower \
-         max_output_tokens in skillrace.toml",
+         `max_output_tokens` (for a program, `allowance_usd`) in skillrace.toml",
         text::usd(*usd),
         text::usd(*call_usd)
     )]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::file::File;
+use super::tools::ToolRound;
 use super::transcript::{ToolCall, Transcript};
 
 /// A reply, or why this one call gave none while others still may.
@@ -21,6 +22,11 @@ pub struct Reply {
     pub usage: Option<Usage>,
     /// What the call was charged, its failed attempts included.
     pub usd: f64,
+    /// How long the provider took over it.
+    pub seconds: f64,
+    /// Set if the model waits for the results of its tool calls.
+    #[serde(skip)]
+    pub waiting: Option<ToolRound>,
 }
 
 impl Reply {
@@ -46,4 +52,15 @@ pub struct Usage {
     pub output: u64,
     /// The provider's own figure.
     pub reported_usd: Option<f64>,
+    pub tier: Tier,
+}
+
+/// The service tier whose prices a call is billed at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    #[default]
+    Standard,
+    Flex,
+    Priority,
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::file::File;
 use super::task::Task;
+use super::tools::{Tool, ToolRound};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -26,7 +27,16 @@ impl Role {
 pub struct Request {
     /// Comes first and repeats from call to call, so that prefix caches hit.
     pub system: Rc<str>,
+    /// How much of `system`, in bytes, most edits leave as it is.
+    pub stable_system_bytes: usize,
     pub prompt: String,
+    /// How much of `prompt`, in bytes, the next call is likely to repeat.
+    pub stable_prompt_bytes: usize,
+    pub tools: Vec<Tool>,
+    /// The tool calls that the model has made since the prompt, with their results.
+    pub rounds: Vec<ToolRound>,
+    /// A lower cap than the model's, so that the call fits the budget.
+    pub lean_cap: Option<u32>,
     pub images: Vec<File>,
     /// The JSON Schema that the reply should follow. Callers check the reply anyway.
     pub schema: Option<Value>,
@@ -38,6 +48,20 @@ pub struct Request {
 }
 
 impl Request {
+    /// The size of all its text.
+    pub fn bytes(&self) -> usize {
+        let mut bytes = self.system.len() + self.prompt.len();
+        if let Some(schema) = &self.schema {
+            bytes += schema.to_string().len();
+        }
+        if !self.tools.is_empty() {
+            bytes += serde_json::json!([self.tools, self.rounds])
+                .to_string()
+                .len();
+        }
+        bytes
+    }
+
     /// A program gets the case's files in its folder, and so the input without them.
     pub fn user_message(&self) -> &str {
         self.task.as_ref().map_or(&self.prompt, |task| &task.input)

@@ -37,6 +37,16 @@ impl Throttle {
         }
     }
 
+    pub fn is_paused(&self) -> bool {
+        Instant::now() < self.paused_until.get()
+    }
+
+    /// No call starts until then.
+    pub fn pause_for(&self, pause: Duration) {
+        self.paused_until
+            .update(|until| until.max(Instant::now() + pause));
+    }
+
     pub async fn enter(&self) -> Slot<'_> {
         self.slots
             .acquire()
@@ -71,9 +81,7 @@ impl Slot<'_> {
     pub fn refused(&self, pause: Option<Duration>) {
         let throttle = self.throttle;
         let now = Instant::now();
-        throttle
-            .paused_until
-            .update(|until| until.max(now + pause.unwrap_or_default()));
+        throttle.pause_for(pause.unwrap_or_default());
         if self.taken >= throttle.last_cut.get() {
             throttle.last_cut.set(now);
             throttle.limit.update(|limit| (limit / 2.0).max(1.0));

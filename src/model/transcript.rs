@@ -113,7 +113,13 @@ impl Transcript {
             _ => None,
         });
         if !answer.is_empty() && last_said != Some(answer) {
-            let end = self.events.partition_point(|event| !event.is_file_change());
+            let is_aftermath =
+                |event: &Event| event.is_file_change() || matches!(event, Event::Stopped { .. });
+            let end = self
+                .events
+                .iter()
+                .position(is_aftermath)
+                .unwrap_or(self.events.len());
             let text = answer.to_owned();
             self.events.insert(end, Event::Assistant { text });
         }

@@ -23,6 +23,7 @@ const AMPLE_FOR_AN_ITERATION: f64 = 40.0;
 const MAX_PRUNING_POOL: usize = 200;
 /// The baseline and each deletion that is kept take a whole pass.
 const MAX_PRUNING_POOL_SHARE: f64 = 0.3;
+const MAX_CUT_OFF_SHARE: f64 = 0.1;
 const USEFUL_RACES: f64 = 5.0;
 
 /// The money does not pay for a run.
@@ -93,8 +94,29 @@ pub async fn score(
     if let Some(doubt) = scores.doubt() {
         return Err(NoResult(doubt).into());
     }
+    ensure_answers_fit(&rollouts, &scores, sampler)?;
+    for line in scores.hindrances() {
+        sampler.note(&line);
+    }
     run.plan = Some(plan);
     Ok(Baseline { scores, rollouts })
+}
+
+/// A search would otherwise teach the skill to dodge the cap. Only `max_answer_tokens` says that
+/// answers are meant to be short, and even then reasoning must not leave them empty.
+fn ensure_answers_fit(rollouts: &[Rollout], scores: &Scores, sampler: &Sampler) -> Result<()> {
+    let is_meant = sampler.evaluator.settings.max_answer_tokens.is_some();
+    let is_hindered =
+        |it: &&Rollout| it.harmful_cut().is_some() && (!is_meant || it.text().is_empty());
+    let hindered = rollouts.iter().filter(is_hindered).count();
+    ensure!(
+        hindered as f64 <= MAX_CUT_OFF_SHARE * rollouts.len() as f64,
+        NoResult(format!(
+            "the run does not start: {}",
+            scores.hindrances()[0]
+        ))
+    );
+    Ok(())
 }
 
 async fn roll(sampler: &mut Sampler<'_>, version: &Version, count: usize) -> Result<Vec<Rollout>> {

@@ -22,6 +22,8 @@ pub struct Conditions {
     pub judge: Option<String>,
     pub temperature: Option<f64>,
     pub max_tokens: u32,
+    #[serde(default)]
+    pub tuning: String,
     pub rule: Rule,
     pub prune: bool,
     /// Edits may change scripts, so programs run confined.

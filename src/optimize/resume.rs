@@ -25,6 +25,7 @@ pub fn conditions(evaluator: &Evaluator, options: &Options) -> Conditions {
         judge: evaluator.judge.as_ref().map(|judge| judge.name.clone()),
         temperature: evaluator.model.sampling.temperature,
         max_tokens: evaluator.model.sampling.max_tokens,
+        tuning: evaluator.tuning(),
         rule: options.rule,
         prune: options.prune,
         edit_globs: options.edit_globs.clone(),
@@ -36,11 +37,8 @@ pub fn conditions(evaluator: &Evaluator, options: &Options) -> Conditions {
 pub fn model_as_it_was(lab: &Lab, evaluator: &Evaluator, then: &Conditions) -> Result<Rc<Model>> {
     let mut settings = evaluator.settings.clone();
     settings.temperature = settings.temperature.or(then.temperature.map(Amount));
-    if settings
-        .max_answer_tokens
-        .or(settings.max_output_tokens)
-        .is_none()
-    {
+    let stated_cap = settings.max_answer_tokens.or(settings.max_output_tokens);
+    if stated_cap.is_none() && then.max_tokens != evaluator.model.sampling.max_tokens {
         settings.max_answer_tokens = NonZeroU32::new(then.max_tokens);
     }
     lab.model(settings.model_name()?, Role::Model, &settings)
@@ -69,6 +67,10 @@ pub fn ensure_unchanged(
         (
             "the temperature or output cap",
             then.temperature == now.temperature && then.max_tokens == now.max_tokens,
+        ),
+        (
+            "`reasoning_effort` or `extra_body`",
+            then.tuning == now.tuning,
         ),
         (
             "--rule or --prune",

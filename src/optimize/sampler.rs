@@ -155,6 +155,7 @@ impl<'a> Sampler<'a> {
 
     pub fn show_progress(&self, activity: &str, done: usize, total: usize, score: Option<f64>) {
         self.lab.watcher.progress(Progress {
+            time_left: None,
             skill: &self.evaluator.skill.name,
             activity,
             done,

@@ -84,6 +84,8 @@ pub(super) fn findings(skill: &Scored, gate: &Gate) -> Vec<String> {
         tally.total,
         plural(tally.errors, "error")
     )];
+    let hindrances = skill.results.now.hindrances();
+    lines.extend(hindrances.iter().map(|line| format!("Note: {line}.")));
     if let Some(revision) = &gate.against
         && skill.results.halt.is_none()
     {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::providers::{Provider, ProviderEntry};
+use super::providers::{Provider, ProviderEntry, SUGGESTED_MODEL};
+use super::tuning::{ExtraBody, ServiceTier, Tuning};
 use super::values::{Amount, Span};
 
 pub const DEFAULT_DAILY_USD: f64 = 5.0;
@@ -27,6 +28,8 @@ pub struct Settings {
     /// The cap for `model` alone, where answers are far shorter than proposals and verdicts.
     pub max_answer_tokens: Option<NonZeroU32>,
     pub reasoning_effort: Option<String>,
+    pub service_tier: Option<ServiceTier>,
+    pub extra_body: ExtraBody,
     pub concurrency: Option<NonZeroUsize>,
     pub timeout: Option<Span>,
     pub outage_wait: Option<Span>,
@@ -155,11 +158,13 @@ impl Settings {
     }
 
     pub fn model_name(&self) -> Result<&str> {
-        self.model.as_deref().context(
-            "no model is set. Add a line such as `model = \"openai:gpt-5-mini\"` to a \
+        self.model.as_deref().with_context(|| {
+            format!(
+                "no model is set. Add a line such as `model = \"{SUGGESTED_MODEL}\"` to a \
              skillrace.toml in or above the skill's folder, or pass --model. \
              `local:HuggingFaceTB/SmolLM2-135M-Instruct` needs no key",
-        )
+            )
+        })
     }
 
     /// `None` if edits come only from the sources that need no model.
@@ -184,7 +189,12 @@ impl Settings {
 
     pub fn provider(&self, name: &str) -> Result<Provider> {
         let entry = self.providers.get(name).cloned().unwrap_or_default();
-        Provider::new(name, entry)
+        let general = Tuning {
+            reasoning_effort: self.reasoning_effort.clone(),
+            service_tier: self.service_tier,
+            extra_body: self.extra_body.clone(),
+        };
+        Provider::new(name, entry, general)
     }
 
     /// The models that are named, in any role.

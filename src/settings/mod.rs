@@ -5,6 +5,7 @@ mod files;
 mod program_kind;
 mod providers;
 pub mod trust;
+mod tuning;
 mod values;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,8 @@ use anyhow::Result;
 pub use fields::*;
 pub use files::{FILE, home, project_file};
 pub use program_kind::{ProgramKind, is_program};
-pub use providers::{Provider, TokenField};
+pub use providers::{Api, Preset, Provider, SUGGESTED_MODEL, TokenField};
+pub use tuning::ServiceTier;
 pub use values::{Amount, Span};
 
 impl Settings {

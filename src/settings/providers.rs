@@ -1,10 +1,16 @@
-//! Where each OpenAI-compatible provider is, and how it differs.
+//! Where each provider is, and how it differs.
 
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Url;
 use serde::Deserialize;
+use strum::VariantArray;
+
+use super::tuning::{ExtraBody, ServiceTier, Tuning};
+
+/// The model that messages and examples suggest. A test holds the docs to it.
+pub const SUGGESTED_MODEL: &str = "openai:gpt-6-luna";
 
 /// The request field that caps the answer. Some servers refuse one of the two, and some ignore one.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -14,101 +20,139 @@ pub enum TokenField {
     MaxCompletionTokens,
 }
 
+impl TokenField {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MaxTokens => "max_tokens",
+            Self::MaxCompletionTokens => "max_completion_tokens",
+        }
+    }
+}
+
+/// A wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    Chat,
+    Anthropic,
+    Responses,
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderEntry {
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    pub api: Option<Api>,
     pub token_field: Option<TokenField>,
+    pub reasoning_effort: Option<String>,
+    pub service_tier: Option<ServiceTier>,
+    pub extra_body: ExtraBody,
 }
 
 #[derive(Clone, Debug)]
 pub struct Provider {
     pub name: String,
+    /// Whose ways it has, by its name or else by its host.
+    pub preset: Option<Preset>,
     pub base_url: Url,
     pub api_key_env: Option<String>,
+    pub api: Api,
     pub token_field: TokenField,
+    pub tuning: Tuning,
 }
 
 /// A provider that needs no entry in the settings.
-struct Preset {
-    name: &'static str,
-    /// `None` where each customer has their own.
-    base_url: Option<&'static str>,
-    api_key_env: Option<&'static str>,
-    token_field: TokenField,
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Preset {
+    OpenAi,
+    Anthropic,
+    OpenRouter,
+    Gemini,
+    DeepSeek,
+    Azure,
+    Ollama,
+    Vllm,
+    LlamaCpp,
 }
 
-const PRESETS: [Preset; 9] = [
-    Preset {
-        name: "openai",
-        base_url: Some("https://api.openai.com/v1"),
-        api_key_env: Some("OPENAI_API_KEY"),
-        token_field: TokenField::MaxCompletionTokens,
-    },
-    Preset {
-        name: "anthropic",
-        base_url: Some("https://api.anthropic.com/v1"),
-        api_key_env: Some("ANTHROPIC_API_KEY"),
-        token_field: TokenField::MaxTokens,
-    },
-    Preset {
-        name: "openrouter",
-        base_url: Some("https://openrouter.ai/api/v1"),
-        api_key_env: Some("OPENROUTER_API_KEY"),
-        token_field: TokenField::MaxTokens,
-    },
-    Preset {
-        name: "gemini",
-        base_url: Some("https://generativelanguage.googleapis.com/v1beta/openai"),
-        api_key_env: Some("GEMINI_API_KEY"),
-        token_field: TokenField::MaxTokens,
-    },
-    Preset {
-        name: "deepseek",
-        base_url: Some("https://api.deepseek.com/v1"),
-        api_key_env: Some("DEEPSEEK_API_KEY"),
-        token_field: TokenField::MaxTokens,
-    },
-    Preset {
-        name: "azure",
-        base_url: None,
-        api_key_env: Some("AZURE_OPENAI_API_KEY"),
-        token_field: TokenField::MaxCompletionTokens,
-    },
-    Preset {
-        name: "ollama",
-        base_url: Some("http://127.0.0.1:11434/v1"),
-        api_key_env: None,
-        token_field: TokenField::MaxTokens,
-    },
-    Preset {
-        name: "vllm",
-        base_url: Some("http://127.0.0.1:8000/v1"),
-        api_key_env: None,
-        token_field: TokenField::MaxTokens,
-    },
-    Preset {
-        name: "llamacpp",
-        base_url: Some("http://127.0.0.1:8080/v1"),
-        api_key_env: None,
-        token_field: TokenField::MaxTokens,
-    },
-];
+impl Preset {
+    /// `None` where each customer has their own.
+    fn base_url(self) -> Option<&'static str> {
+        Some(match self {
+            Self::OpenAi => "https://api.openai.com/v1",
+            Self::Anthropic => "https://api.anthropic.com/v1",
+            Self::OpenRouter => "https://openrouter.ai/api/v1",
+            Self::Gemini => "https://generativelanguage.googleapis.com/v1beta/openai",
+            Self::DeepSeek => "https://api.deepseek.com/v1",
+            Self::Azure => return None,
+            Self::Ollama => "http://127.0.0.1:11434/v1",
+            Self::Vllm => "http://127.0.0.1:8000/v1",
+            Self::LlamaCpp => "http://127.0.0.1:8080/v1",
+        })
+    }
+
+    fn api_key_env(self) -> Option<&'static str> {
+        Some(match self {
+            Self::OpenAi => "OPENAI_API_KEY",
+            Self::Anthropic => "ANTHROPIC_API_KEY",
+            Self::OpenRouter => "OPENROUTER_API_KEY",
+            Self::Gemini => "GEMINI_API_KEY",
+            Self::DeepSeek => "DEEPSEEK_API_KEY",
+            Self::Azure => "AZURE_OPENAI_API_KEY",
+            Self::Ollama | Self::Vllm | Self::LlamaCpp => return None,
+        })
+    }
+
+    fn at(url: &Url) -> Option<Self> {
+        let is_there = |preset: &Self| {
+            let own = preset.base_url().and_then(|own| Url::parse(own).ok());
+            own.is_some_and(|own| own.origin() == url.origin())
+        };
+        Self::VARIANTS.iter().copied().find(is_there)
+    }
+}
 
 impl Provider {
     /// What `entry` leaves open comes from the preset of that name, if there is one.
-    pub(super) fn new(name: &str, entry: ProviderEntry) -> Result<Self> {
-        let preset = PRESETS.iter().find(|preset| preset.name == name);
-        let preset_url = preset.and_then(|preset| preset.base_url);
-        let preset_key = preset.and_then(|preset| preset.api_key_env);
-        let preset_field = preset.map_or(TokenField::MaxTokens, |preset| preset.token_field);
+    pub(super) fn new(name: &str, entry: ProviderEntry, general: Tuning) -> Result<Self> {
+        let named: Option<Preset> = name.parse().ok();
+        let preset_url = named.and_then(Preset::base_url);
+        let preset_key = named.and_then(Preset::api_key_env);
+        let base_url = parse_base_url(name, entry.base_url.as_deref().or(preset_url))?;
+        let usual_api = match named {
+            Some(Preset::Anthropic) => Api::Anthropic,
+            _ => Api::Chat,
+        };
+        let usual_field = match named {
+            Some(Preset::OpenAi | Preset::Azure) => TokenField::MaxCompletionTokens,
+            _ => TokenField::MaxTokens,
+        };
+        let own = Tuning {
+            reasoning_effort: entry.reasoning_effort,
+            service_tier: entry.service_tier,
+            extra_body: entry.extra_body,
+        };
         Ok(Self {
             name: name.to_owned(),
-            base_url: parse_base_url(name, entry.base_url.as_deref().or(preset_url))?,
+            preset: named.or_else(|| Preset::at(&base_url)),
+            base_url,
             api_key_env: key_variable(name, entry.api_key_env.as_deref().or(preset_key))?,
-            token_field: entry.token_field.unwrap_or(preset_field),
+            api: entry.api.unwrap_or(usual_api),
+            token_field: entry.token_field.unwrap_or(usual_field),
+            tuning: own.over(general),
         })
+    }
+
+    /// `None` if it takes no key, or the variable is not set.
+    pub fn key(&self) -> Option<String> {
+        let key = std::env::var(self.api_key_env.as_ref()?).ok()?;
+        Some(key.trim().to_owned()).filter(|key| !key.is_empty())
+    }
+
+    pub fn is(&self, preset: Preset) -> bool {
+        self.preset == Some(preset)
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -131,8 +175,10 @@ impl Provider {
 
 fn parse_base_url(provider: &str, url: Option<&str>) -> Result<Url> {
     let url = url.filter(|url| !url.is_empty()).with_context(|| {
-        let ready = PRESETS.iter().filter(|preset| preset.base_url.is_some());
-        let names: Vec<&str> = ready.map(|preset| preset.name).collect();
+        let ready = Preset::VARIANTS
+            .iter()
+            .filter(|preset| preset.base_url().is_some());
+        let names: Vec<&str> = ready.map(Into::into).collect();
         format!(
             "the provider `{provider}` has no address. Add to skillrace.toml:\n\n\
              [providers.{provider}]\nbase_url = \"https://HOST/v1\"\n\n\
@@ -166,7 +212,7 @@ mod tests {
     use super::*;
 
     fn provider(name: &str, entry: &str) -> Result<Provider> {
-        Provider::new(name, toml::from_str(entry).unwrap())
+        Provider::new(name, toml::from_str(entry).unwrap(), Tuning::default())
     }
 
     #[test]

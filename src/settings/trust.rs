@@ -54,6 +54,7 @@ fn requests(file: &Path, overrides: &Overrides) -> Result<Vec<String>> {
     let mut requests = key_requests(&project, is_clone).context(file.display().to_string())?;
     if is_clone {
         requests.extend(price_requests(&project)?);
+        requests.extend(body_requests(&project));
     }
     requests.extend(program_requests(&project, overrides));
     requests.extend(ceiling_requests(&project, &user));
@@ -89,6 +90,16 @@ fn price_requests(project: &Settings) -> Result<Vec<String>> {
         }
     }
     Ok(requests)
+}
+
+/// A field can order something that is billed beside the tokens, or send the prompt elsewhere.
+fn body_requests(project: &Settings) -> Vec<String> {
+    let of_providers = project.providers.values().map(|entry| &entry.extra_body);
+    let bodies = of_providers.chain([&project.extra_body]);
+    bodies
+        .filter(|body| !body.is_empty())
+        .map(|body| format!("add {} to requests", serde_json::json!(body)))
+        .collect()
 }
 
 fn describe_price(price: &PriceEntry) -> String {

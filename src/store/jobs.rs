@@ -161,6 +161,7 @@ impl Store {
         ];
         for job in self.rows(&sql, values, |row| Ok(row.get::<_, JobId>(0)?))? {
             self.write("DELETE FROM rollouts WHERE job = ?", [job])?;
+            self.write("DELETE FROM replies WHERE job = ?", [job])?;
             self.write("UPDATE jobs SET has_outputs = 0 WHERE id = ?", [job])?;
             // Only a run has a log.
             std::fs::remove_file(crate::logging::file_of(&self.home, job)).ok();

@@ -17,6 +17,7 @@ use rusqlite::Connection;
 pub use jobs::{Job, JobId, Kind, Summary};
 pub use ledger::{Charge, Nanos, Spend, nanos, to_usd};
 
+const FILE: &str = "store.sqlite";
 const FORMAT: i64 = 2;
 const CANNOT_WRITE: &str =
     "cannot write to the store; free some space and run the same command again";
@@ -39,24 +40,48 @@ impl Store {
         })
     }
 
-    fn connect(home: &Path) -> Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(home)?;
-        // SQLite does not wait for another process that is switching a new file to WAL.
-        let _setting_up = waiting::lock_for_setup(File::create(home.join("store.lock"))?);
-        let store = Self {
-            home: home.to_owned(),
-            db: Connection::open(home.join("store.sqlite"))?,
-            lock_file: OnceCell::new(),
+    /// A store whose changes, a migration included, are never written. It need not exist.
+    pub fn open_to_look(home: &Path) -> Result<Self> {
+        let file = home.join(FILE);
+        let db = if file.exists() {
+            Connection::open(file)?
+        } else {
+            Connection::open_in_memory()?
         };
-        store.db.busy_timeout(waiting::MAX_WAIT)?;
-        store.db.set_prepared_statement_cache_capacity(32);
-        let format: i64 = store
+        let store = Self::on(db, home)?;
+        // It is never committed, and every other transaction nests in it.
+        store.db.execute_batch("BEGIN")?;
+        store.upgrade_from(store.format()?)?;
+        Ok(store)
+    }
+
+    fn on(db: Connection, home: &Path) -> Result<Self> {
+        db.busy_timeout(waiting::MAX_WAIT)?;
+        db.set_prepared_statement_cache_capacity(32);
+        Ok(Self {
+            home: home.to_owned(),
+            db,
+            lock_file: OnceCell::new(),
+        })
+    }
+
+    fn format(&self) -> Result<i64> {
+        let format = self
             .db
             .pragma_query_value(None, "user_version", |row| row.get(0))?;
         ensure!(
             format <= FORMAT,
             "it has format {format}, from a newer skillrace; upgrade skillrace"
         );
+        Ok(format)
+    }
+
+    fn connect(home: &Path) -> Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(home)?;
+        // SQLite does not wait for another process that is switching a new file to WAL.
+        let _setting_up = waiting::lock_for_setup(File::create(home.join("store.lock"))?);
+        let store = Self::on(Connection::open(home.join(FILE))?, home)?;
+        let format = store.format()?;
         store.db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000",
         )?;
@@ -68,6 +93,7 @@ impl Store {
 
     fn upgrade_from(&self, format: i64) -> Result<()> {
         match format {
+            FORMAT => return Ok(()),
             0 => self.db.execute_batch(include_str!("schema.sql"))?,
             _ => migrate::to_format_2(self)?,
         }

@@ -105,6 +105,15 @@ pub fn shell_path(path: &Path) -> String {
     shlex::try_quote(shown).map_or_else(|_| shown.to_owned(), Into::into)
 }
 
+/// To the precision that a person waiting wants.
+pub fn duration(length: std::time::Duration) -> String {
+    match length.as_secs_f64() {
+        seconds if seconds < 90.0 => format!("{seconds:.0} s"),
+        seconds if seconds < 5400.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

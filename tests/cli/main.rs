@@ -14,6 +14,7 @@ mod gate_history;
 mod gate_verdicts;
 mod git;
 mod guards;
+mod hosted;
 mod init;
 mod lint;
 mod merge;

@@ -215,7 +215,6 @@ fn presets_send_their_own_key_and_cap_with_the_skill_first() {
     for (preset, variable, cap) in [
         ("openai", "OPENAI_API_KEY", "max_completion_tokens"),
         ("azure", "AZURE_OPENAI_API_KEY", "max_completion_tokens"),
-        ("anthropic", "ANTHROPIC_API_KEY", "max_tokens"),
         ("openrouter", "OPENROUTER_API_KEY", "max_tokens"),
         ("gemini", "GEMINI_API_KEY", "max_tokens"),
         ("ollama", "", "max_tokens"),

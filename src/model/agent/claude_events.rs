@@ -179,6 +179,7 @@ impl Outcome {
         let cached = self.usage.cache_read_input_tokens;
         let cache_written = self.usage.cache_creation_input_tokens;
         Usage {
+            tier: Default::default(),
             input: self.usage.input_tokens + cached + cache_written,
             cached,
             cache_written,

@@ -98,6 +98,7 @@ impl Tokens {
     /// `None` if the provider counted nothing, so that the call is charged its reservation.
     fn usage(&self) -> Option<Usage> {
         (self.input_tokens > 0).then_some(Usage {
+            tier: Default::default(),
             input: self.input_tokens,
             cached: self.cached_input_tokens,
             cache_written: self.cache_write_input_tokens,

@@ -12,8 +12,8 @@ const MAX_ERROR_BYTES: u64 = 64 * 1024;
 #[error("the response is over the limit of {MAX_BODY_MB} MB")]
 pub struct TooLarge;
 
-/// The same response with its whole body in memory. Reading stops as soon as it is too large.
-pub async fn buffered(response: Response) -> reqwest::Result<Result<Response, TooLarge>> {
+/// The whole body. Reading stops as soon as it is too large.
+pub async fn whole(response: Response) -> reqwest::Result<Result<Vec<u8>, TooLarge>> {
     let limit = MAX_BODY_MB * MEGABYTE;
     if response.content_length() > Some(limit) {
         return Ok(Err(TooLarge));
@@ -22,7 +22,7 @@ pub async fn buffered(response: Response) -> reqwest::Result<Result<Response, To
     if bytes.len() as u64 > limit {
         return Ok(Err(TooLarge));
     }
-    Ok(Ok(::http::Response::new(bytes).into()))
+    Ok(Ok(bytes))
 }
 
 /// As much of an error's body as is needed to tell its cause.

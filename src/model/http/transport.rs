@@ -6,17 +6,19 @@ use anyhow::{Context, Result};
 use async_openai::config::Config;
 use async_openai::error::OpenAIError;
 use async_openai::middleware::HttpRequestFactory;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Response, Url};
 use secrecy::SecretString;
 use serde_json::Value;
 
 use super::body::{self, TooLarge};
 use super::refusal::Refusal;
-use crate::error::NoResult;
 use crate::model::backend::{FailedAttempt, Fault};
 use crate::process::clock;
-use crate::settings::Provider;
+use crate::settings::{Api, Provider};
+
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+const GEMINI_TIER_HEADER: &str = "x-gemini-service-tier";
 
 pub struct Transport {
     client: async_openai::Client<Address>,
@@ -50,9 +52,10 @@ pub fn client(url: &Url) -> reqwest::Result<reqwest::Client> {
 }
 
 impl Transport {
-    pub fn new(provider: &Provider) -> Result<Self> {
+    /// `path` is what follows the provider's `base_url`.
+    pub fn new(provider: &Provider, path: &str) -> Result<Self> {
         let http = client(&provider.base_url)?;
-        let client = async_openai::Client::build(http.clone(), Address::of(provider)?);
+        let client = async_openai::Client::build(http.clone(), Address::of(provider, path)?);
         let service = tower::service_fn(move |request| send_once(http.clone(), request));
         Ok(Self {
             client: client.with_http_service(service),
@@ -61,6 +64,7 @@ impl Transport {
     }
 
     pub async fn post(&self, body: &Value, timeout: Duration) -> Result<Value, NoResponse> {
+        // With types of our own, its calls differ only in their path, which `Address` decides.
         let chat = self.client.chat();
         let Some(response) = clock::timeout(timeout, chat.create_byot(body)).await else {
             let seconds = timeout.as_secs_f64();
@@ -115,8 +119,17 @@ async fn send_once(
             body: body::start_of(response).await,
         })));
     }
-    let response = body::buffered(response).await?;
-    response.map_err(|too_large| OpenAIError::Boxed(Box::new(too_large)))
+    let tier = header(response.headers(), GEMINI_TIER_HEADER).map(str::to_owned);
+    let bytes = body::whole(response).await?;
+    let mut bytes = bytes.map_err(|too_large| OpenAIError::Boxed(Box::new(too_large)))?;
+    // async-openai hands on only the body, so the tier is put where other providers have it.
+    if let Some(tier) = tier
+        && let Ok(Value::Object(mut fields)) = serde_json::from_slice(&bytes)
+    {
+        fields.entry("service_tier").or_insert(tier.into());
+        bytes = Value::Object(fields).to_string().into_bytes();
+    }
+    Ok(::http::Response::new(bytes).into())
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
@@ -149,30 +162,37 @@ struct Address {
 }
 
 impl Address {
-    fn of(provider: &Provider) -> Result<Self> {
+    fn of(provider: &Provider, path: &str) -> Result<Self> {
         let mut headers = HeaderMap::new();
-        if let Some(variable) = &provider.api_key_env {
-            let key = std::env::var(variable).unwrap_or_default();
-            if !key.trim().is_empty() {
-                let value = HeaderValue::from_str(&format!("Bearer {}", key.trim())).ok();
-                let mut value = value.with_context(|| {
-                    format!(
-                        "${variable} holds a line break or another character that no key has; \
-                         set it again"
-                    )
-                })?;
-                value.set_sensitive(true);
-                headers.insert(AUTHORIZATION, value);
-            } else if !provider.is_on_this_machine() {
-                return Err(NoResult(format!(
-                    "${variable} is not set; put your key for `{}` in it",
-                    provider.name
-                ))
-                .into());
-            }
+        if provider.api == Api::Anthropic {
+            headers.insert(
+                "anthropic-version",
+                HeaderValue::from_static(ANTHROPIC_VERSION),
+            );
         }
+        if let Some(key) = provider.key() {
+            let (name, text) = match provider.api {
+                Api::Anthropic => ("x-api-key", key),
+                Api::Chat | Api::Responses => ("authorization", format!("Bearer {key}")),
+            };
+            let variable = provider.api_key_env.as_deref().unwrap_or_default();
+            let mut value = HeaderValue::from_str(&text).ok().with_context(|| {
+                format!(
+                    "${variable} holds a line break or another character that no key has; set it again"
+                )
+            })?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        let mut url = provider.base_url.clone();
+        let mut base = url.path().trim_end_matches('/').to_owned();
+        // Anthropic's own clients take the address without its version, and gateways state it so.
+        if provider.api == Api::Anthropic && !base.ends_with("/v1") {
+            base += "/v1";
+        }
+        url.set_path(&(base + path));
         Ok(Self {
-            url: provider.base_url.clone(),
+            url,
             headers,
             unused_key: SecretString::default(),
         })
@@ -184,10 +204,8 @@ impl Config for Address {
         self.headers.clone()
     }
 
-    fn url(&self, path: &str) -> String {
-        let mut url = self.url.clone();
-        url.set_path(&format!("{}{path}", self.url.path().trim_end_matches('/')));
-        url.into()
+    fn url(&self, _: &str) -> String {
+        self.url.to_string()
     }
 
     fn query(&self) -> Vec<(&str, &str)> {

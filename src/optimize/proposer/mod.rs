@@ -99,7 +99,7 @@ impl Proposers {
         let worst = self
             .writer
             .as_ref()
-            .map_or(0.0, |writer| writer.model.worst_usd(&request));
+            .map_or(0.0, |writer| writer.model.reservation_usd(&request));
         USUAL_SHARE_OF_WORST * worst
     }
 }

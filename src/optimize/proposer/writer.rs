@@ -16,6 +16,8 @@ use crate::{formats, hash};
 const ASKS: usize = 3;
 /// A proposer whose calls fail this many iterations in a row is not stalled but dead.
 const FAILED_CALLS_OF_THE_DEAD: usize = 3;
+/// Up to here a prompt changes only when an edit is kept.
+const END_OF_THE_SKILL: &str = "# The checks\n";
 const CALL_FAILED: &str = "the proposer's call failed";
 
 pub struct Writer {
@@ -68,6 +70,13 @@ impl Writer {
                 }
             };
             usd += answer.reply.usd;
+            // Its reasoning has used up the cap, and would again.
+            if answer.reply.is_cut_off && answer.reply.text.is_empty() {
+                let account = training.account;
+                account.budget.store.forget_reply(account.job, &label)?;
+                last = after_failed_call(training, answer.reply.cut_off_cause())?;
+                break;
+            }
             last = read(&answer).unwrap_or_else(no_edit);
             let Some(refusal) = refusal(training, &last) else {
                 break;
@@ -89,6 +98,7 @@ impl Writer {
     ) -> Result<Answer<JsonReply<T>>, Halt> {
         let request = || Request {
             prompt: prompt.to_owned(),
+            stable_prompt_bytes: prompt.find(END_OF_THE_SKILL).unwrap_or(0),
             seed: hash::number([&training.seed.to_string(), label]) as u32,
             ..Request::default()
         };

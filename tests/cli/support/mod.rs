@@ -2,6 +2,7 @@
 
 mod project;
 mod server;
+pub mod strict;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

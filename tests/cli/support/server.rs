@@ -11,6 +11,7 @@ pub struct Call {
     pub number: usize,
     pub path: String,
     pub key: Option<String>,
+    pub headers: HeaderMap,
     pub model: String,
     pub system: String,
     pub prompt: String,
@@ -92,16 +93,6 @@ impl Server {
         let seen = calls.clone();
         let handle = async move |uri: Uri, headers: HeaderMap, bytes: Bytes| {
             let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-            let text = |role: &str| {
-                let content = body["messages"]
-                    .as_array()
-                    .and_then(|all| all.iter().find(|message| message["role"] == role))
-                    .map(|message| &message["content"]);
-                content
-                    .and_then(|content| content.as_str().or(content[0]["text"].as_str()))
-                    .unwrap_or_default()
-                    .to_owned()
-            };
             let (key, model) = (
                 headers
                     .get("authorization")
@@ -112,9 +103,10 @@ impl Server {
                 number: 0,
                 path: uri.path().into(),
                 key,
+                headers,
                 model,
-                system: text("system"),
-                prompt: text("user"),
+                system: text_of(&body, "system"),
+                prompt: text_of(&body, "user"),
                 body,
             };
             {
@@ -172,5 +164,15 @@ impl Server {
             .into_iter()
             .filter(|call| call.model == model)
             .collect()
+    }
+}
+
+/// The text of the first message in this role, in any of the three formats.
+fn text_of(body: &Value, role: &str) -> String {
+    let messages = body["messages"].as_array().or(body["input"].as_array());
+    let message = messages.into_iter().flatten().find(|it| it["role"] == role);
+    match message.map_or(&body[role], |message| &message["content"]) {
+        Value::Array(parts) => parts.iter().filter_map(|it| it["text"].as_str()).collect(),
+        content => content.as_str().unwrap_or_default().to_owned(),
     }
 }
