@@ -93,15 +93,20 @@ fn ensure_no_suite(skill: &Skill) -> Result<()> {
     Ok(())
 }
 
-/// A suite lies either in `evals/` or beside it.
+/// A suite lies in `evals/`, beside it, or further up in the skill's plugin.
 fn path_from_evals(suite: &Suite, skill: &Skill) -> String {
-    match suite.path.strip_prefix(skill.dir.join("evals")) {
-        Ok(inside) => format!("./{}", inside.display()),
-        Err(_) => format!(
-            "../{}",
-            suite.path.file_name().unwrap_or_default().display()
-        ),
+    let evals = skill.dir.join("evals");
+    for (levels, folder) in evals.ancestors().enumerate() {
+        if let Ok(inside) = suite.path.strip_prefix(folder) {
+            let up = if levels == 0 {
+                "./".into()
+            } else {
+                "../".repeat(levels)
+            };
+            return format!("{up}{}", inside.display());
+        }
     }
+    suite.path.display().to_string()
 }
 
 /// Each item as a `[[name]]` of TOML.

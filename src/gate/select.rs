@@ -120,7 +120,7 @@ fn ensure_it_had_no_suite(history: &History, skill: &Skill) -> Result<()> {
         Some(suite) => Err(anyhow!(
             "its suite is gone, so the change cannot be tested: at {} it had {}",
             history.revision.name,
-            suite.strip_prefix(&earlier.dir)?.display()
+            suite.strip_prefix(&earlier.dir).unwrap_or(&suite).display()
         )),
         None => Ok(()),
     }

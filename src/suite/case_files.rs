@@ -19,8 +19,9 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
         return plugin_eval::read(path, suite);
     }
     match extension_of(path).as_str() {
+        "json" if is_promptfoo_config(path) => promptfoo::read_config(path, suite),
         "json" => skill_creator::read(path, suite),
-        "yaml" | "yml" => promptfoo::read_yaml(path, suite),
+        "yaml" | "yml" => promptfoo::read_config(path, suite),
         "jsonl" | "ndjson" => read_json_lines(path, suite),
         "csv" | "tsv" | "txt" => read_table(path, suite),
         _ => bail!(
@@ -28,6 +29,11 @@ pub fn read(path: &Path, suite: &mut Suite) -> Result<()> {
             path.display()
         ),
     }
+}
+
+fn is_promptfoo_config(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    name.to_string_lossy().starts_with("promptfoo")
 }
 
 /// In lower case.

@@ -9,13 +9,15 @@ use serde_json::json;
 use super::case::Case;
 use super::check::{Check, Method};
 use super::fixtures::Fixtures;
-use super::locate::{IDEAS_FILE, SUITE_FILES};
+use super::locate::{self, IDEAS_FILE};
+use super::plugin::Plugin;
 use super::split;
 use crate::hash;
 use crate::skill::Skill;
 
 /// The largest file of cases that is read.
 pub const MAX_FILE_MB: u64 = 256;
+pub const MAX_CASES: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Suite {
@@ -33,6 +35,10 @@ pub struct Suite {
     /// The files whose text stands in a case's input.
     pub(super) quoted_files: BTreeSet<PathBuf>,
     pub(super) fixtures: Fixtures,
+    /// The real path of the file under test, which another tool's suite may quote.
+    pub(super) subject: Option<PathBuf>,
+    /// The plugin whose cases the skill shares with its other skills.
+    pub(super) plugin: Option<Plugin>,
     groups: OnceCell<Vec<usize>>,
 }
 
@@ -74,7 +80,7 @@ impl Suite {
     /// What the model under test must not read: this suite, and any other that the skill has.
     pub fn answer_files(&self, skill: &Skill) -> BTreeSet<PathBuf> {
         let mut files = self.sources.clone();
-        files.extend(SUITE_FILES.map(|name| skill.dir.join(name)));
+        files.extend(locate::suite_files().map(|name| skill.dir.join(name)));
         files.insert(skill.dir.join(IDEAS_FILE));
         files
     }

@@ -4,42 +4,44 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::plugin::Plugin;
+use super::plugin_case;
 use crate::file_io;
-use crate::skill::tree::{Node, Tree, resolve};
+use crate::skill::tree::{Tree, resolve};
 
 pub const SUITE_FILE: &str = "evals/suite.toml";
 pub const IDEAS_FILE: &str = "evals/ideas.toml";
-/// In the order in which they are looked for.
-pub const SUITE_FILES: [&str; 4] = [
-    SUITE_FILE,
-    "evals/evals.json",
-    "evals/promptfooconfig.yaml",
-    "promptfooconfig.yaml",
+/// promptfoo's own order. Those after JSON are programs, which are found in order to be refused.
+const PROMPTFOO_EXTENSIONS: [&str; 9] = [
+    "yaml", "yml", "json", "cjs", "cts", "js", "mjs", "mts", "ts",
 ];
-/// A folder in `evals/` with either of these is a case of `claude plugin eval`.
-pub const PLUGIN_CASE_FILES: [&str; 2] = ["prompt.md", "case.yaml"];
 
-/// The suite of the skill in `dir`: a file, or the `evals` folder if that holds a folder a case.
+/// From a skill's folder, in the order in which they are looked for.
+pub fn suite_files() -> impl Iterator<Item = PathBuf> {
+    let configs = PROMPTFOO_EXTENSIONS.into_iter().flat_map(|extension| {
+        ["evals/", ""].map(|folder| PathBuf::from(format!("{folder}promptfooconfig.{extension}")))
+    });
+    let others = [SUITE_FILE, "evals/evals.json"].map(PathBuf::from);
+    others.into_iter().chain(configs)
+}
+
+/// The suite of the skill in `dir`: a file, or a folder that holds a folder a case. The skill's own
+/// comes before that of its plugin.
 pub fn suite_in(tree: &dyn Tree, dir: &Path) -> Result<Option<PathBuf>> {
-    for name in SUITE_FILES {
-        let file = dir.join(name);
-        if resolve(tree, &file)?.node.is_some() {
-            return Ok(Some(file));
+    let real_dir = resolve(tree, dir)?.real;
+    for name in suite_files() {
+        if resolve(tree, &real_dir.join(&name))?.node.is_some() {
+            return Ok(Some(dir.join(name)));
         }
     }
-    let evals = resolve(tree, &dir.join("evals"))?;
-    if evals.node != Some(Node::Folder) {
-        return Ok(None);
+    let evals = dir.join("evals");
+    if !plugin_case::folders_in(tree, &evals)?.is_empty() {
+        return Ok(Some(evals));
     }
-    for case in tree.names(&evals.real)? {
-        for name in PLUGIN_CASE_FILES {
-            let file = evals.real.join(&case).join(name);
-            if resolve(tree, &file)?.node.is_some() {
-                return Ok(Some(dir.join("evals")));
-            }
-        }
+    match Plugin::around(tree, &real_dir)? {
+        Some(plugin) if plugin.has_cases_for_the_skill(tree)? => Ok(Some(plugin.evals)),
+        _ => Ok(None),
     }
-    Ok(None)
 }
 
 /// Whether `evals/` holds what is left of a suite that was renamed or half deleted.

@@ -9,6 +9,8 @@ mod fixtures;
 mod locate;
 mod loose;
 mod native;
+mod plugin;
+mod plugin_case;
 mod plugin_eval;
 mod promptfoo;
 mod skill_creator;
@@ -20,7 +22,7 @@ pub mod variables;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 pub use case::{Case, Side};
 pub use check::{Check, Method, Test};
@@ -30,9 +32,10 @@ pub use locate::{IDEAS_FILE, SUITE_FILE};
 
 use crate::file_io;
 use crate::skill::tree::Tree;
-use crate::skill::{Skill, SubjectKind};
+use crate::skill::{Skill, SubjectKind, find};
 use crate::text;
 use crate::workspace::Disk;
+use plugin::Plugin;
 
 impl Suite {
     /// Where the skill's suite is, in whichever format it has one.
@@ -57,36 +60,54 @@ impl Suite {
     /// The suite that was named for the skill, or else the one beside it.
     pub fn of(skill: &Skill) -> Result<Self> {
         if let Some(path) = &skill.suite {
-            return Self::read(path, &skill.dir);
+            return Self::about(path, Some(&skill.file)).fill(&skill.dir);
         }
-        let found = Self::locate(skill);
+        let disk = Disk::around(&skill.file);
+        let found = Self::locate_in(&disk, &skill.dir)?;
         ensure!(
             skill.kind != SubjectKind::Instructions || found.is_some(),
             "{} has no suite beside it; name one with --suite",
             skill.file.display()
         );
-        let path = found.with_context(|| {
-            format!(
+        let plugin = Plugin::around(&disk, &skill.dir)?;
+        let Some(path) = found else {
+            if let Some(plugin) = &plugin {
+                bail!(plugin.why_no_case_fits());
+            }
+            bail!(
                 "{} does not exist; draft a suite with `skillrace init {}`",
                 skill.dir.join(SUITE_FILE).display(),
                 text::shell_path(&skill.dir)
-            )
-        })?;
-        Self::read(&path, &skill.dir)
+            );
+        };
+        let mut suite = Self::about(&path, Some(&skill.file));
+        suite.plugin = plugin;
+        suite.fill(&skill.dir)
     }
 
     /// Reads a suite in any of the formats. The files that its cases name are looked for in
     /// `skill_dir`, and then beside the suite.
     pub fn read(path: &Path, skill_dir: &Path) -> Result<Self> {
+        Self::about(path, find::skill_file(skill_dir).as_deref()).fill(skill_dir)
+    }
+
+    /// An empty suite that is to be read from `path`.
+    fn about(path: &Path, subject: Option<&Path>) -> Self {
         let mut suite = Self::of_checks(path, Vec::new());
-        suite.note_source(path);
-        if case_files::extension_of(path) == "toml" {
-            native::read(path, &mut suite)?;
+        suite.subject = subject.and_then(|file| file.canonicalize().ok());
+        suite
+    }
+
+    fn fill(mut self, skill_dir: &Path) -> Result<Self> {
+        let path = self.path.clone();
+        self.note_source(&path);
+        if case_files::extension_of(&path) == "toml" {
+            native::read(&path, &mut self)?;
         } else {
-            case_files::read(path, &mut suite)?;
+            case_files::read(&path, &mut self)?;
         }
-        let folder = file_io::real_folder_of(path)?;
-        validate::complete(&mut suite, &[skill_dir, &folder])?;
-        Ok(suite)
+        let folder = file_io::real_folder_of(&path)?;
+        validate::complete(&mut self, &[skill_dir, &folder])?;
+        Ok(self)
     }
 }

@@ -1,21 +1,19 @@
-//! The case folders of `claude plugin eval`.
+//! Turns the cases of `claude plugin eval` into ours.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::case::Case;
 use super::check_spec::CheckSpec;
 use super::contents::Suite;
-use super::locate::PLUGIN_CASE_FILES;
 use super::loose::first_field;
-use crate::file_io;
-use crate::formats;
+use super::plugin::Owner;
+use super::plugin_case::{self, PluginCase};
 use crate::formats::json::plain;
-use crate::skill::Document;
+use crate::workspace::Disk;
 
-const MAX_MARKDOWN_MB: u64 = 4;
 const UNSUPPORTED_SETTINGS: [&str; 6] = [
     "scaffold_script",
     "history_file",
@@ -25,94 +23,41 @@ const UNSUPPORTED_SETTINGS: [&str; 6] = [
     "allowed_tools",
 ];
 
-/// A prompt or a grader.
-#[derive(Default)]
-struct MarkdownFile {
-    frontmatter: Value,
-    body: String,
-}
-
 pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
-    for folder in file_io::children(evals) {
-        if is_case(&folder) {
-            add_case(&folder, suite)?;
+    let real = evals.canonicalize()?;
+    let disk = Disk::around(&real);
+    for name in plugin_case::folders_in(&disk, &real)? {
+        let case = PluginCase::read(&disk, &real, &name)?;
+        let origin = evals.join(&name).display().to_string();
+        let plugin = suite.plugin.as_ref().filter(|plugin| plugin.evals == real);
+        match plugin.map_or(Owner::ThisSkill, |plugin| plugin.owner_of(&case)) {
+            Owner::ThisSkill => add_case(&case, origin, suite)?,
+            Owner::OtherSkill => {}
+            Owner::Unknown => suite.left_out.push(format!(
+                "{origin}: the case names none of the plugin's skills; tag it with a skill's name"
+            )),
         }
     }
     Ok(())
 }
 
-fn is_case(folder: &Path) -> bool {
-    let mut files = PLUGIN_CASE_FILES.iter().map(|name| folder.join(name));
-    files.any(|file| file.is_file())
-}
-
-fn add_case(folder: &Path, suite: &mut Suite) -> Result<()> {
-    let settings_file = folder.join("case.yaml");
-    let settings = if settings_file.exists() {
-        formats::yaml::read(&settings_file)?
-    } else {
-        Value::Null
-    };
-    let prompt_file = folder.join("prompt.md");
-    let prompt = if prompt_file.exists() {
-        read_markdown(&prompt_file)?
-    } else {
-        MarkdownFile::default()
-    };
-    let input = if prompt.body.is_empty() {
-        settings["execution"]["prompt"].clone()
-    } else {
-        prompt.body.into()
-    };
-    let id = folder.file_name().unwrap_or_default().to_string_lossy();
-    let fields = [("id".into(), id.into()), ("input".into(), input)];
-    let mut case = Case::from_fields(fields, folder.display().to_string())?;
-
-    let places = [
-        &settings["context"],
-        &settings["execution"],
-        &prompt.frontmatter,
+fn add_case(stated: &PluginCase, origin: String, suite: &mut Suite) -> Result<()> {
+    let fields = [
+        ("id".into(), stated.name.as_str().into()),
+        ("input".into(), stated.prompt.as_str().into()),
     ];
+    let mut case = Case::from_fields(fields, origin)?;
     for setting in UNSUPPORTED_SETTINGS {
-        if places.iter().any(|place| !place[setting].is_null()) {
+        if !stated.setting(setting).is_null() {
             let what = format!("{}: `{setting}` is not applied", case.origin);
             suite.left_out.push(what);
         }
     }
-    for grader in graders(folder, &settings)? {
-        add_grader(&grader, &mut case, suite)?;
+    for grader in &stated.graders {
+        add_grader(grader, &mut case, suite)?;
     }
     suite.add_imported(case);
     Ok(())
-}
-
-/// Those in `case.yaml`, then those that have a file of their own.
-fn graders(folder: &Path, settings: &Value) -> Result<Vec<Value>> {
-    let mut graders = settings["graders"].as_array().cloned().unwrap_or_default();
-    for file in file_io::children(&folder.join("graders")) {
-        if file.extension().is_none_or(|extension| extension != "md") {
-            continue;
-        }
-        let markdown = read_markdown(&file)?;
-        let name = file.file_stem().unwrap_or_default().to_string_lossy();
-        let mut grader = markdown.frontmatter;
-        grader["name"] = name.into();
-        grader["body"] = markdown.body.into();
-        graders.push(grader);
-    }
-    Ok(graders)
-}
-
-fn read_markdown(file: &Path) -> Result<MarkdownFile> {
-    let source = file_io::read(file, MAX_MARKDOWN_MB)?;
-    let document = Document::split(&source);
-    let fields = document
-        .strict_fields()
-        .map_err(|error| anyhow!("{}: {error}", file.display()))?;
-    Ok(MarkdownFile {
-        frontmatter: fields.into(),
-        body: document.body.trim().to_owned(),
-    })
 }
 
 fn add_grader(grader: &Value, case: &mut Case, suite: &mut Suite) -> Result<()> {
@@ -122,7 +67,7 @@ fn add_grader(grader: &Value, case: &mut Case, suite: &mut Suite) -> Result<()> 
         Err(reason) => {
             let what = format!("{}: the grader `{name}`: {reason}", case.origin);
             // That the skill was loaded holds here by construction, so no assertion is lost.
-            if grader["tool"] == "Skill" && grader["max"] != 0 {
+            if plugin_case::expects_a_skill(grader) {
                 suite.left_out.push(what);
             } else {
                 suite.lose_assertion(what);

@@ -6,10 +6,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::case::Case;
-use super::contents::Suite;
+use super::contents::{MAX_CASES, Suite};
 use super::variables;
 
-const MAX_CASES: usize = 1_000_000;
 /// A column with one of these names was probably meant as a check.
 const CHECK_KEYS: [&str; 6] = [
     "contains",

@@ -18,6 +18,8 @@ mod init;
 mod lint;
 mod merge;
 mod pages;
+mod plugins;
+mod promptfoo;
 mod providers;
 mod reports;
 mod research;

@@ -1,0 +1,1 @@
+assert: [{type: icontains, value: KETTLE}]

@@ -1,0 +1,1 @@
+doc: From a file of variables

@@ -1,0 +1,2 @@
+- vars: {doc: "file://docs/*.txt"}
+- vars: {doc: "file://docs/c.yaml"}

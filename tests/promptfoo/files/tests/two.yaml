@@ -1,0 +1,1 @@
+- vars: ../docs/vars.yaml

@@ -1,0 +1,5 @@
+prompts: ["{{Reply}}"]
+defaultTest:
+  vars: {Reply: unused}
+  options: {suffix: "."}
+tests: file://tests.csv
