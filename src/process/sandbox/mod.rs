@@ -4,12 +4,13 @@
 mod linux;
 mod readable;
 mod rules;
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::process::Command;
 
@@ -55,7 +56,7 @@ impl Sandbox {
         };
         let temp = std::env::temp_dir();
         let trial = sandbox.shell("true", &temp, Path::new("/usr"), Processes::Hidden);
-        trial.context(NO_MEANS)?;
+        trial.and_then(ensure_it_runs).context(NO_MEANS)?;
         Ok(sandbox)
     }
 
@@ -107,6 +108,7 @@ impl Sandbox {
 pub struct ModelSandbox {
     readable: Vec<PathBuf>,
     cut_out: Vec<PathBuf>,
+    has_passed_trial: Cell<bool>,
 }
 
 impl ModelSandbox {
@@ -120,7 +122,11 @@ impl ModelSandbox {
         for path in &usual {
             readable.extend(readable::around(path, &cut_out));
         }
-        Self { readable, cut_out }
+        Self {
+            readable,
+            cut_out,
+            has_passed_trial: Cell::new(false),
+        }
     }
 
     /// The private folders that lie inside a system folder.
@@ -143,8 +149,43 @@ impl ModelSandbox {
             own_folder: own_folder.to_owned(),
             kind: Confined::Model,
         };
+        if !self.has_passed_trial.get() {
+            let mut trial = confined(Path::new(SHELL), dir, &rules).context(NO_MEANS)?;
+            trial.args(["-c", "true"]);
+            ensure_it_runs(trial).context(NO_MEANS)?;
+            self.has_passed_trial.set(true);
+        }
         let mut command = confined(program, dir, &rules).context(NO_MEANS)?;
         command.env("RUSTUP_HOME", readable::rustup_home());
         Ok(command)
+    }
+}
+
+/// A sandbox that cannot start, as inside another one, fails every command. Unless that is found
+/// out beforehand, it is taken for the model's failure.
+fn ensure_it_runs(mut trial: Command) -> Result<()> {
+    let output = trial.as_std_mut().output()?;
+    ensure!(
+        output.status.success(),
+        "a command that does nothing ended with {} in the sandbox: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trial_that_fails_is_an_error_with_what_it_printed() {
+        let mut trial = child::command(SHELL, Path::new("/"));
+        trial.args(["-c", "echo 'sandbox_apply: not permitted' >&2; exit 71"]);
+        let error = ensure_it_runs(trial).unwrap_err().to_string();
+        assert!(
+            error.ends_with("71 in the sandbox: sandbox_apply: not permitted"),
+            "{error}"
+        );
     }
 }
