@@ -694,3 +694,22 @@ fn a_plan_and_an_archive_of_format_1_still_open() {
     assert_eq!(project.read("lib/old/SKILL.md"), "Body");
     assert_eq!(project.read("lib/group/older/SKILL.md"), "Older");
 }
+
+#[test]
+fn codex_sessions_count_when_archived_and_compressed() {
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+    let project = idle_library(&["first", "idle", "second"]);
+    let frames = ["first", "second"].map(|name| {
+        let call = json!({"type": "function_call", "arguments": format!("cat /x/{name}/SKILL.md")});
+        let line = format!("{}\n", json!({"timestamp": days_ago(1), "payload": call}));
+        compress_to_vec(line.as_bytes(), CompressionLevel::Fastest)
+    });
+    let file = "../home/.codex/archived_sessions/r.jsonl.zst";
+    let archived = || paths(&project.run("curate lib --json").exits(0).json()["actions"]);
+    project.write(file, frames.concat());
+    assert_eq!(archived(), ["idle"]);
+    // Any use may be hidden in what cannot be read.
+    project.write(file, &frames[0][..20]);
+    assert!(archived().is_empty());
+}

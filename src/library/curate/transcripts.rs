@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use rayon::prelude::*;
 use regex::Regex;
+use ruzstd::decoding::StreamingDecoder;
 use serde_json::Value;
 
 use super::{folder, homes};
@@ -62,22 +63,36 @@ fn is_transcript(entry: &walkdir::DirEntry) -> bool {
 }
 
 fn read(file: &Path) -> Result<Session> {
-    let is_plain = file.extension().is_some_and(|ending| ending == "jsonl");
-    ensure!(is_plain, "{} is compressed", file.display());
-    read_lines(file).with_context(|| format!("cannot read {}", file.display()))
+    let is_gzip = file.extension().is_some_and(|ending| ending == "gz");
+    ensure!(!is_gzip, "{} is compressed with gzip", file.display());
+    read_session(file).with_context(|| format!("cannot read {}", file.display()))
 }
 
-fn read_lines(file: &Path) -> Result<Session> {
-    let file = File::open(file)?;
+fn read_session(path: &Path) -> Result<Session> {
+    let file = File::open(path)?;
     let written = Timestamp::try_from(file.metadata()?.modified()?)?;
+    let mut file = BufReader::new(file);
     let mut session = Session::default();
-    for line in BufReader::new(file).split(b'\n') {
-        session.add(&String::from_utf8_lossy(&line?), written);
+    if path.extension().is_none_or(|ending| ending != "zst") {
+        session.add_lines(file, written)?;
+        return Ok(session);
+    }
+    // Codex compresses old sessions. A decoder reads one frame, and a file may hold several.
+    while !file.fill_buf()?.is_empty() {
+        let frame = StreamingDecoder::new(&mut file)?;
+        session.add_lines(BufReader::new(frame), written)?;
     }
     Ok(session)
 }
 
 impl Session {
+    fn add_lines(&mut self, lines: impl BufRead, written: Timestamp) -> Result<()> {
+        for line in lines.split(b'\n') {
+            self.add(&String::from_utf8_lossy(&line?), written);
+        }
+        Ok(())
+    }
+
     /// A use with no time of its own is dated to when the file was `written`, the latest it can be.
     fn add(&mut self, line: &str, written: Timestamp) {
         // A tool's input may hold a `timestamp` too, and the latest is the safe one to believe.
