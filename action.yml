@@ -6,13 +6,13 @@ inputs:
     description: Skills, or folders of them, one a line.
     default: .
   command:
-    description: eval or verify.
+    description: eval, verify, or build, which only fills the cache.
     default: eval
   against:
-    description: A git revision. Only the skills changed since it are scored, and each is compared with it.
+    description: For eval, a git revision. Only the skills changed since it are scored, and each is compared with it.
     default: ""
   min-score:
-    description: Fail under this score.
+    description: For eval, fail under this score.
     default: ""
   budget:
     description: The most to spend, in USD.
@@ -30,14 +30,21 @@ runs:
         cd "$GITHUB_ACTION_PATH"
         echo "hash=$(find Cargo.* src evals/templates -type f | sort | xargs shasum | shasum | cut -c1-16)" >>"$GITHUB_OUTPUT"
     - id: cache
-      uses: actions/cache@v4
+      uses: actions/cache/restore@v6
       with:
         path: ${{ runner.temp }}/skillrace
         key: skillrace-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.hash }}
     - if: steps.cache.outputs.cache-hit != 'true'
       shell: bash
       run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/skillrace"
-    - shell: bash
+    # Saved now, since the usual save at the end is skipped when the gate fails.
+    - if: steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@v6
+      with:
+        path: ${{ runner.temp }}/skillrace
+        key: ${{ steps.cache.outputs.cache-primary-key }}
+    - if: inputs.command != 'build'
+      shell: bash
       env:
         SKILLS: ${{ inputs.skills }}
         COMMAND: ${{ inputs.command }}

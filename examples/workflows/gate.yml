@@ -1,13 +1,25 @@
 # Copy to .github/workflows/, and replace OWNER with the owner of the skillrace repository that you use.
 name: Skill gate
-on: pull_request
+on:
+  pull_request:
+  push:
+    branches: [main]
 permissions:
   contents: read
 jobs:
-  gate:
+  # A pull request can use the default branch's cache, but not that of another pull request.
+  cache:
+    if: github.event_name == 'push'
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: OWNER/skillrace@main
+        with:
+          command: build
+  gate:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0
       - uses: OWNER/skillrace@main

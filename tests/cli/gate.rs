@@ -246,3 +246,22 @@ fn the_actions_script_gates_and_writes_its_summary() {
         "under the minimum of 90",
     );
 }
+
+#[test]
+fn the_action_names_an_input_that_its_command_cannot_take() {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/action.sh");
+    for (command, against, min_score, message) in [
+        ("verify", "", "90", "takes no min-score or against"),
+        ("verify", "main", "", "takes no min-score or against"),
+        ("run", "", "", "must be eval, verify or build"),
+    ] {
+        let project = Project::empty();
+        let mut action = project.program(script, "");
+        action.envs([
+            ("COMMAND", command),
+            ("AGAINST", against),
+            ("MIN_SCORE", min_score),
+        ]);
+        assert_has(&Done::from(action.output().unwrap()).exits(2).err, message);
+    }
+}
