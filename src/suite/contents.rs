@@ -10,7 +10,6 @@ use super::case::Case;
 use super::check::{Check, Method};
 use super::fixtures::Fixtures;
 use super::locate::{self, IDEAS_FILE};
-use super::plugin::Plugin;
 use super::split;
 use crate::hash;
 use crate::skill::Skill;
@@ -37,8 +36,8 @@ pub struct Suite {
     pub(super) fixtures: Fixtures,
     /// The real path of the file under test, which another tool's suite may quote.
     pub(super) subject: Option<PathBuf>,
-    /// The plugin whose cases the skill shares with its other skills.
-    pub(super) plugin: Option<Plugin>,
+    /// The folder of the skill whose share of a plugin's cases is wanted. `None` takes them all.
+    pub(super) share_of: Option<PathBuf>,
     groups: OnceCell<Vec<usize>>,
 }
 

@@ -69,9 +69,8 @@ impl Suite {
             "{} has no suite beside it; name one with --suite",
             skill.file.display()
         );
-        let plugin = Plugin::around(&disk, &skill.dir)?;
         let Some(path) = found else {
-            if let Some(plugin) = &plugin {
+            if let Some(plugin) = Plugin::around(&disk, &skill.dir)? {
                 bail!(plugin.why_no_case_fits());
             }
             bail!(
@@ -81,7 +80,7 @@ impl Suite {
             );
         };
         let mut suite = Self::about(&path, Some(&skill.file));
-        suite.plugin = plugin;
+        suite.share_of = Some(skill.dir.clone());
         suite.fill(&skill.dir)
     }
 

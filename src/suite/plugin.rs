@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fancy_regex::Regex;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::skill::find;
 use crate::skill::tree::{Node, Tree, normalize, resolve};
 use crate::text;
 
-const MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
+const MANIFEST: &str = ".claude-plugin/plugin.json";
 /// The manifest may name skills as deep as `skills/group/name`.
 const MAX_LEVELS_UP: usize = 3;
 
@@ -37,7 +37,7 @@ impl Plugin {
     /// The plugin that the skill in the real folder `dir` belongs to, if it has any cases.
     pub fn around(tree: &dyn Tree, dir: &Path) -> Result<Option<Self>> {
         for root in dir.ancestors().take(MAX_LEVELS_UP + 1) {
-            if let Some(manifest) = manifest_in(tree, root) {
+            if let Some(manifest) = manifest_in(tree, root)? {
                 return Self::at(tree, root, &manifest, dir);
             }
         }
@@ -135,11 +135,14 @@ impl Clues {
     }
 }
 
-/// A manifest that cannot be parsed still marks a plugin, which then has the default folders.
-fn manifest_in(tree: &dyn Tree, root: &Path) -> Option<Value> {
-    let read = |name| plugin_case::read_text(tree, &root.join(name)).ok()?;
-    let source = MANIFESTS.into_iter().find_map(read)?;
-    Some(serde_json::from_str(&source).unwrap_or_default())
+fn manifest_in(tree: &dyn Tree, root: &Path) -> Result<Option<Value>> {
+    let file = root.join(MANIFEST);
+    let Some(source) = plugin_case::read_text(tree, &file)? else {
+        return Ok(None);
+    };
+    let manifest = serde_json::from_str(&source);
+    let manifest = manifest.with_context(|| format!("{} is not valid JSON", file.display()))?;
+    Ok(Some(manifest))
 }
 
 /// The real folders of the skills in `skills/`, and in or under the paths that the manifest adds.

@@ -135,10 +135,10 @@ fn graders_in(tree: &dyn Tree, folder: &Path) -> Result<Vec<Value>> {
 }
 
 impl MarkdownFile {
-    /// Such as a README. A `type:` in the text is more likely frontmatter that is out of place.
+    /// Such as a README. An empty file, or a `type:` in the text, is more likely a damaged grader.
     fn is_a_note(&self) -> bool {
         let has_no_fields = self.frontmatter.as_object().is_some_and(|it| it.is_empty());
-        has_no_fields && !self.body.contains("type:")
+        has_no_fields && !self.body.is_empty() && !self.body.contains("type:")
     }
 }
 

@@ -9,7 +9,7 @@ use super::case::Case;
 use super::check_spec::CheckSpec;
 use super::contents::Suite;
 use super::loose::first_field;
-use super::plugin::Owner;
+use super::plugin::{Owner, Plugin};
 use super::plugin_case::{self, PluginCase};
 use crate::formats::json::plain;
 use crate::workspace::Disk;
@@ -26,10 +26,14 @@ const UNSUPPORTED_SETTINGS: [&str; 6] = [
 pub fn read(evals: &Path, suite: &mut Suite) -> Result<()> {
     let real = evals.canonicalize()?;
     let disk = Disk::around(&real);
+    let plugin = match &suite.share_of {
+        Some(skill_dir) => Plugin::around(&disk, skill_dir)?,
+        None => None,
+    };
+    let plugin = plugin.as_ref().filter(|plugin| plugin.evals == real);
     for name in plugin_case::folders_in(&disk, &real)? {
         let case = PluginCase::read(&disk, &real, &name)?;
         let origin = evals.join(&name).display().to_string();
-        let plugin = suite.plugin.as_ref().filter(|plugin| plugin.evals == real);
         match plugin.map_or(Owner::ThisSkill, |plugin| plugin.owner_of(&case)) {
             Owner::ThisSkill => add_case(&case, origin, suite)?,
             Owner::OtherSkill => {}

@@ -43,6 +43,12 @@ fn a_plugins_only_skill_gets_all_its_cases() {
     project.write(MANIFEST, r#"{"experimental": {"evals": "qa/cases"}}"#);
     add_case(&project, "qa/cases/three", "Third");
     assert_eq!(project.skill("eval plug")["total"], 1);
+    project.write(MANIFEST, "{");
+    assert_has(
+        &project.run("eval plug").exits(2).err,
+        "plugin.json is not valid JSON",
+    );
+    // A skill's own suite comes first, whatever the plugin holds.
     project.add_skill(
         "plug/skills/sort",
         &project.read("plug/skills/sort/SKILL.md"),
