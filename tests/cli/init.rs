@@ -81,3 +81,15 @@ fn each_template_needs_no_model() {
         assert_has(&project.run("run bare").exits(2).err, "no model is set");
     }
 }
+
+#[test]
+fn cases_can_be_added_to_those_of_the_skills_plugin() {
+    let server = drafter();
+    let project = Project::new(&server);
+    project.write("plug/.claude-plugin/plugin.json", "{}");
+    project.write("plug/skills/demo/SKILL.md", SKILL);
+    project.write("plug/evals/one/prompt.md", "Open");
+    project.write("plug/evals/one/graders/g.md", "---\ntype: llm\n---\nRight");
+    project.run("init plug/skills/demo --add 4").exits(0);
+    assert_eq!(project.skill("eval plug")["passed"], 5);
+}
