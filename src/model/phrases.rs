@@ -36,8 +36,25 @@ pub const AGENT_LOCKED_OUT: Phrases = Phrases(&[
     "not logged in",
     "/login",
     "api key",
-    "hit your limit",
     "quota",
+    "upgrade to plus",
+    "could not load credentials",
+    "could not load the default credentials",
+    "missing environment variable",
+]);
+
+pub const PASSING_THROTTLE: Phrases = Phrases(&["not your usage limit"]);
+
+/// It goes on "session limit", "5-hour limit", "weekly limit", "Opus limit" or "usage limit".
+pub const SUBSCRIPTION_USED_UP: Phrases = Phrases(&["you've hit your", "you’ve hit your"]);
+
+/// Only someone who pays can lift these.
+pub const AGENT_OUT_OF_MONEY: Phrases = Phrases(&[
+    "out of credits",
+    "out of usage credits",
+    "spend cap",
+    "spend limit",
+    "monthly usage limit",
 ]);
 
 pub const TOO_LONG: Phrases = Phrases(&[

@@ -19,8 +19,17 @@ pub fn command(role: &str) -> io::Result<Command> {
 
 /// Called by a helper. It ends by itself, so it can sit out a signal sent to all of a service.
 pub fn ignore_requests_to_end() {
+    answer_requests_to_end(libc::SIG_IGN);
+}
+
+/// Called by a helper before it becomes another program, which would go on ignoring them.
+pub fn heed_requests_to_end() {
+    answer_requests_to_end(libc::SIG_DFL);
+}
+
+fn answer_requests_to_end(answer: libc::sighandler_t) {
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
         // SAFETY: no handler is installed, so no code runs on a signal.
-        unsafe { libc::signal(signal, libc::SIG_IGN) };
+        unsafe { libc::signal(signal, answer) };
     }
 }

@@ -16,7 +16,9 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use regex::bytes::{NoExpand, Regex, RegexBuilder};
 use walkdir::WalkDir;
 
-pub use recognize::{in_address, in_command_line, in_key, in_passed_variable, in_webhook};
+pub use recognize::{
+    in_address, in_command_line, in_key, in_passed_variable, in_variable, in_webhook,
+};
 
 const MASK: &str = "[redacted]";
 

@@ -1,6 +1,11 @@
 //! The two real CLIs run against a scripted model, with an empty home, a cleared environment and a
 //! dummy key.
 
+mod logins;
+mod money;
+mod shell;
+mod users_setup;
+
 use crate::support::*;
 
 fn one_case(project: &Project, checks: &[&str]) {
@@ -131,52 +136,84 @@ fn script(call: &Call, has_called: bool) -> Option<String> {
     }
 }
 
+/// One message of the scripted model.
+#[derive(Clone)]
+enum Turn {
+    Say(String),
+    Use(&'static str, Value),
+}
+
+fn bash(command: &str) -> Turn {
+    Turn::Use("Bash", json!({"command": command}))
+}
+
+fn to_claude(call: &Call, turn: Turn) -> Response {
+    let id = format!("toolu_{}", call.number);
+    let (block, delta, stop) = match turn {
+        Turn::Say(text) => (
+            json!({"type": "text", "text": ""}),
+            json!({"type": "text_delta", "text": text}),
+            "end_turn",
+        ),
+        Turn::Use(name, input) => (
+            json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": input.to_string()}),
+            "tool_use",
+        ),
+    };
+    let message = json!({
+        "id": format!("m{}", call.number),
+        "role": "assistant",
+        "model": call.model,
+        "content": [],
+        "usage": {"input_tokens": 1000, "output_tokens": 1},
+    });
+    events(&[
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({
+            "type": "message_delta",
+            "delta": {"stop_reason": stop},
+            "usage": {"output_tokens": 50},
+        }),
+        json!({"type": "message_stop"}),
+    ])
+}
+
+/// Takes these turns in a session of Claude Code, and then passes the toy checks.
+fn taking_turns(call: &Call, turns: &[Turn]) -> Response {
+    let taken = call
+        .body
+        .to_string()
+        .matches(r#""type":"tool_result""#)
+        .count();
+    let last = Turn::Say("base=ok extra=ok".into());
+    to_claude(call, turns.get(taken).cloned().unwrap_or(last))
+}
+
 fn claude() -> (Server, Project) {
     let server = Server::start(|call| {
         let all = call.body.to_string();
-        let tool = if all.contains("Trigger me") {
-            ("Skill", json!({"skill": "demo"}))
-        } else {
-            ("Bash", json!({"command": "echo WRITTEN > out.txt"}))
-        };
-        let (block, delta, stop) = match script(call, all.contains("\"tool_result\"")) {
+        let turn = match script(call, all.contains("\"tool_result\"")) {
             _ if all.contains("Crash me") => return refuse(400, "Broken"),
-            Some(text) => (
-                json!({"type": "text", "text": ""}),
-                json!({"type": "text_delta", "text": text}),
-                "end_turn",
-            ),
-            None => (
-                json!({"type": "tool_use", "id": "toolu_1", "name": tool.0, "input": {}}),
-                json!({"type": "input_json_delta", "partial_json": tool.1.to_string()}),
-                "tool_use",
-            ),
+            Some(text) => Turn::Say(text),
+            None if all.contains("Trigger me") => Turn::Use("Skill", json!({"skill": "demo"})),
+            None => bash("echo WRITTEN > out.txt"),
         };
-        let message = json!({
-            "id": format!("m{}", call.number),
-            "role": "assistant",
-            "model": call.model,
-            "content": [],
-            "usage": {"input_tokens": 1000, "output_tokens": 1},
-        });
-        events(&[
-            json!({"type": "message_start", "message": message}),
-            json!({"type": "content_block_start", "index": 0, "content_block": block}),
-            json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-            json!({"type": "content_block_stop", "index": 0}),
-            json!({
-                "type": "message_delta",
-                "delta": {"stop_reason": stop},
-                "usage": {"output_tokens": 50},
-            }),
-            json!({"type": "message_stop"}),
-        ])
+        to_claude(call, turn)
     });
-    let mut project = with_agent(&server, "claude-code:", "", ".claude/skills");
-    project.variables.extend([
-        ("ANTHROPIC_BASE_URL", server.url.clone()),
-        ("ANTHROPIC_API_KEY", "dummy".into()),
-    ]);
+    let project = claude_with_a_key(&server);
+    (server, project)
+}
+
+/// Its address is the server's, so that no mistake about logins can send a call elsewhere.
+fn claude_logged_out(server: &Server) -> Project {
+    let mut project = with_agent(server, "claude-code:", "", ".claude/skills");
+    project
+        .variables
+        .push(("ANTHROPIC_BASE_URL", server.url.clone()));
     project.variables.extend(
         [
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -186,42 +223,89 @@ fn claude() -> (Server, Project) {
         ]
         .map(|name| (name, "1".into())),
     );
-    (server, project)
+    project
+}
+
+fn claude_with_a_key(server: &Server) -> Project {
+    let mut project = claude_logged_out(server);
+    project
+        .variables
+        .push(("ANTHROPIC_API_KEY", "dummy".into()));
+    project
+}
+
+/// With the login stored as `/login` leaves it.
+fn claude_subscriber(server: &Server) -> Project {
+    let project = claude_logged_out(server);
+    let login = json!({"claudeAiOauth": {
+        "accessToken": "subscribers-dummy-1",
+        "expiresAt": 4_000_000_000_000_u64,
+        "scopes": ["user:inference"],
+        "subscriptionType": "max",
+    }});
+    project.write("../home/.claude/.credentials.json", login.to_string());
+    project
+}
+
+/// Adds the headers with which a subscription's limit is reported.
+fn on_plan(response: Response, status: &str) -> Response {
+    response
+        .header("anthropic-ratelimit-unified-status", status)
+        .header("anthropic-ratelimit-unified-reset", "4000000000")
+        .header(
+            "anthropic-ratelimit-unified-representative-claim",
+            "five_hour",
+        )
+}
+
+/// Starts a run that may edit scripts, which confines every case.
+fn run_with_edited_scripts(project: &Project) -> Done {
+    project.write("demo/scripts/edited.sh", "true\n");
+    project.write(
+        "demo/evals/suite.toml",
+        format!("cases = 'cases.csv'\n{CHECKS}"),
+    );
+    project.commit();
+    project.run("run demo --edit 'scripts/*' --rule classic -n 3 --max-calls 16")
+}
+
+fn to_codex(turn: Turn) -> Response {
+    let item = match turn {
+        Turn::Say(text) => json!({
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": text}],
+        }),
+        Turn::Use(_, input) => json!({
+            "type": "function_call",
+            "call_id": "c1",
+            "name": "exec_command",
+            "arguments": json!({"cmd": input["command"]}).to_string(),
+        }),
+    };
+    let usage = json!({"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050});
+    events(&[
+        json!({"type": "response.created", "response": {"id": "r"}}),
+        json!({"type": "response.output_item.done", "item": item}),
+        json!({"type": "response.completed", "response": {"id": "r", "usage": usage}}),
+    ])
 }
 
 fn codex() -> (Server, Project) {
     let server = Server::start(|call| {
         let all = call.body.to_string();
-        let command = if all.contains("Trigger me") {
-            "cat .agents/skills/demo/SKILL.md"
-        } else {
-            "echo WRITTEN > out.txt"
-        };
-        let item = match script(call, all.contains("function_call_output")) {
+        to_codex(match script(call, all.contains("function_call_output")) {
             _ if all.contains("Crash me") => return refuse(400, "Broken"),
-            Some(text) => {
-                json!({
-                    "type": "message",
-                    "role": "assistant",
-                    "content": [{"type": "output_text", "text": text}],
-                })
-            }
-            None => {
-                json!({
-                    "type": "function_call",
-                    "call_id": "c1",
-                    "name": "exec_command",
-                    "arguments": json!({"cmd": command}).to_string(),
-                })
-            }
-        };
-        let usage = json!({"input_tokens": 1000, "output_tokens": 50, "total_tokens": 1050});
-        events(&[
-            json!({"type": "response.created", "response": {"id": "r"}}),
-            json!({"type": "response.output_item.done", "item": item}),
-            json!({"type": "response.completed", "response": {"id": "r", "usage": usage}}),
-        ])
+            Some(text) => Turn::Say(text),
+            None if all.contains("Trigger me") => bash("cat .agents/skills/demo/SKILL.md"),
+            None => bash("echo WRITTEN > out.txt"),
+        })
     });
+    let project = codex_with_a_key(&server);
+    (server, project)
+}
+
+fn codex_with_a_key(server: &Server) -> Project {
     let provider = format!(
         "model_providers.mock={{name=\"mock\",base_url=\"{}/v1\",\
          env_key=\"CODEX_DUMMY\",wire_api=\"responses\"}}",
@@ -233,19 +317,18 @@ fn codex() -> (Server, Project) {
         "analytics.enabled=false",
         "feedback.enabled=false",
         "check_for_update_on_startup=false",
-        "features.plugins=false",
     ];
     let settings = format!(
         "[agents]\ncodex_args = {}\n[prices.\"codex:mock-model\"]\ninput = 1\noutput = 2\n",
         json!(options.map(|option| ["-c", option]).concat())
     );
-    let mut project = with_agent(&server, "codex:mock-model", &settings, ".agents/skills");
+    let mut project = with_agent(server, "codex:mock-model", &settings, ".agents/skills");
     project.variables.push(("CODEX_DUMMY", "dummy".into()));
     project.write(
         "../home/.codex/skills/demo/SKILL.md",
         project.read("../home/.agents/skills/demo/SKILL.md"),
     );
-    (server, project)
+    project
 }
 
 fn with_agent(server: &Server, model: &str, settings: &str, users_skills: &str) -> Project {
@@ -345,24 +428,13 @@ fn codex_runs_cases_judges_proposes_and_triggers() {
 }
 
 #[test]
-#[ignore = "needs claude on PATH"]
-fn on_a_subscription_calls_are_free_and_bounded_by_their_number() {
-    let (_server, mut project) = claude();
-    project
-        .variables
-        .retain(|variable| variable.0 != "ANTHROPIC_API_KEY");
-    project
-        .variables
-        .push(("CLAUDE_CODE_OAUTH_TOKEN", "dummy".into()));
-    one_case(&project, &["contains = \"base=ok\""]);
-    let done = project
-        .run("eval demo --repeats 3 --max-calls 2 --json")
-        .exits(3);
-    assert_eq!(
-        json!([done.skill()["passed"], done.json()["spent_usd"]]),
-        json!([2, 0.0])
-    );
-    assert_has(&done.err, "raise --max-calls");
+fn a_command_is_told_the_reasoning_effort() {
+    let project = Project::new(&toy(&[]));
+    project.set("reasoning_effort = 'low'");
+    project.write("agent.sh", r#"cat "$SKILLRACE_REQUEST""#);
+    one_case(&project, &[r#"contains = '"reasoning_effort":"low"'"#]);
+    let result = project.skill("eval demo --model 'command:sh ./agent.sh'");
+    assert_eq!(result["pct"], 100.0);
 }
 
 #[test]
@@ -568,9 +640,9 @@ fn codex_loads_instruction_files_and_not_the_users_own() {
     loads_instruction_files(&server, project, "AGENTS.md instructions for", "/input/0");
 }
 
-/// Runs one judged case with a temperature and a cap, and returns stderr.
+/// Runs one judged case with a temperature, a cap and an effort, and returns stderr.
 fn eval_with_sampling(project: &Project) -> String {
-    project.set("temperature = 0.0\nmax_output_tokens = 777");
+    project.set("temperature = 0.0\nmax_output_tokens = 777\nreasoning_effort = 'low'");
     one_case(project, &["judge = 'Written?'"]);
     project.run("eval demo").exits(0).err
 }
@@ -583,6 +655,7 @@ fn claude_code_takes_the_cap_and_the_schema_but_no_temperature() {
     assert_eq!(said.matches("not apply").count(), 1, "{said}");
     let judges = server.calls().pop().unwrap().body;
     assert_eq!(judges["max_tokens"], 777);
+    assert_eq!(judges["output_config"]["effort"], "low");
     assert_has(&judges["tools"].to_string(), r#""required":["verdicts"]"#);
 }
 
@@ -593,6 +666,7 @@ fn codex_takes_the_schema_and_says_once_what_it_does_not_take() {
     let said = eval_with_sampling(&project);
     assert_eq!(said.matches("not apply").count(), 2, "{said}");
     let judges = server.calls().pop().unwrap().body;
+    assert_eq!(judges["reasoning"]["effort"], "low");
     assert_eq!(
         judges["text"]["format"]["schema"]["required"][0],
         "verdicts"

@@ -1,4 +1,4 @@
-//! Runs a program for each call, and keeps track of what its calls cost.
+//! Runs a program for each call.
 
 use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
@@ -9,9 +9,11 @@ use async_trait::async_trait;
 use tokio::process::Command;
 
 use super::claude::Claude;
+use super::claude_events::STOPPED_AT_ALLOWANCE;
 use super::codex::Codex;
 use super::command::CommandLine;
 use super::folder::Folder;
+use super::meter::{Billing, Meter};
 use super::program::{Launch, Program};
 use super::skill_copy::SpareCopies;
 use super::{changes, confinement};
@@ -48,16 +50,12 @@ pub struct ProgramBackend {
     kind: ProgramKind,
     program: Box<dyn Program>,
     executable: PathBuf,
-    price: Option<Price>,
+    meter: Meter,
     settings: Settings,
     sampling: Sampling,
     /// Made for the first call that needs it.
     sandbox: OnceCell<ModelSandbox>,
     spare_copies: SpareCopies,
-    /// Whether its calls cost nothing, as on a subscription.
-    is_free: Rc<Cell<bool>>,
-    /// The most that one of its calls has cost.
-    dearest_usd: Cell<f64>,
 }
 
 impl ProgramBackend {
@@ -80,24 +78,21 @@ impl ProgramBackend {
             ProgramKind::ClaudeCode => {
                 executable = find("claude")?;
                 is_free = claude_is_free.clone();
-                Box::new(Claude {
-                    model: rest.to_owned(),
-                    arguments: agents.claude_args.clone(),
-                    allowance_usd: allowance_usd(settings),
-                    max_tokens: stated_cap,
-                })
+                Box::new(Claude::new(rest, settings, stated_cap)?)
             }
             ProgramKind::Codex => {
                 executable = find("codex")?;
-                let codex = Codex::new(rest, &agents.codex_args, stated_cap)?;
+                let codex = Codex::new(rest, settings, stated_cap)?;
                 if price.is_none() && !codex.is_logged_in_with_chatgpt(&executable) {
-                    price = Some(Price::bundled("openai", rest).with_context(|| no_price(name))?);
+                    let bundled = Price::bundled("openai", codex.model_to_price());
+                    price = Some(bundled.with_context(|| no_price(name))?);
                 }
                 is_free = Rc::new(Cell::new(price.as_ref().is_none_or(Price::is_free)));
                 Box::new(codex)
             }
             ProgramKind::Command => {
-                let line = CommandLine::parse(rest, settings.dir_of(name), sampling)?;
+                let effort = settings.reasoning_effort.clone();
+                let line = CommandLine::parse(rest, settings.dir_of(name), sampling, effort)?;
                 executable = find(&line.program)?;
                 is_free = Rc::new(Cell::new(price.is_none() && agents.allowance_usd.is_none()));
                 Box::new(line)
@@ -107,13 +102,11 @@ impl ProgramBackend {
             kind,
             program,
             executable,
-            price,
+            meter: Meter::new(price, allowance_usd(settings), is_free),
             settings: settings.clone(),
             sampling,
             sandbox: OnceCell::new(),
             spare_copies: SpareCopies::default(),
-            is_free,
-            dearest_usd: Cell::new(0.0),
         })
     }
 
@@ -141,7 +134,9 @@ impl ProgramBackend {
         let folder = launch.folder;
         let mut command = match launch.sandbox {
             Some(sandbox) if !self.program.confines_itself() => {
-                sandbox.command(&self.executable, &folder.work, &folder.root)?
+                let mut needed = self.program.needed_files();
+                needed.push(folder.setup.clone());
+                sandbox.command(&self.executable, &folder.work, &folder.root, &needed)?
             }
             _ => process::command(&self.executable, &folder.work),
         };
@@ -165,11 +160,13 @@ impl ProgramBackend {
 
     /// The outer error says why the program could not be started.
     async fn run(&self, request: &Request) -> Result<Result<Reply, FailedAttempt>> {
+        let allowance_usd = self.meter.allowance_usd();
         let mut folder = Folder::prepare(request, self.program.layout())?;
         let launch = Launch {
             request,
             folder: &folder,
             sandbox: self.sandbox_for(request),
+            allowance_usd,
         };
         let mut command = self.command(&launch)?;
         let input = self.program.prepare(&mut command, &launch)?;
@@ -181,13 +178,21 @@ impl ProgramBackend {
         for copy in copies {
             self.spare_copies.take_back(copy);
         }
-        if let Some(is_on_subscription) = self.program.is_on_subscription(&finished) {
-            self.is_free.set(is_on_subscription);
-        }
         let mut attempt = self.read(&finished, request);
-        if let Ok(reply) = &mut attempt {
-            changes::collect(&folder, reply);
+        let billing = self.program.billing(&finished);
+        let was_expected_free = allowance_usd.is_none();
+        self.meter.charge(&mut attempt, billing, was_expected_free);
+        let Ok(reply) = &mut attempt else {
+            return Ok(attempt);
+        };
+        // Until a call has shown a subscription, calls are capped as if they cost money.
+        let was_capped_in_vain =
+            !was_expected_free && billing == Billing::Flat && self.meter.allowance_usd().is_none();
+        if was_capped_in_vain && reply.transcript.stop_cause() == Some(STOPPED_AT_ALLOWANCE) {
+            let cause = "the allowance stopped a call that a subscription covers";
+            return Ok(Err(FailedAttempt::free(Fault::Adjusted, cause)));
         }
+        changes::collect(&folder, reply);
         Ok(attempt)
     }
 
@@ -209,27 +214,6 @@ impl ProgramBackend {
             }
         }
     }
-
-    /// Learns from a call what later ones must reserve.
-    fn note_cost(&self, attempt: &Result<Reply, FailedAttempt>) {
-        let usd = match attempt {
-            Ok(reply) => reply.usage.and_then(|usage| self.metered_usd(&usage)),
-            Err(failure) => failure.usd,
-        };
-        let usd = usd.unwrap_or(0.0);
-        // A command that reports a cost is not free after all.
-        if usd > 0.0 && self.kind == ProgramKind::Command {
-            self.is_free.set(false);
-        }
-        self.dearest_usd.update(|dearest| dearest.max(usd));
-    }
-
-    fn metered_usd(&self, usage: &Usage) -> Option<f64> {
-        match &self.price {
-            Some(price) => price.of(usage),
-            None => usage.reported_usd,
-        }
-    }
 }
 
 fn allowance_usd(settings: &Settings) -> f64 {
@@ -249,33 +233,18 @@ fn find(program: &str) -> Result<PathBuf> {
 #[async_trait(?Send)]
 impl Backend for ProgramBackend {
     async fn send(&self, request: &Request) -> Result<Reply, FailedAttempt> {
-        let mut attempt = self
-            .run(request)
+        self.run(request)
             .await
-            .map_err(|error| FailedAttempt::free(Fault::Fatal, format!("{error:#}")))?;
-        self.note_cost(&attempt);
-        if let Err(failure) = &mut attempt
-            && self.is_free.get()
-        {
-            failure.usd = Some(0.0);
-        }
-        attempt
+            .map_err(|error| FailedAttempt::free(Fault::Fatal, format!("{error:#}")))?
     }
 
     fn worst_usd(&self, _: &Request) -> f64 {
-        if self.is_free.get() {
-            0.0
-        } else {
-            allowance_usd(&self.settings).max(self.dearest_usd.get())
-        }
+        self.meter.worst_usd()
     }
 
+    /// The meter has put the charge there.
     fn usd(&self, usage: &Usage) -> Option<f64> {
-        if self.is_free.get() {
-            Some(0.0)
-        } else {
-            self.metered_usd(usage)
-        }
+        usage.reported_usd
     }
 
     fn temperature(&self) -> Option<f64> {

@@ -21,7 +21,8 @@ const BY_PRODUCTS: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
 pub fn collect(folder: &Folder, reply: &mut Reply) {
     let mut room = MAX_KEPT_BYTES;
     let mut named = 0;
-    let walk = WalkDir::new(&folder.work).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(&folder.work).follow_root_links(false);
+    let walk = walk.sort_by_file_name().into_iter();
     for entry in walk.filter_entry(is_part_of_the_work).flatten() {
         let Ok(path) = entry.path().strip_prefix(&folder.work) else {
             continue;

@@ -4,32 +4,38 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::process::Command;
 
-use super::claude_events::{self, Start};
+use super::claude_events;
+use super::claude_login::Login;
+use super::claude_plan::Plan;
+use super::claude_shell::Shell;
 use super::folder::{Folder, Layout};
+use super::meter::Billing;
 use super::program::{Launch, Program};
-use crate::formats::json;
+use crate::file_io;
 use crate::model::backend::FailedAttempt;
 use crate::model::file::File;
 use crate::model::reply::Reply;
 use crate::model::request::Request;
 use crate::model::task::Task;
 use crate::process::Finished;
-use crate::{file_io, secrets};
+use crate::settings::Settings;
 
 /// Claude Code checks its cap between turns, so the rest of the allowance is for the turn that
 /// crosses it.
 const CAPPED_SHARE: f64 = 0.75;
-const TOKEN_VARIABLE: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
 pub struct Claude {
-    /// Empty for its own default.
-    pub model: String,
-    pub arguments: Vec<String>,
-    pub allowance_usd: f64,
-    pub max_tokens: Option<u32>,
+    /// Empty for the user's default.
+    model: String,
+    arguments: Vec<String>,
+    max_tokens: Option<u32>,
+    effort: Option<String>,
+    login: Login,
+    shell: Shell,
 }
 
 impl Program for Claude {
@@ -37,6 +43,7 @@ impl Program for Claude {
         Layout {
             skills: ".claude/skills",
             project_instructions: Some("CLAUDE.md"),
+            obeys_its_setup: true,
         }
     }
 
@@ -53,6 +60,24 @@ impl Program for Claude {
         &self.arguments
     }
 
+    fn needed_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::from_iter(self.login.key_file());
+        // This program is also the confined shell.
+        files.extend(std::env::current_exe());
+        files
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let unknown = self
+            .effort
+            .iter()
+            .filter(|it| !EFFORTS.contains(&it.as_str()));
+        let known = EFFORTS.join(", ");
+        unknown
+            .map(|it| format!("`reasoning_effort = \"{it}\"` does not apply to Claude Code, which takes {known}"))
+            .collect()
+    }
+
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<String> {
         let Launch {
             request, folder, ..
@@ -62,31 +87,41 @@ impl Program for Claude {
         command.args(["--output-format", "stream-json"]);
         // The user's own skills and instructions would shadow the candidate.
         command.args(["--setting-sources", "project", "--strict-mcp-config"]);
-        exclude_instructions_above(folder)?;
-        let cap_usd = self.allowance_usd * CAPPED_SHARE;
-        command.args(["--max-budget-usd", &cap_usd.to_string()]);
+        let login_settings = if launch.sandbox.is_some() {
+            use_a_config_of_its_own(command, folder)?;
+            self.login.pass_on_without_home(command)?
+        } else {
+            self.login.pass_on(command)
+        };
+        give_settings(command, login_settings, folder)?;
+        if let Some(allowance_usd) = launch.allowance_usd {
+            let cap_usd = allowance_usd * CAPPED_SHARE;
+            command.args(["--max-budget-usd", &cap_usd.to_string()]);
+        }
+        if let Some(effort) = &self.effort {
+            command.arg(format!("--effort={effort}"));
+            // It would win over the flag.
+            command.env_remove("CLAUDE_CODE_EFFORT_LEVEL");
+        }
         if !self.model.is_empty() {
             command.arg(format!("--model={}", self.model));
         }
         if let Some(cap) = self.max_tokens {
             command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string());
         }
-        if launch.sandbox.is_some() {
-            use_a_config_of_its_own(command, folder)?;
-        }
         let content = match &request.task {
-            Some(task) => json!(self.prepare_task(command, task, folder)),
+            Some(task) => {
+                self.shell.allow_if_confined(command, launch)?;
+                json!(self.prepare_task(command, task, folder))
+            }
             None => prepare_question(command, request, folder)?,
         };
         let message = json!({"type": "user", "message": {"role": "user", "content": content}});
         Ok(format!("{message}\n"))
     }
 
-    fn is_on_subscription(&self, finished: &Finished) -> Option<bool> {
-        let start = Start::find(&finished.stdout)?;
-        let has_other_account =
-            std::env::vars_os().any(|(name, _)| selects_another_account(&name.to_string_lossy()));
-        Some(start.has_no_key() && !has_other_account)
+    fn billing(&self, finished: &Finished) -> Billing {
+        Plan::read(&finished.stdout).billing(self.login.route())
     }
 
     fn read(&self, finished: &Finished, request: &Request) -> Result<Reply, FailedAttempt> {
@@ -96,9 +131,31 @@ impl Program for Claude {
 }
 
 impl Claude {
+    pub fn new(model: &str, settings: &Settings, max_tokens: Option<u32>) -> Result<Self> {
+        let effort = settings.reasoning_effort.as_deref().map(|it| match it {
+            // OpenAI's words for less than Claude Code's least.
+            "none" | "minimal" => EFFORTS[0],
+            other => other,
+        });
+        Ok(Self {
+            model: model.to_owned(),
+            arguments: settings.agents.claude_args.clone(),
+            max_tokens,
+            effort: effort.map(Into::into),
+            login: Login::find()?,
+            shell: Shell::new(settings),
+        })
+    }
+
     /// A case, with tools. Returns the message.
     fn prepare_task(&self, command: &mut Command, task: &Task, folder: &Folder) -> String {
         command.args(["--permission-mode", "acceptEdits"]);
+        // The skills lie outside its working folder, and a read through the link to them must be
+        // allowed at both ends. A second slash starts a whole path.
+        for place in [&folder.setup, &folder.work] {
+            let skills = place.join(self.layout().skills);
+            command.args(["--allowedTools", &format!("Read(/{}/**)", skills.display())]);
+        }
         command.args(&self.arguments);
         if let Some(file) = &folder.system_prompt {
             command.arg("--system-prompt-file").arg(file);
@@ -149,46 +206,41 @@ fn not_a_command(input: &str) -> String {
     }
 }
 
-fn selects_another_account(variable: &str) -> bool {
-    matches!(variable, "ANTHROPIC_AUTH_TOKEN" | "ANTHROPIC_API_KEY")
-        || variable.starts_with("CLAUDE_CODE_USE_")
+/// They go in a file, since a helper's command line may hold a secret.
+fn give_settings(
+    command: &mut Command,
+    mut settings: Map<String, Value>,
+    folder: &Folder,
+) -> Result<()> {
+    settings.insert("claudeMdExcludes".into(), json!(instructions_above(folder)));
+    settings.insert("disableAllHooks".into(), json!(true));
+    let file = folder.setup.join(".claude/settings.json");
+    file_io::write_file(&file, json!(settings).to_string())?;
+    // It takes up new settings and skills in mid-session, so it must not look for them where a
+    // command can write.
+    command.arg("--project-config-root").arg(&folder.setup);
+    // It trusts some settings only from a flag. As the project's, the rest outlast a `--settings`
+    // of the user's.
+    command.arg("--settings").arg(file);
+    Ok(())
 }
 
 /// Claude Code reads the instructions in every folder above its own, even past a repository's
 /// root. With a temporary folder in the user's home, those are the user's.
-fn exclude_instructions_above(folder: &Folder) -> Result<()> {
+fn instructions_above(folder: &Folder) -> Vec<PathBuf> {
     let mut excluded = Vec::new();
     for above in folder.root.ancestors() {
         let above = PathBuf::from(globset::escape(&above.to_string_lossy()));
         excluded.push(above.join("*.md"));
         excluded.push(above.join(".claude/**"));
     }
-    let settings = json!({"claudeMdExcludes": excluded});
-    file_io::write_file(
-        &folder.work.join(".claude/settings.json"),
-        settings.to_string(),
-    )
+    excluded
 }
 
 /// A script that could write in the user's own config could plant a hook there. So a confined
-/// Claude Code gets an empty one, and of the user's login only the short-lived token.
+/// Claude Code gets an empty one.
 fn use_a_config_of_its_own(command: &mut Command, folder: &Folder) -> Result<()> {
     command.env("CLAUDE_CONFIG_DIR", folder.make_aside("config")?);
     command.env("CLAUDE_CODE_TMPDIR", folder.make_aside("tmp")?);
-    if std::env::var_os(TOKEN_VARIABLE).is_none()
-        && let Some(token) = stored_access_token()
-    {
-        secrets::learn(secrets::in_key(&token));
-        command.env(TOKEN_VARIABLE, token);
-    }
     Ok(())
-}
-
-fn stored_access_token() -> Option<String> {
-    let config = match std::env::var_os("CLAUDE_CONFIG_DIR") {
-        Some(config) => PathBuf::from(config),
-        None => dirs::home_dir()?.join(".claude"),
-    };
-    let login: Value = json::read(&config.join(".credentials.json"), 1).ok()?;
-    Some(login["claudeAiOauth"]["accessToken"].as_str()?.to_owned())
 }

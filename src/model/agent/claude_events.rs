@@ -2,33 +2,31 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::events::{self, fault_of};
+use super::claude_plan::Plan;
+use super::{events, limits};
 use crate::model::backend::{FailedAttempt, Fault};
+use crate::model::phrases::PASSING_THROTTLE;
 use crate::model::reply::{Reply, Usage};
 use crate::model::transcript::{CallStatus, Event, ToolCall, Transcript};
 use crate::process::Finished;
 
 /// How Claude Code asks its model for the rest of a message that hit the output cap.
 const RESUME_PROMPT: &str = "Output token limit hit";
+pub const STOPPED_AT_ALLOWANCE: &str =
+    "the agent was cut off at its allowance; raise `allowance_usd` under [agents]";
 
 /// The event with which a session begins.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Start {
-    api_key_source: KeySource,
+struct Start {
+    /// It tells this event from the others.
+    #[serde(rename = "apiKeySource")]
+    _key_source: String,
     #[serde(default)]
     skills: Vec<String>,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum KeySource {
-    None,
-    #[serde(other)]
-    Some,
 }
 
 #[derive(Deserialize)]
@@ -130,14 +128,10 @@ struct Denial {
 }
 
 impl Start {
-    pub fn find(stdout: &str) -> Option<Self> {
+    fn find(stdout: &str) -> Option<Self> {
         stdout
             .lines()
             .find_map(|line| serde_json::from_str(line).ok())
-    }
-
-    pub fn has_no_key(&self) -> bool {
-        self.api_key_source == KeySource::None
     }
 }
 
@@ -153,9 +147,7 @@ impl Message {
 impl Outcome {
     fn stop_cause(&self) -> Option<&'static str> {
         match self.subtype {
-            Subtype::ErrorMaxBudgetUsd => {
-                Some("the agent was cut off at its allowance; raise `allowance_usd` under [agents]")
-            }
+            Subtype::ErrorMaxBudgetUsd => Some(STOPPED_AT_ALLOWANCE),
             Subtype::ErrorMaxTurns => Some("the agent was cut off at its `--max-turns`"),
             Subtype::ErrorMaxStructuredOutputRetries => {
                 Some("the agent was cut off after too many replies that did not fit the schema")
@@ -164,6 +156,16 @@ impl Outcome {
                 Some("the agent was cut off at the output limit; raise `max_output_tokens`")
             }
             Subtype::Other => None,
+        }
+    }
+
+    fn fault(&self, message: &str, plan: &Plan) -> Fault {
+        let is_at_a_limit = self.api_error_status == Some(429) && !PASSING_THROTTLE.are_in(message);
+        match plan.refused_until() {
+            Some(reset) if is_at_a_limit => {
+                Fault::UsedUp(Some(limits::wait_until(reset, Timestamp::now())))
+            }
+            _ => limits::fault_of(self.api_error_status, message),
         }
     }
 
@@ -218,9 +220,19 @@ impl Session {
                     self.hear(block);
                 }
             }
-            StreamEvent::Result(outcome) => self.outcome = Some(outcome),
+            StreamEvent::Result(outcome) => self.end_turn(outcome),
             StreamEvent::Other => {}
         }
+    }
+
+    /// Work in the background brings further turns, and each lists only its own denials.
+    fn end_turn(&mut self, outcome: Outcome) {
+        for denial in &outcome.permission_denials {
+            if let Some(call) = self.call_with(&denial.tool_use_id) {
+                call.status = CallStatus::Denied;
+            }
+        }
+        self.outcome = Some(outcome);
     }
 
     fn say(&mut self, text: String) {
@@ -302,11 +314,6 @@ pub fn read(finished: &Finished, forced_skill: Option<&str>) -> Result<Reply, Fa
         );
         return Err(outcome.failure(Fault::Fatal, message));
     }
-    for denial in &outcome.permission_denials {
-        if let Some(call) = session.call_with(&denial.tool_use_id) {
-            call.status = CallStatus::Denied;
-        }
-    }
     let result = outcome.result.as_deref().unwrap_or_default();
     let mut reply = Reply {
         usage: Some(outcome.usage()),
@@ -318,7 +325,8 @@ pub fn read(finished: &Finished, forced_skill: Option<&str>) -> Result<Reply, Fa
         session.transcript.push(Event::Stopped { cause });
     } else if outcome.is_error {
         let message = format!("{result} {}", outcome.errors.join("; "));
-        return Err(outcome.failure(fault_of(outcome.api_error_status, &message), message));
+        let fault = outcome.fault(&message, &Plan::read(&finished.stdout));
+        return Err(outcome.failure(fault, message));
     } else {
         reply.text = session.answer(result);
     }
@@ -375,6 +383,24 @@ mod tests {
         assert_eq!(read(&bad_key, None).unwrap_err().fault, Fault::Fatal);
         let unloaded = read(&printing(TOOLS), Some("demo"));
         assert_eq!(unloaded.unwrap_err().fault, Fault::Fatal);
+    }
+
+    #[test]
+    fn a_throttle_is_retried_and_a_used_up_subscription_waits_for_its_reset() {
+        let throttled = printing(include_str!("recorded/claude-throttled.jsonl"));
+        let failure = read(&throttled, None).unwrap_err();
+        assert_eq!(failure.fault, Fault::RateLimited(None));
+
+        // No time of day in the message could be three days ahead.
+        let reset = Timestamp::now().as_second() + 72 * 3600 + 1800;
+        let used_up = include_str!("recorded/claude-used-up.jsonl");
+        let used_up = used_up.replace("1799094164", &reset.to_string());
+        let failure = read(&printing(&used_up), None).unwrap_err();
+        let Fault::UsedUp(Some(wait)) = failure.fault else {
+            panic!("{failure:?}");
+        };
+        assert_eq!(wait.as_secs() / 3600, 72);
+        assert_eq!(failure.usd, Some(0.0));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use tokio::process::Command;
 
+use super::codex_config::CodexConfig;
 use super::codex_events;
 use super::codex_home::CodexHome;
 use super::folder::{Folder, Layout};
@@ -18,6 +19,8 @@ use crate::model::request::Request;
 use crate::model::task::Task;
 use crate::process::sandbox::ModelSandbox;
 use crate::process::{self, Finished};
+use crate::secrets;
+use crate::settings::Settings;
 use crate::skill::Document;
 
 /// Each of these would put another sandbox in place of the one that we describe.
@@ -29,29 +32,68 @@ const SANDBOX_FLAGS: [&str; 5] = [
     "--full-auto",
 ];
 
+/// What would run the user's own programs, or add to the prompt, in every call.
+const SWITCHED_OFF: [&str; 6] = [
+    "developer_instructions=\"\"",
+    "features.plugins=false",
+    "features.apps=false",
+    "features.hooks=false",
+    "features.memories=false",
+    "notify=[]",
+];
+const OWN_VARIABLES: [&str; 2] = ["CODEX_", "OPENAI_"];
+
 pub struct Codex {
     /// Empty for its own default.
     model: String,
     arguments: Vec<String>,
     has_stated_cap: bool,
+    effort: Option<String>,
+    /// The variables that the user lets programs see.
+    shared_variables: Vec<String>,
     home: CodexHome,
+    config: CodexConfig,
 }
 
 impl Codex {
-    pub fn new(model: &str, arguments: &[String], stated_cap: Option<u32>) -> Result<Self> {
+    pub fn new(model: &str, settings: &Settings, stated_cap: Option<u32>) -> Result<Self> {
+        let arguments = settings.agents.codex_args.clone();
+        let home = CodexHome::find()?;
+        let config = CodexConfig::read(home.real(), &arguments);
+        for name in config.provider_variables() {
+            let value = std::env::var(&name).unwrap_or_default();
+            secrets::learn(secrets::in_passed_variable(&name, &value));
+        }
         Ok(Self {
             model: model.to_owned(),
-            arguments: arguments.to_vec(),
+            arguments,
             has_stated_cap: stated_cap.is_some(),
-            home: CodexHome::find()?,
+            effort: settings.reasoning_effort.clone(),
+            shared_variables: settings.agents.env.clone(),
+            home,
+            config,
         })
     }
 
+    /// Empty if only Codex knows.
+    pub fn model_to_price(&self) -> &str {
+        let may_name_another = self.arguments.iter().any(|it| {
+            ["-m", "--model", "model="]
+                .iter()
+                .any(|start| it.starts_with(start))
+        });
+        match self.config.model() {
+            Some(default) if self.model.is_empty() && !may_name_another => default,
+            _ => &self.model,
+        }
+    }
+
     pub fn is_logged_in_with_chatgpt(&self, executable: &Path) -> bool {
-        let has_own_provider = self
-            .arguments
-            .iter()
-            .any(|it| it.contains("model_provider"));
+        let has_own_provider = self.config.own_provider().is_some()
+            || self
+                .arguments
+                .iter()
+                .any(|it| it.contains("model_provider"));
         if has_own_provider || std::env::var_os("CODEX_API_KEY").is_some() {
             return false;
         }
@@ -72,10 +114,28 @@ impl Codex {
             switched_off.push(format!("{{path={},enabled=false}}", quoted(&file)));
         }
         command.args(["-c", &format!("skills.config=[{}]", switched_off.join(","))]);
-        command.args(["-c", "developer_instructions=\"\""]);
+        let servers = self.config.mcp_servers_switched_off();
+        command.args(["-c", &format!("mcp_servers={servers}")]);
+        for setting in SWITCHED_OFF {
+            command.args(["-c", setting]);
+        }
         if let Some(stand_in) = self.home.stand_in() {
             command.env("CODEX_HOME", stand_in);
         }
+    }
+
+    /// Codex gets its provider's variables, and its commands do not.
+    fn pass_the_login(&self, command: &mut Command) {
+        let providers = self.config.provider_variables();
+        process::pass_variables(command, |name| providers.iter().any(|it| it == name));
+        let all = std::env::vars_os().flat_map(|(name, _)| name.into_string());
+        let mut hidden: Vec<String> = all
+            .filter(|name| OWN_VARIABLES.iter().any(|start| name.starts_with(start)))
+            .collect();
+        hidden.extend(providers);
+        hidden.retain(|name| !self.shared_variables.contains(name));
+        let hidden = toml::Value::from(hidden);
+        command.args(["-c", &format!("shell_environment_policy.exclude={hidden}")]);
     }
 
     /// Codex's `workspace-write` lets a command read every file, and write in `/tmp`. Its sandbox
@@ -120,11 +180,12 @@ impl Program for Codex {
         Layout {
             skills: ".agents/skills",
             project_instructions: Some("AGENTS.md"),
+            obeys_its_setup: false,
         }
     }
 
     fn own_variables(&self) -> &'static [&'static str] {
-        &["CODEX_", "OPENAI_"]
+        &OWN_VARIABLES
     }
 
     fn users_arguments(&self) -> &[String] {
@@ -149,6 +210,7 @@ impl Program for Codex {
             request,
             folder,
             sandbox,
+            ..
         } = launch;
         command.args(["exec", "--json", "--ephemeral", "--skip-git-repo-check"]);
         if !self.model.is_empty() {
@@ -157,6 +219,13 @@ impl Program for Codex {
         for image in &folder.images {
             command.arg(format!("--image={}", image.display()));
         }
+        if let Some(effort) = &self.effort {
+            let effort = toml::Value::from(effort.as_str());
+            command.args(["-c", &format!("model_reasoning_effort={effort}")]);
+        }
+        // Without it, the model chooses among skills by their names alone.
+        command.args(["-c", "features.omit_skill_descriptions=false"]);
+        self.pass_the_login(command);
         self.shut_out_the_users_own(command);
         command.args(&self.arguments);
 

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::events::{self, fault_of};
+use super::events;
+use super::limits::fault_of;
 use crate::formats::json::plain;
 use crate::model::backend::{FailedAttempt, Fault};
 use crate::model::reply::{Reply, Usage};
@@ -193,17 +194,26 @@ fn event_for(item: Item, raw: Value) -> Option<Event> {
 fn failure(message: &str, has_worked: bool) -> FailedAttempt {
     let status = status_in(message);
     let fault = fault_of(status, message);
-    if status.is_some() && !has_worked {
+    let was_refused = status.is_some() || matches!(fault, Fault::Fatal | Fault::UsedUp(_));
+    if was_refused && !has_worked {
         FailedAttempt::free(fault, message)
     } else {
         FailedAttempt::of_unknown_cost(fault, message)
     }
 }
 
-/// The 401 of `unexpected status 401 Unauthorized`.
+/// The 401 of `unexpected status 401 Unauthorized`, or the status that other wordings stand for.
 fn status_in(message: &str) -> Option<u16> {
+    // Only of a 400 does Codex pass the body on as it came.
+    if let Ok(body @ Value::Object(_)) = serde_json::from_str(message) {
+        return body["status"].as_u64().unwrap_or(400).try_into().ok();
+    }
+    if message.contains("experiencing high demand") {
+        return Some(500);
+    }
     let (_, after) = message.split_once("status")?;
-    after.trim_start_matches([':', ' ']).get(..3)?.parse().ok()
+    let after = after.trim_start_matches([':', ' ', '"']);
+    after.get(..3)?.parse().ok()
 }
 
 #[cfg(test)]
@@ -225,6 +235,25 @@ mod tests {
         let failure = read(&printing(include_str!("recorded/codex-bad-key.jsonl"))).unwrap_err();
         assert_eq!(failure.fault, Fault::Fatal);
         assert_eq!(failure.usd, Some(0.0));
+    }
+
+    #[test]
+    fn a_refusal_is_understood_and_costs_nothing_unless_work_came_before_it() {
+        let fault = |message| {
+            assert_eq!(failure(message, true).usd, None);
+            assert_eq!(failure(message, false).usd, Some(0.0), "{message}");
+            failure(message, false).fault
+        };
+        let with_status = r#"{"type":"error","status":400,"error":{"message":"No"}}"#;
+        assert_eq!(fault(with_status), Fault::Rejected);
+        assert_eq!(fault(r#"{"error":{"message":"No"}}"#), Fault::Rejected);
+        assert_eq!(fault("Your workspace is out of credits."), Fault::Fatal);
+        let throttle = "exceeded retry limit, last status: 429 Too Many Requests";
+        assert_eq!(fault(throttle), Fault::RateLimited(None));
+        let used_up = "You’ve hit your usage limit. Visit https://chatgpt.com/settings/usage to \
+                       purchase more credits or try again at 8:24 PM.";
+        assert!(matches!(fault(used_up), Fault::UsedUp(Some(_))));
+        assert_eq!(failure("stream disconnected", false).usd, None);
     }
 
     #[test]

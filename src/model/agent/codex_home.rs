@@ -38,6 +38,10 @@ impl CodexHome {
         Ok(home)
     }
 
+    pub fn real(&self) -> &Path {
+        &self.real
+    }
+
     pub fn stand_in(&self) -> Option<&Path> {
         self.stand_in.as_ref().map(TempDir::path)
     }

@@ -24,12 +24,18 @@ pub struct CommandLine {
     pub program: String,
     arguments: Vec<String>,
     sampling: Sampling,
+    reasoning_effort: Option<String>,
 }
 
 impl CommandLine {
     /// The program runs in a fresh folder, so a word that starts with `./` or `../` is made a
     /// whole path, from `dir`.
-    pub fn parse(line: &str, dir: &Path, sampling: Sampling) -> Result<Self> {
+    pub fn parse(
+        line: &str,
+        dir: &Path,
+        sampling: Sampling,
+        reasoning_effort: Option<String>,
+    ) -> Result<Self> {
         let mut words = shlex::split(line).unwrap_or_default();
         for word in &mut words {
             if word.starts_with("./") || word.starts_with("../") {
@@ -50,6 +56,7 @@ impl CommandLine {
             program: program.clone(),
             arguments: arguments.to_vec(),
             sampling,
+            reasoning_effort,
         })
     }
 }
@@ -59,6 +66,7 @@ impl Program for CommandLine {
         Layout {
             skills: ".agents/skills",
             project_instructions: None,
+            obeys_its_setup: false,
         }
     }
 
@@ -84,6 +92,7 @@ impl Program for CommandLine {
             "seed": request.seed,
             "temperature": self.sampling.temperature,
             "max_output_tokens": self.sampling.max_tokens,
+            "reasoning_effort": self.reasoning_effort,
         });
         let file = folder.set_aside("request.json", details.to_string())?;
         command.args(&self.arguments).env("SKILLRACE_REQUEST", file);

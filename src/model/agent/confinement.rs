@@ -1,4 +1,4 @@
-//! What a program may read while it runs a skill whose scripts a model has edited.
+//! What a program may read while it runs a skill's scripts.
 
 use std::path::{Path, PathBuf};
 
@@ -14,12 +14,21 @@ pub fn sandbox(executable: &Path, arguments: &[String], settings: &Settings) -> 
     for variable in CERTIFICATE_VARIABLES {
         named.extend(std::env::var_os(variable).map(PathBuf::from));
     }
+    reading(&named, settings)
+}
+
+/// For an agent's commands alone, which need nothing of the agent's own.
+pub fn for_commands(settings: &Settings) -> ModelSandbox {
+    reading(&settings.checks.readable, settings)
+}
+
+fn reading(named: &[PathBuf], settings: &Settings) -> ModelSandbox {
     // The skill, its suite and the stored answers are in these, which may lie in a system folder.
     let mut private = Vec::new();
     private.extend(settings::home());
     private.extend(settings.project_dir.clone());
     private.extend(std::env::current_dir());
-    ModelSandbox::new(&named, &private)
+    ModelSandbox::new(named, &private)
 }
 
 /// The program's file, or for one from npm the packages that were installed with it.

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use crate::formats::json::plain;
 use crate::model::backend::{FailedAttempt, Fault};
-use crate::model::phrases::{AGENT_LOCKED_OUT, OUT_OF_CREDIT};
 
 /// One event for each line that is a JSON object with a `type`.
 ///
@@ -43,17 +42,6 @@ pub fn text_of(content: &Value) -> String {
         None => format!("[{}]", plain(&block["type"])),
     });
     texts.collect::<Vec<_>>().join("\n")
-}
-
-/// What an agent's error means, with the HTTP status if it names one.
-pub fn fault_of(status: Option<u16>, message: &str) -> Fault {
-    match status {
-        Some(401..=404) => Fault::Fatal,
-        _ if AGENT_LOCKED_OUT.are_in(message) || OUT_OF_CREDIT.are_in(message) => Fault::Fatal,
-        Some(429) => Fault::RateLimited(None),
-        Some(400..=499) => Fault::Rejected,
-        _ => Fault::Unavailable(None),
-    }
 }
 
 /// A program that printed `stdout` and ended well.

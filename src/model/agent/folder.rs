@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use super::grants::without_grants;
 use super::skill_copy::{SkillCopy, SpareCopies};
 use crate::model::file::File;
 use crate::model::request::Request;
@@ -29,14 +31,20 @@ pub struct Layout {
     pub skills: &'static str,
     /// `None` if it has no such habit. Any instruction file is then put there under its own name.
     pub project_instructions: Option<&'static str>,
+    /// Whether it takes permissions from its skills and settings. Those are then kept where its
+    /// commands cannot write, and a skill's own grants are taken out.
+    pub obeys_its_setup: bool,
 }
 
 pub struct Folder {
-    _remover: TempDir,
+    removers: Vec<TempDir>,
+    layout: Layout,
     /// Holds the working folder, and beside it what the program is given but should not come
     /// across.
     pub root: PathBuf,
     pub work: PathBuf,
+    /// Holds the skills: the working folder, or one outside `root` if the program obeys its set-up.
+    pub setup: PathBuf,
     /// Where the skills go. They are there only after [`Self::install_skills`].
     pub skills: Vec<PathBuf>,
     pub images: Vec<PathBuf>,
@@ -50,7 +58,10 @@ pub struct Folder {
 
 impl Folder {
     pub fn prepare(request: &Request, layout: Layout) -> Result<Self> {
-        let mut folder = Self::empty()?;
+        let mut folder = Self::empty(layout)?;
+        if layout.obeys_its_setup {
+            folder.move_setup_out_of_reach()?;
+        }
         let Some(task) = &request.task else {
             for image in &request.images {
                 folder.add_image(image)?;
@@ -59,9 +70,9 @@ impl Folder {
         };
         for subject in &task.skills {
             if subject.is_instruction_file() {
-                folder.add_instructions(subject, layout)?;
+                folder.add_instructions(subject)?;
             } else {
-                let place = folder.work.join(layout.skills).join(&subject.name);
+                let place = folder.setup.join(layout.skills).join(&subject.name);
                 folder.skills.push(place);
             }
         }
@@ -71,7 +82,7 @@ impl Folder {
         Ok(folder)
     }
 
-    fn empty() -> Result<Self> {
+    fn empty(layout: Layout) -> Result<Self> {
         let remover = TempDir::with_prefix("skillrace-")?;
         let root = remover.path().canonicalize()?;
         let work = root.join("work");
@@ -81,8 +92,10 @@ impl Folder {
             git2::RepositoryInitOptions::new().external_template(false),
         )?;
         Ok(Self {
-            _remover: remover,
+            removers: vec![remover],
+            layout,
             root,
+            setup: work.clone(),
             work,
             skills: Vec::new(),
             images: Vec::new(),
@@ -90,6 +103,19 @@ impl Folder {
             system_prompt: None,
             given: BTreeMap::new(),
         })
+    }
+
+    fn move_setup_out_of_reach(&mut self) -> Result<()> {
+        let remover = TempDir::with_prefix("setup-")?;
+        self.setup = remover.path().canonicalize()?;
+        self.removers.push(remover);
+        let skills = self.setup.join(self.layout.skills);
+        fs::create_dir_all(&skills)?;
+        // A skill may name its scripts by their usual place in a project.
+        let usual_place = self.work.join(self.layout.skills);
+        fs::create_dir_all(usual_place.parent().unwrap_or(&self.work))?;
+        symlink(skills, usual_place)?;
+        Ok(())
     }
 
     fn add_image(&mut self, image: &File) -> Result<()> {
@@ -111,16 +137,21 @@ impl Folder {
         let mut copies = Vec::new();
         for (skill, place) in skills.zip(&self.skills) {
             // Of two skills with one name, an agent can be given only one.
-            if !place.exists() {
-                copies.push(spares.install(skill, place)?);
+            if place.exists() {
+                continue;
             }
+            let mut skill = skill.clone();
+            if self.layout.obeys_its_setup {
+                skill.text = without_grants(&skill.text);
+            }
+            copies.push(spares.install(&skill, place)?);
         }
         Ok(copies)
     }
 
-    fn add_instructions(&mut self, file: &Installed, layout: Layout) -> Result<()> {
+    fn add_instructions(&mut self, file: &Installed) -> Result<()> {
         let is_for_a_project = PROJECT_INSTRUCTIONS.contains(&file.name.to_lowercase().as_str());
-        let name = match layout.project_instructions {
+        let name = match self.layout.project_instructions {
             Some(name) if is_for_a_project => name,
             Some(_) => {
                 self.system_prompt = Some(self.set_aside("system.md", &*file.text)?);

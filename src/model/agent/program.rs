@@ -1,9 +1,12 @@
 //! What differs from one program to another: how it is started, and how its output is read.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use tokio::process::Command;
 
 use super::folder::{Folder, Layout};
+use super::meter::Billing;
 use crate::model::backend::FailedAttempt;
 use crate::model::reply::Reply;
 use crate::model::request::Request;
@@ -16,6 +19,8 @@ pub struct Launch<'a> {
     pub folder: &'a Folder,
     /// Set if the skill has scripts that must run confined.
     pub sandbox: Option<&'a ModelSandbox>,
+    /// What the call may spend. `None` if it is expected to cost nothing.
+    pub allowance_usd: Option<f64>,
 }
 
 pub trait Program {
@@ -32,6 +37,11 @@ pub trait Program {
         false
     }
 
+    /// What it must be able to read when it is confined, beyond its own installation.
+    fn needed_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// What the user would expect of it, and will not get.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
@@ -40,9 +50,8 @@ pub trait Program {
     /// Sets the arguments, and returns what to write to its stdin.
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<String>;
 
-    /// Whether this call shows it to be on a subscription. `None` if it does not tell.
-    fn is_on_subscription(&self, _: &Finished) -> Option<bool> {
-        None
+    fn billing(&self, _: &Finished) -> Billing {
+        Billing::Unknown
     }
 
     /// The reply, without the changes to files.

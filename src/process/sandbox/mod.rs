@@ -6,6 +6,7 @@ mod readable;
 mod rules;
 #[cfg(not(target_os = "linux"))]
 mod seatbelt;
+pub mod shell;
 
 use std::path::{Path, PathBuf};
 
@@ -132,9 +133,17 @@ impl ModelSandbox {
         &self.readable
     }
 
-    /// A command that starts in `dir`, writes only in `own_folder`, and has the network.
-    pub fn command(&self, program: &Path, dir: &Path, own_folder: &Path) -> Result<Command> {
+    /// A command that starts in `dir`, writes only in `own_folder`, and has the network. It can
+    /// read `more` too.
+    pub fn command(
+        &self,
+        program: &Path,
+        dir: &Path,
+        own_folder: &Path,
+        more: &[PathBuf],
+    ) -> Result<Command> {
         let mut readable = self.readable.clone();
+        readable.extend(readable::existing(more));
         readable.extend(readable::existing(readable::FOR_THE_NETWORK));
         // Runtimes read about themselves there. Other processes' variables and files stay closed.
         readable.push("/proc".into());

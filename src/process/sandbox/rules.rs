@@ -11,7 +11,7 @@ pub struct Rules {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Confined {
-    /// A check's command, which has no sockets at all.
+    /// A check's or an agent's command, which has no sockets at all.
     Check,
     /// A program that is a model, and must reach its provider. It has the network, but not the
     /// Unix sockets through which services such as Docker would act for it.
