@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdin, Command};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, Command};
 
 use super::watcher::{self, Watched};
 use super::{clock, family};
@@ -63,17 +63,8 @@ pub fn pass_variables(command: &mut Command, is_wanted: impl Fn(&str) -> bool) {
 
 /// Runs to the end, or to the time limit. Either way, and if this future is dropped, all that it
 /// started is killed. Known keys are hidden in its input and in what it prints.
-pub async fn run(mut command: Command, input: &str, limit: Duration) -> io::Result<Finished> {
-    let mark = watcher::new_mark();
-    let mut child = command
-        .env(family::MARK_VARIABLE, &mark)
-        .process_group(0)
-        .kill_on_drop(true)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let family = child.id().map(|id| Watched::new(id as i32, mark));
+pub async fn run(command: Command, input: &str, limit: Duration) -> io::Result<Finished> {
+    let Started { mut child, family } = start(command)?;
 
     let mut stdout = Vec::new();
     let mut stderr = Vec::new();
@@ -98,6 +89,49 @@ pub async fn run(mut command: Command, input: &str, limit: Duration) -> io::Resu
         stdout: String::from_utf8_lossy(&secrets::hide_in_bytes(&stdout)).into(),
         stderr: String::from_utf8_lossy(&secrets::hide_in_bytes(&stderr)).into(),
     })
+}
+
+/// For a server that would end with its input: reads its lines until `answer_in` finds the answer,
+/// and then kills it. `None` if no answer comes in time.
+pub async fn ask<T>(
+    command: Command,
+    input: &str,
+    answer_in: impl Fn(&str) -> Option<T>,
+    limit: Duration,
+) -> Option<T> {
+    let mut started = start(command).ok()?;
+    let mut stdin = started.child.stdin.take()?;
+    let stdout = started.child.stdout.take()?.take(MAX_OUTPUT_BYTES);
+    let asking = async {
+        stdin.write_all(input.as_bytes()).await.ok()?;
+        let mut lines = BufReader::new(stdout).lines();
+        loop {
+            if let Some(answer) = answer_in(&lines.next_line().await.ok()??) {
+                return Some(answer);
+            }
+        }
+    };
+    clock::timeout(limit, asking).await?
+}
+
+/// Dropping it kills the program, and all that it started.
+struct Started {
+    child: Child,
+    family: Option<Watched>,
+}
+
+fn start(mut command: Command) -> io::Result<Started> {
+    let mark = watcher::new_mark();
+    let child = command
+        .env(family::MARK_VARIABLE, &mark)
+        .process_group(0)
+        .kill_on_drop(true)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let family = child.id().map(|id| Watched::new(id as i32, mark));
+    Ok(Started { child, family })
 }
 
 async fn feed(pipe: Option<ChildStdin>, input: &str) -> io::Result<()> {

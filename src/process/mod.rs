@@ -11,6 +11,6 @@ pub mod signals;
 mod terminal;
 pub mod watcher;
 
-pub use child::{Ending, Finished, command, pass_variables, run};
+pub use child::{Ending, Finished, ask, command, pass_variables, run};
 pub use lock::lock;
 pub use terminal::say;

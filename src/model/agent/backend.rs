@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use tokio::process::Command;
 
@@ -14,7 +14,7 @@ use super::codex::Codex;
 use super::command::CommandLine;
 use super::folder::Folder;
 use super::meter::{Billing, Meter};
-use super::program::{Launch, Program};
+use super::program::{Launch, Program, USER_VARIABLES};
 use super::skill_copy::SpareCopies;
 use super::{changes, confinement};
 use crate::model::backend::{Backend, FailedAttempt, Fault};
@@ -28,23 +28,6 @@ use crate::settings::ProgramKind;
 use crate::settings::Settings;
 
 const DEFAULT_ALLOWANCE_USD: f64 = 0.5;
-/// What a program needs to find its own login and its way out to the network.
-const USER_VARIABLES: [&str; 14] = [
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "TMPDIR",
-    "XDG_CONFIG_HOME",
-    "HTTPS_PROXY",
-    "HTTP_PROXY",
-    "NO_PROXY",
-    "https_proxy",
-    "http_proxy",
-    "no_proxy",
-    "SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
-];
 
 pub struct ProgramBackend {
     kind: ProgramKind,
@@ -82,12 +65,16 @@ impl ProgramBackend {
             }
             ProgramKind::Codex => {
                 executable = find("codex")?;
-                let codex = Codex::new(rest, settings, stated_cap)?;
-                if price.is_none() && !codex.is_logged_in_with_chatgpt(&executable) {
-                    let bundled = Price::bundled("openai", codex.model_to_price());
-                    price = Some(bundled.with_context(|| no_price(name))?);
+                let mut codex = Codex::new(&executable, rest, settings, stated_cap)?;
+                let is_on_a_plan = price.is_none() && codex.is_logged_in_with_chatgpt();
+                price = price.or_else(|| Price::bundled("openai", codex.model_to_price()));
+                if is_on_a_plan {
+                    codex.count_on_the_plan();
+                } else {
+                    ensure!(price.is_some(), no_price(name));
                 }
-                is_free = Rc::new(Cell::new(price.as_ref().is_none_or(Price::is_free)));
+                let costs_nothing = is_on_a_plan || price.as_ref().is_some_and(Price::is_free);
+                is_free = Rc::new(Cell::new(costs_nothing));
                 Box::new(codex)
             }
             ProgramKind::Command => {
@@ -179,7 +166,7 @@ impl ProgramBackend {
             self.spare_copies.take_back(copy);
         }
         let mut attempt = self.read(&finished, request);
-        let billing = self.program.billing(&finished);
+        let billing = self.program.billing(&finished).await;
         let was_expected_free = allowance_usd.is_none();
         self.meter.charge(&mut attempt, billing, was_expected_free);
         let Ok(reply) = &mut attempt else {

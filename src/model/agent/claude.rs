@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 use tokio::process::Command;
@@ -38,6 +39,7 @@ pub struct Claude {
     shell: Shell,
 }
 
+#[async_trait(?Send)]
 impl Program for Claude {
     fn layout(&self) -> Layout {
         Layout {
@@ -120,7 +122,7 @@ impl Program for Claude {
         Ok(format!("{message}\n"))
     }
 
-    fn billing(&self, finished: &Finished) -> Billing {
+    async fn billing(&self, finished: &Finished) -> Billing {
         Plan::read(&finished.stdout).billing(self.login.route())
     }
 

@@ -1,17 +1,20 @@
 //! Starts Codex, headless.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
 use serde_json::json;
 use tokio::process::Command;
 
 use super::codex_config::CodexConfig;
+use super::codex_credits::Credits;
 use super::codex_events;
 use super::codex_home::CodexHome;
 use super::folder::{Folder, Layout};
-use super::program::{Launch, Program};
+use super::meter::Billing;
+use super::program::{Launch, Program, USER_VARIABLES};
 use crate::formats::json::plain;
 use crate::model::backend::FailedAttempt;
 use crate::model::reply::Reply;
@@ -53,10 +56,18 @@ pub struct Codex {
     shared_variables: Vec<String>,
     home: CodexHome,
     config: CodexConfig,
+    executable: PathBuf,
+    /// Set if calls count as free while a ChatGPT plan covers them.
+    credits: Option<Credits>,
 }
 
 impl Codex {
-    pub fn new(model: &str, settings: &Settings, stated_cap: Option<u32>) -> Result<Self> {
+    pub fn new(
+        executable: &Path,
+        model: &str,
+        settings: &Settings,
+        stated_cap: Option<u32>,
+    ) -> Result<Self> {
         let arguments = settings.agents.codex_args.clone();
         let home = CodexHome::find()?;
         let config = CodexConfig::read(home.real(), &arguments);
@@ -72,6 +83,8 @@ impl Codex {
             shared_variables: settings.agents.env.clone(),
             home,
             config,
+            executable: executable.to_owned(),
+            credits: None,
         })
     }
 
@@ -88,7 +101,11 @@ impl Codex {
         }
     }
 
-    pub fn is_logged_in_with_chatgpt(&self, executable: &Path) -> bool {
+    pub fn count_on_the_plan(&mut self) {
+        self.credits = Some(Credits::default());
+    }
+
+    pub fn is_logged_in_with_chatgpt(&self) -> bool {
         let has_own_provider = self.config.own_provider().is_some()
             || self
                 .arguments
@@ -97,7 +114,7 @@ impl Codex {
         if has_own_provider || std::env::var_os("CODEX_API_KEY").is_some() {
             return false;
         }
-        let mut command = process::command(executable, &std::env::temp_dir());
+        let mut command = process::command(&self.executable, &std::env::temp_dir());
         process::pass_variables(&mut command, |name| name == "HOME" || name == "CODEX_HOME");
         command.args(["login", "status"]).stdin(Stdio::null());
         let Ok(status) = command.into_std().output() else {
@@ -175,6 +192,7 @@ impl Codex {
     }
 }
 
+#[async_trait(?Send)]
 impl Program for Codex {
     fn layout(&self) -> Layout {
         Layout {
@@ -246,6 +264,21 @@ impl Program for Codex {
             command.args(["-c", &format!("model_instructions_file={}", quoted(file))]);
         }
         message_for(task)
+    }
+
+    async fn billing(&self, _: &Finished) -> Billing {
+        let Some(credits) = &self.credits else {
+            return Billing::Unknown;
+        };
+        let mut command = process::command(&self.executable, Path::new("/"));
+        process::pass_variables(&mut command, |name| {
+            USER_VARIABLES.contains(&name) || name == "CODEX_HOME"
+        });
+        command.arg("app-server");
+        for setting in SWITCHED_OFF {
+            command.args(["-c", setting]);
+        }
+        credits.billing(command).await
     }
 
     fn read(&self, finished: &Finished, _: &Request) -> Result<Reply, FailedAttempt> {

@@ -23,7 +23,7 @@ const DAYS_TO_SEARCH: usize = 370;
 static RESET: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?ix) (?:resets|try\ again) (?:\ at)? \s+
         (?: (?<day>[a-z]{3}\ \d{1,2}) (?:st|nd|rd|th)? (?:,\ \d{4})? | (?<weekday>[a-z]{3}) )?
-        ,? \s* (?:at\ )?
+        ,? \s* (?:at\ )? \b
         (?<hour>\d{1,2}) (?: :(?<minute>\d\d) )? \s? (?<half>[ap])m
         (?:\ \((?<zone>[^)]+)\))?";
     Regex::new(pattern).expect("a valid pattern")

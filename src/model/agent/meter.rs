@@ -66,8 +66,7 @@ impl Meter {
             Billing::Metered | Billing::Unknown => stated_usd,
         };
         match attempt {
-            Ok(reply) if usd.is_some() => reply.usage.get_or_insert_default().reported_usd = usd,
-            Ok(reply) => reply.usage = None,
+            Ok(reply) => reply.usage.get_or_insert_default().reported_usd = usd,
             Err(failure) => failure.usd = usd,
         }
         self.dearest_usd

@@ -9,6 +9,7 @@ mod claude_plan;
 mod claude_shell;
 mod codex;
 mod codex_config;
+mod codex_credits;
 mod codex_events;
 mod codex_home;
 mod command;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use async_trait::async_trait;
 use tokio::process::Command;
 
 use super::folder::{Folder, Layout};
@@ -12,6 +13,24 @@ use crate::model::reply::Reply;
 use crate::model::request::Request;
 use crate::process::Finished;
 use crate::process::sandbox::ModelSandbox;
+
+/// What a program needs to find its own login and its way out to the network.
+pub const USER_VARIABLES: [&str; 14] = [
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TMPDIR",
+    "XDG_CONFIG_HOME",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "NO_PROXY",
+    "https_proxy",
+    "http_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+];
 
 /// One call, about to be made.
 pub struct Launch<'a> {
@@ -23,6 +42,7 @@ pub struct Launch<'a> {
     pub allowance_usd: Option<f64>,
 }
 
+#[async_trait(?Send)]
 pub trait Program {
     fn layout(&self) -> Layout;
 
@@ -50,7 +70,7 @@ pub trait Program {
     /// Sets the arguments, and returns what to write to its stdin.
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<String>;
 
-    fn billing(&self, _: &Finished) -> Billing {
+    async fn billing(&self, _: &Finished) -> Billing {
         Billing::Unknown
     }
 

@@ -86,3 +86,50 @@ fn a_request_that_codex_has_refused_costs_nothing() {
     assert_eq!(done.json()["spent_usd"], 0.0);
     assert!(server.count() <= 2, "it was retried");
 }
+
+/// What three calls are charged on a ChatGPT plan that has credits, and this much of it used.
+fn spent_on_a_chatgpt_plan(used_percent: u8) -> f64 {
+    let window = json!({
+        "used_percent": used_percent,
+        "limit_window_seconds": 18_000,
+        "reset_after_seconds": 60,
+        "reset_at": 2_000_000_000,
+    });
+    let usage = json!({
+        "plan_type": "plus",
+        "rate_limit": {"allowed": true, "limit_reached": false, "primary_window": window},
+        "credits": {"has_credits": true, "unlimited": false, "balance": "9"},
+    });
+    let server = Server::start(move |call| match call.path.as_str() {
+        "/backend-api/wham/usage" => status(200, usage.clone()),
+        // It asks for a WebSocket first.
+        "/v1/responses" if call.body.is_null() => refuse(426, "Use HTTP"),
+        "/v1/responses" => to_codex(Turn::Say("base=ok".into())),
+        _ => status(200, json!({})),
+    });
+    let project = with_agent(&server, "codex:gpt-6-luna", "", ".agents/skills");
+    let tokens = json!({
+        "id_token": "e30.e30.x", "access_token": "dummy", "refresh_token": "dummy", "account_id": "a",
+    });
+    let login = json!({"tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z"});
+    project.write("../home/.codex/auth.json", login.to_string());
+    let url = &server.url;
+    let config = format!(
+        "chatgpt_base_url = '{url}/backend-api'\nopenai_base_url = '{url}/v1'\n\
+         analytics.enabled = false\ncheck_for_update_on_startup = false\n\
+         features.enable_request_compression = false"
+    );
+    project.write("../home/.codex/config.toml", config);
+    passing(&project);
+    let done = project.run("eval demo --repeats 3 --json").exits(0);
+    assert!(!done.err.contains("warning"), "{}", done.err);
+    done.json()["spent_usd"].as_f64().unwrap()
+}
+
+#[test]
+#[ignore = "needs codex on PATH"]
+fn codex_is_free_within_its_plan_and_charged_on_bought_credits() {
+    assert_eq!(spent_on_a_chatgpt_plan(40), 0.0);
+    let on_credits = spent_on_a_chatgpt_plan(100);
+    assert!(on_credits > 0.0 && on_credits < 0.01, "{on_credits}");
+}
