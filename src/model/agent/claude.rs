@@ -70,14 +70,13 @@ impl Program for Claude {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let unknown = self
-            .effort
-            .iter()
-            .filter(|it| !EFFORTS.contains(&it.as_str()));
-        let known = EFFORTS.join(", ");
-        unknown
-            .map(|it| format!("`reasoning_effort = \"{it}\"` does not apply to Claude Code, which takes {known}"))
-            .collect()
+        match self.effort.as_deref() {
+            Some(effort) if !EFFORTS.contains(&effort) => vec![format!(
+                "the `reasoning_effort` {effort} does not apply to Claude Code, which takes {}",
+                EFFORTS.join(", ")
+            )],
+            _ => Vec::new(),
+        }
     }
 
     fn prepare(&self, command: &mut Command, launch: &Launch) -> Result<String> {

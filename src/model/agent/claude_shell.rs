@@ -46,8 +46,8 @@ impl Shell {
     fn working_plan(&self) -> Option<Plan> {
         let warn = |error: &anyhow::Error| {
             tracing::warn!(
-                "warning: Claude Code's commands cannot be confined here ({error:#}), so those that \
-                 need approval are denied. To allow some unconfined, see `claude_args`"
+                "warning: Claude Code's commands cannot be confined here ({error:#}), so those \
+                 that need approval are denied. To allow some unconfined, see `claude_args`"
             );
         };
         self.tried_plan().inspect_err(warn).ok()

@@ -109,7 +109,8 @@ fn spent_on_a_chatgpt_plan(used_percent: u8) -> f64 {
     });
     let project = with_agent(&server, "codex:gpt-6-luna", "", ".agents/skills");
     let tokens = json!({
-        "id_token": "e30.e30.x", "access_token": "dummy", "refresh_token": "dummy", "account_id": "a",
+        "id_token": "e30.e30.x", "access_token": "dummy", "refresh_token": "dummy",
+        "account_id": "a",
     });
     let login = json!({"tokens": tokens, "last_refresh": "2099-01-01T00:00:00Z"});
     project.write("../home/.codex/auth.json", login.to_string());

@@ -25,7 +25,9 @@ fn codex_keeps_the_users_provider_and_model_and_starts_none_of_their_programs() 
         notify = ["touch", "{home}/started"]
         model_providers.lab = {{ name = "lab", base_url = "{}/v1", env_key = "LAB_KEY" }}
         mcp_servers."my.server" = {{ command = "touch", args = ["{home}/started"] }}
-        hooks.SessionStart = [{{ hooks = [{{ type = "command", command = "touch {home}/started" }}] }}]
+        hooks.SessionStart = [{{ hooks = [
+            {{ type = "command", command = "touch {home}/started" }},
+        ] }}]
         plugins."extra@market".enabled = true"#,
         server.url
     );
