@@ -25,6 +25,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::process::sandbox::shell;
 use crate::process::signals::Signals;
 use crate::process::{helper, open_files, watcher};
 use crate::workspace::git_writer;
@@ -120,6 +121,7 @@ fn serve_as_helper() -> Option<ExitCode> {
             watcher::watch(folder.as_ref());
             Some(ExitCode::SUCCESS)
         }
+        [role, plan] if role == shell::ARGUMENT => shell::serve(plan.as_ref()),
         [role, change @ ..] if role == git_writer::ARGUMENT => {
             helper::ignore_requests_to_end();
             Some(git_writer::serve(change))

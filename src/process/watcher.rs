@@ -106,10 +106,6 @@ fn is_abandoned(folder: &Path) -> io::Result<bool> {
 
 /// The watcher's whole life.
 pub fn watch(folder: &Path) {
-    // A confined shell is started with the same first argument, and a file in place of a folder.
-    if folder.is_file() {
-        super::sandbox::shell::serve(folder);
-    }
     let mut groups = HashSet::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
         match line.parse::<i32>() {

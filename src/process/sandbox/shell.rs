@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::{Confined, Rules};
 use super::{confined, readable};
-use crate::process::{child, family, helper, watcher};
+use crate::process::{child, family, helper};
 
 /// The first argument of the second copy. The second is the plan's file.
-const ARGUMENT: &str = watcher::ARGUMENT;
+pub const ARGUMENT: &str = "--as-shell";
 const COMMAND_VARIABLE: &str = "SKILLRACE_SHELL_COMMAND";
 /// How a shell says that it could not run a command.
 const CANNOT_RUN: i32 = 126;
