@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
-use tokenizers::Tokenizer;
+use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
 
 use super::files::ModelFiles;
 use crate::file_io;
@@ -30,15 +30,15 @@ pub struct PromptTokens {
 impl ChatTokenizer {
     pub async fn load(files: &ModelFiles) -> Result<Self> {
         let tokenizer_file = files.fetch("tokenizer.json").await?;
-        let tokenizer = Tokenizer::from_file(tokenizer_file)
+        let tokenizer = tokenizers::from_file(tokenizer_file)
             .map_err(|error| anyhow!("tokenizer.json: {error}"))?;
         let config_file = files.fetch("tokenizer_config.json").await?;
         let config: Value = formats::json::read(&config_file, MAX_TOKENIZER_CONFIG_MB)?;
         let control_tokens = tokenizer
+            .get_added_vocabulary()
             .get_added_tokens_decoder()
-            .into_values()
-            .filter(|token| token.special)
-            .map(|token| token.content)
+            .filter(|(_, token)| token.special)
+            .map(|(_, token)| token.content)
             .collect();
         Ok(Self {
             tokenizer,
@@ -84,13 +84,11 @@ impl ChatTokenizer {
         });
         let chat = formats::prompt::render(&self.template, values)
             .context("cannot fill in the model's chat template")?;
-        // The template has written them already.
-        let add_special_tokens = false;
-        let encoding = self
-            .tokenizer
-            .encode(chat, add_special_tokens)
-            .map_err(|error| anyhow!(error))?;
-        Ok(encoding.get_ids().to_vec())
+        // The template has written the special tokens already.
+        let options = EncodeOptions::no_specials().without_truncation();
+        let encodings = self.tokenizer.encode(chat, &options).wait();
+        let encodings = encodings.map_err(|error| anyhow!(error))?;
+        Ok(encodings[0].ids().to_vec())
     }
 
     fn message(&self, role: &str, text: &str) -> Value {
@@ -103,10 +101,9 @@ impl ChatTokenizer {
     }
 
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
-        // Some of them mark where the reasoning ends.
-        let skip_special_tokens = false;
+        // Some special tokens mark where the reasoning ends.
         self.tokenizer
-            .decode(tokens, skip_special_tokens)
+            .decode(tokens, &DecodeOptions::keep_specials())
             .map_err(|error| anyhow!(error))
     }
 

@@ -18,7 +18,10 @@ pub fn with_id(id: i32) -> Option<Process> {
 fn look_up(which: ProcessesToUpdate) -> Vec<Process> {
     let wanted = ProcessRefreshKind::nothing().without_tasks();
     let wanted = wanted.with_environ(UpdateKind::Always);
-    let mut system = System::new();
+    // It fails only on a system whose processes cannot be listed at all.
+    let Ok(mut system) = System::new() else {
+        return Vec::new();
+    };
     system.refresh_processes_specifics(which, true, wanted);
     system.processes().values().map(describe).collect()
 }
