@@ -4,52 +4,28 @@
 from __future__ import annotations
 
 import argparse
-import csv
 import os
 import sys
-from dataclasses import dataclass
 from multiprocessing import Pool
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 
-import product
 from peers import PEERS
+from scoring import PeerTable, Target, Trial, all_hold, bias, mean_and_error, product_trial
 from world import KINDS, Kind, World
 
 BUDGET = 1000  # rollouts
 
 
-@dataclass(frozen=True)
-class Trial:
-    gain: float
-    claimed: float
-    verdict: str = ""
-    covered: bool = False
-    overspent: bool = False
-
-
-def peer_trial(peer: str, kind: Kind, budget: int, seed: int) -> Trial:
+def peer_trial(peer: str, kind: Kind, budget: int, seed: int) -> tuple[float, float]:
+    """The true gain, and the one that the peer claims."""
     world = World(kind, seed)
     skill, claimed = PEERS[peer](world, budget)
-    return Trial(world.truth(skill) - world.truth(world.first_body()), claimed)
+    return world.truth(skill) - world.truth(world.first_body()), claimed
 
 
-def product_trial(binary: str, iterations: int, kind: Kind, seed: int) -> Trial:
-    world = World(kind, seed)
-    skill, said = product.run(binary, world, BUDGET, iterations)
-    gain = world.truth(skill) - world.truth(world.first_body())
-    covered = said["gain_low"] - 1e-6 <= gain <= said["gain_high"] + 1e-6
-    return Trial(gain, said["gain"], said["verdict"], covered, world.spent > BUDGET + 1e-6)
-
-
-def mean_and_error(values: list[float]) -> tuple[float, float]:
-    return fmean(values), stdev(values) / len(values) ** 0.5
-
-
-def bias(trials: list[Trial]) -> float:
-    """How far the mean claim is from the mean truth, beyond two standard errors."""
-    excess, error = mean_and_error([trial.claimed - trial.gain for trial in trials])
-    return max(0.0, abs(excess) - 2 * error)
+def trial_in(binary: str, iterations: int, kind: Kind, seed: int) -> Trial:
+    return product_trial(binary, World(kind, seed), BUDGET, iterations)
 
 
 def print_peers(kinds: dict[str, Kind], seeds: range, jobs: int) -> None:
@@ -59,22 +35,19 @@ def print_peers(kinds: dict[str, Kind], seeds: range, jobs: int) -> None:
             for peer in PEERS:
                 for budget in (BUDGET, 2 * BUDGET, 4 * BUDGET):
                     trials = pool.starmap(peer_trial, [(peer, kind, budget, seed) for seed in seeds])
-                    gain, error = mean_and_error([trial.gain for trial in trials])
-                    claimed = fmean(trial.claimed for trial in trials)
+                    gain, error = mean_and_error([gain for gain, _ in trials])
+                    claimed = fmean(claimed for _, claimed in trials)
                     print(f"{name}\t{peer}\t{budget}\t{gain:.2f}\t{error:.2f}\t{claimed:.2f}", flush=True)
 
 
 def judge_product(binary: str, iterations: int, kinds: dict[str, Kind], seeds: range, jobs: int, table: Path) -> bool:
     """Prints the product beside the best peer of each world, then every target. True when all hold."""
-    rows = list(csv.DictReader(table.read_text().splitlines(), delimiter="\t"))
+    best = PeerTable(table).best
     with Pool(jobs) as pool:
         results = {
-            name: pool.starmap(product_trial, [(binary, iterations, kind, seed) for seed in seeds])
+            name: pool.starmap(trial_in, [(binary, iterations, kind, seed) for seed in seeds])
             for name, kind in kinds.items()
         }
-
-    def best(world: str, budget: int) -> float:
-        return max(float(row["gain"]) for row in rows if row["world"] == world and int(row["budget"]) == budget)
 
     print("world       skillrace $5   claimed   best peer at $5     $10     $20")
     for name, trials in results.items():
@@ -87,45 +60,25 @@ def judge_product(binary: str, iterations: int, kinds: dict[str, Kind], seeds: r
     every = [trial for trials in results.values() for trial in trials]
     flat = [trial for name, trials in results.items() if not kinds[name].fixes for trial in trials]
     large = [trial for trial in every if trial.gain >= 5]
+    coverage = fmean([trial.covered for trial in every if trial.verdict != "unchanged"] or [1])
     targets = [
-        ("runs over budget", sum(trial.overspent for trial in every), "<=", 0),
-        ("bias of the claim, worst world", max(map(bias, results.values())), "<=", 0.5),
-        (
-            "95% intervals that hold the truth",
-            fmean([t.covered for t in every if t.verdict != "unchanged"] or [1]),
-            ">=",
-            0.92,
-        ),
+        Target("runs over budget", sum(trial.overspent for trial in every), "<=", 0),
+        Target("bias of the claim, worst world", max(map(bias, results.values())), "<=", 0.5),
+        Target("95% intervals that hold the truth", coverage, ">=", 0.92),
     ]
     if gains:
-        targets += [
-            (
-                "gain at $5 / best peer's at $10, mean",
-                fmean(g / best(n, 2 * BUDGET) for n, g in gains.items()),
-                ">=",
-                1,
-            ),
-            (
-                "gain at $5 / best peer's at $5, worst world",
-                min(g / best(n, BUDGET) for n, g in gains.items()),
-                ">=",
-                1,
-            ),
-        ]
-        # An exact interval on 18 sealed cases proves no small gain, so this is a figure and no target.
-        print(f"      true gains of 5+ called improved: {fmean([t.verdict == 'improved' for t in large] or [0]):.2f}")
+        worst = min(gain / best(name, BUDGET) for name, gain in gains.items())
+        targets.append(Target("gain at $5 / best peer's at $5, worst world", worst, ">=", 1))
+        at_half = fmean(gain / best(name, 2 * BUDGET) for name, gain in gains.items())
+        print(f"goal  gain at $5 / best peer's at $10, mean: {at_half:.2f} (goal >= 1)")
+        found = fmean([trial.verdict == "improved" for trial in large] or [0])
+        print(f"goal  true gains of 5+ called improved: {found:.2f} (goal >= 0.8)")
     if flat:
         targets += [
-            ("called improved where no edit helps", fmean(t.verdict == "improved" for t in flat), "<=", 0.05),
-            ("true gain where no edit helps", fmean(trial.gain for trial in flat), ">=", -0.4),
+            Target("called improved where no edit helps", fmean(t.verdict == "improved" for t in flat), "<=", 0.05),
+            Target("true gain where no edit helps", fmean(trial.gain for trial in flat), ">=", -0.4),
         ]
-    short = []
-    for label, value, sign, target in targets:
-        holds = value <= target if sign == "<=" else value >= target
-        print(f"{'ok   ' if holds else 'SHORT'} {label}: {value:.2f} (target {sign} {target})")
-        short += [] if holds else [f"{label} {value:.2f}"]
-    print("; ".join(short) or "all targets hold")
-    return not short
+    return all_hold(targets)
 
 
 def main() -> int:

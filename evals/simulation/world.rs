@@ -29,6 +29,21 @@ pub struct Kind {
     pub steady: bool,
     pub proposal_cost: f64,
     pub budget: f64,
+    /// A mend weakens its topic's flaws in every check, and not in one.
+    pub is_broad: bool,
+    /// The share of verdicts that the judge turns round.
+    pub judge_errors: f64,
+    /// By this share more of the noise is there at the end of the budget than at its start.
+    pub provider_drift: f64,
+    /// The least mean gain that `--check` accepts.
+    pub floor: f64,
+}
+
+impl Kind {
+    /// The number by which the search knows a check.
+    pub fn number_of(&self, check: usize) -> usize {
+        if self.own_checks { 0 } else { check }
+    }
 }
 
 const USUAL: Kind = Kind {
@@ -46,9 +61,22 @@ const USUAL: Kind = Kind {
     steady: false,
     proposal_cost: 3.0,
     budget: 1000.0,
+    is_broad: false,
+    judge_errors: 0.0,
+    provider_drift: 0.0,
+    floor: 0.0,
 };
 
-pub const KINDS: [Kind; 14] = [
+const IDLE: Kind = Kind {
+    name: "idle",
+    fixes: 0.0,
+    memorizes: 0.0,
+    harms: 0.0,
+    floor: -0.4,
+    ..USUAL
+};
+
+pub const KINDS: [Kind; 21] = [
     USUAL,
     Kind {
         name: "few-cases",
@@ -77,7 +105,7 @@ pub const KINDS: [Kind; 14] = [
         ..USUAL
     },
     Kind {
-        name: "drifting",
+        name: "diffuse",
         noise: 0.2,
         flaws: 8,
         drift: 0.15,
@@ -139,6 +167,45 @@ pub const KINDS: [Kind; 14] = [
     Kind {
         name: "hopeless",
         fixes: 0.0,
+        floor: -0.4,
+        ..USUAL
+    },
+    IDLE,
+    Kind {
+        name: "idle-300",
+        budget: 300.0,
+        ..IDLE
+    },
+    Kind {
+        name: "idle-coin",
+        cases: 40,
+        checks: 1,
+        flaws: 0,
+        judge_errors: 0.5,
+        budget: 300.0,
+        ..IDLE
+    },
+    // These four break the model's assumptions.
+    Kind {
+        name: "broad-edits",
+        is_broad: true,
+        ..USUAL
+    },
+    Kind {
+        name: "noisy-judge",
+        judge_errors: 0.1,
+        ..USUAL
+    },
+    Kind {
+        name: "worsening-provider",
+        noise: 0.12,
+        provider_drift: 1.0,
+        ..USUAL
+    },
+    Kind {
+        name: "improving-provider",
+        noise: 0.2,
+        provider_drift: -0.6,
         ..USUAL
     },
 ];
@@ -153,7 +220,7 @@ struct Flaw {
 /// What one edit really does.
 #[derive(Clone, Default)]
 struct Rule {
-    weakens: Option<(usize, f64)>,
+    weakens: Vec<(usize, f64)>,
     memorized: Vec<(usize, usize)>,
     brings: Option<usize>,
     noise_scale: f64,
@@ -223,13 +290,20 @@ impl World {
         };
         let mut rng = SmallRng::seed_from_u64(seed);
         let off_day = if rng.random_bool(0.2) { 2.5 } else { 0.625 };
+        let drift = 1.0 + self.kind.provider_drift * self.spent / self.kind.budget;
         let mut cause = |check| {
             let (noise, risks) = self.risks(skill, case, check);
             let hit = risks
                 .iter()
                 .find(|(_, risk)| rng.random_bool(*risk))
                 .map(|&(flaw, _)| Cause::Flaw(flaw));
-            hit.or_else(|| (rng.random::<f64>() < noise * off_day).then_some(Cause::Noise(case)))
+            let is_noisy = rng.random::<f64>() < noise * off_day * drift;
+            let cause = hit.or(is_noisy.then_some(Cause::Noise(case)));
+            if rng.random_bool(self.kind.judge_errors) {
+                cause.xor(Some(Cause::Noise(case)))
+            } else {
+                cause
+            }
         };
         let causes: Vec<_> = (0..self.kind.checks).map(&mut cause).collect();
         let results = causes.iter().map(|cause| Some(cause.is_none())).collect();
@@ -263,7 +337,15 @@ impl World {
         {
             match (self.rng.random::<f64>() - self.kind.fixes, cause) {
                 (..0.0, Cause::Flaw(flaw)) => {
-                    rule.weakens = Some((flaw, self.rng.random_range(0.0..0.5)))
+                    let left = self.rng.random_range(0.0..0.5);
+                    let topic = self.flaws[flaw].topic;
+                    let is_reached = |other: &usize| {
+                        *other == flaw || self.kind.is_broad && self.flaws[*other].topic == topic
+                    };
+                    rule.weakens = (0..self.flaws.len())
+                        .filter(is_reached)
+                        .map(|other| (other, left))
+                        .collect();
                 }
                 (luck, _) if (0.0..self.kind.memorizes).contains(&luck) => {
                     rule.memorized = alike(check, cause)
@@ -289,18 +371,30 @@ impl World {
         (self.rules.len() - 1, target)
     }
 
+    /// Whether a rule does nothing but take up room.
+    pub fn is_idle(&self, rule: usize) -> bool {
+        let rule = &self.rules[rule];
+        rule.weakens.is_empty()
+            && rule.memorized.is_empty()
+            && rule.brings.is_none()
+            && self.kind.drift == 0.0
+    }
+
     pub fn proposal_cost(&self, shown: usize) -> f64 {
         self.kind.proposal_cost * (1.0 + shown as f64 / 7.5)
     }
 
-    /// The expected score, 0 to 100, on cases that no search is given.
+    /// The expected score, 0 to 100, on cases that no search is given, by the judge and the
+    /// provider as they are at the end.
     pub fn truth(&self, skill: &[usize]) -> f64 {
         let cells = (self.kind.cases..self.topics.len())
             .flat_map(|case| (0..self.kind.checks).map(move |check| (case, check)));
         let passing = cells.map(|(case, check)| {
             let (noise, risks) = self.risks(skill, case, check);
+            let noise = noise * (1.0 + self.kind.provider_drift);
             let calm = 1.0 - 0.2 * (2.5 * noise).min(1.0) - 0.8 * (0.625 * noise).min(1.0);
-            calm * risks.iter().map(|(_, risk)| 1.0 - risk).product::<f64>()
+            let passing = calm * risks.iter().map(|(_, risk)| 1.0 - risk).product::<f64>();
+            passing + self.kind.judge_errors * (1.0 - 2.0 * passing)
         });
         100.0 * passing.sum::<f64>() / (UNSEEN_CASES * self.kind.checks) as f64
     }
@@ -337,7 +431,7 @@ impl World {
         };
         let left = |flaw| {
             rules()
-                .filter_map(|rule| rule.weakens)
+                .flat_map(|rule| &rule.weakens)
                 .filter(|weakened| weakened.0 == flaw)
                 .map(|weakened| weakened.1)
                 .product::<f64>()

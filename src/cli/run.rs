@@ -48,6 +48,9 @@ pub struct Args {
     /// Go on from the last run's unmerged result
     #[arg(long = "continue")]
     continue_from_tip: bool,
+    /// Say what the run would cost and could prove; call no model and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Do not ask before starting
     #[arg(short, long)]
     yes: bool,
@@ -58,7 +61,7 @@ pub struct Args {
 /// What `run` and `try` share.
 #[derive(clap::Args)]
 pub struct RaceFlags {
-    /// Outputs in a round [default: 5]
+    /// Outputs in a round [default: 5 to 16, by the budget]
     #[arg(short)]
     n: Option<usize>,
     /// The most that the skill may grow to, as a multiple of its first size [default: 2, or 3,000 characters]
@@ -83,9 +86,12 @@ impl RaceFlags {
 impl Args {
     pub async fn execute(mut self, output: &Output) -> Result<Exit> {
         let skills = self.suite.subjects(&self.skills, output)?;
-        let limits = self.models.keep_limits(&skills, !self.race.fresh, output)?;
+        let limits = self
+            .models
+            .keep_limits(&skills, !self.race.fresh && !self.dry_run, output)?;
         let allowance = Allowance {
             is_unattended: true,
+            is_dry: self.dry_run,
             ..self.models.allowance()
         };
         let lab = self.models.lab_with(&skills, allowance, output)?;
@@ -102,6 +108,11 @@ impl Args {
             continue_from_tip: self.continue_from_tip,
             ..self.race.options()
         };
+        if self.dry_run {
+            let skills = optimize::dry_run(&lab, skills, &options)?;
+            let value = json!({"spent_usd": 0.0, "skills": skills});
+            return output.page(&value, || report::forecast::page(&skills));
+        }
         let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         let may_start = async || self.yes || !is_watched || agrees(output).await;
         let Some(results) = optimize::run(&lab, skills, &options, may_start).await? else {

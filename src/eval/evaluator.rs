@@ -114,6 +114,15 @@ impl Evaluator {
         })
     }
 
+    /// The room that the dearer of a rollout's calls needs in the budget.
+    pub fn headroom_usd(&self) -> f64 {
+        let judge = self
+            .judge
+            .as_ref()
+            .map_or(0.0, |judge| judge.headroom_usd());
+        self.model.headroom_usd().max(judge)
+    }
+
     pub fn judge_tuning(&self) -> String {
         let judge = self.judge.as_ref();
         judge.map(|judge| judge.tuning.clone()).unwrap_or_default()

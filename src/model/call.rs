@@ -26,6 +26,7 @@ use crate::text;
 
 /// After this many failures of one request, find out whether it or the provider is at fault.
 const FAILURES_BEFORE_PROBE: u32 = 4;
+const RECENT_ANSWERS: u64 = 20;
 const PROBE_WAIT: Duration = Duration::from_secs(60);
 /// The shortest time for which a provider keeps a prefix, less a margin.
 const CACHE_LIFE: Duration = Duration::from_secs(270);
@@ -69,6 +70,7 @@ pub struct Model {
     warm_prefixes: RefCell<HashMap<u64, Duration>>,
     dearest_reservation: Cell<f64>,
     longest_output: Cell<u64>,
+    usual_seconds: Cell<f64>,
 }
 
 /// One request on its way through its attempts.
@@ -105,6 +107,7 @@ impl Model {
             warm_prefixes: RefCell::default(),
             dearest_reservation: Cell::default(),
             longest_output: Cell::default(),
+            usual_seconds: Cell::default(),
         }
     }
 
@@ -121,6 +124,11 @@ impl Model {
             "the answer was cut off at the output limit{tokens}; raise `{setting}`, or lower \
              `reasoning_effort`"
         )
+    }
+
+    /// How long its recent answers have taken. Zero before the first.
+    pub fn usual_seconds(&self) -> f64 {
+        self.usual_seconds.get()
     }
 
     pub fn concurrency(&self) -> usize {
@@ -494,6 +502,9 @@ impl Model {
                     .frame(call.request.user_message(), &reply.text);
                 hide_in_reply(reply);
                 self.health.borrow_mut().note_answer();
+                let recent = self.health.borrow().answers().min(RECENT_ANSWERS) as f64;
+                self.usual_seconds
+                    .update(|usual| usual + (reply.seconds - usual) / recent);
                 slot.answered();
             }
             Err(failure) => {

@@ -1,30 +1,23 @@
 //! Iteration 0: price a few rollouts, size the run to its limits, and score the skill as it is.
 
+use std::time::Instant;
+
 use anyhow::{Result, ensure};
 
+use super::forecast::{Outlook, Sizes};
 use super::options::{Bounds, Options};
-use super::pacing::Pacing;
-use super::record::{Run, Stop};
+use super::record::Run;
 use super::sampler::{Sampler, Stage};
+use super::usual_costs::UsualCosts;
 use crate::error::NoResult;
 use crate::eval::{Rollout, Scores, Version};
 use crate::model::Halt;
-use crate::race::{Rule, SampleBudget};
 use crate::suite::Case;
-use crate::text::{self, usd};
 
-pub const USUAL_RACE_ROLLOUTS: f64 = 20.0;
 const MAX_PILOT_ROLLOUTS: usize = 8;
 /// More than any plan uses of either side.
 const MAX_CANDIDATE_CASES: usize = 1200;
-/// With no limit in sight, a run is planned as if it could afford this much.
-const AMPLE_ROLLOUTS: f64 = 400.0;
-const AMPLE_FOR_AN_ITERATION: f64 = 40.0;
-const MAX_PRUNING_POOL: usize = 200;
-/// The baseline and each deletion that is kept take a whole pass.
-const MAX_PRUNING_POOL_SHARE: f64 = 0.3;
 const MAX_CUT_OFF_SHARE: f64 = 0.1;
-const USEFUL_RACES: f64 = 5.0;
 
 /// The money does not pay for a run.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +44,7 @@ pub async fn score(
     first: &Version,
     options: &Options,
     bounds: Bounds,
+    costs: &UsualCosts,
 ) -> Result<Baseline> {
     let suite = &sampler.evaluator.suite;
     for side in [&mut run.train, &mut run.sealed] {
@@ -64,24 +58,32 @@ pub async fn score(
     );
     sampler.pool = run.train.clone();
 
-    let pilot_size = run.train.len().min(bounds.round).min(MAX_PILOT_ROLLOUTS);
-    let pilot = roll(sampler, first, pilot_size).await?;
-    sampler.pilot_usd = pilot.iter().map(|it| it.usd).sum::<f64>() / pilot.len() as f64;
-    let sizes = Sizes {
-        train: run.train.len(),
-        test: if run.sealed.is_empty() {
-            run.train.len()
-        } else {
-            run.sealed.len()
-        },
-        repeats: sampler.evaluator.repeats_differ(),
-    };
-    let pacing = sampler.pacing()?;
-    let rollouts = pacing.capacity().rollouts + pilot.len() as f64;
-    if pacing.capacity().limit == Stop::Budget && bounds.max_iterations > 0 {
-        ensure_enough(rollouts, &pacing, sizes, bounds.round)?;
+    // Each step pays for a better price, and is taken only if the run could fit at the last one.
+    sampler.pilot_usd = costs.least_rollout_usd;
+    let mut pilot = Vec::new();
+    let cannot_fit = outlook(run, sampler, options, bounds)?.refusal().is_some();
+    sampler.pilot_usd = costs.rollout.usd.max(costs.least_rollout_usd);
+    if cannot_fit && sampler.account.calls() == 0 {
+        ensure_it_fits(&outlook(run, sampler, options, bounds)?)?;
     }
-    let plan = plan(rollouts, sizes, options, bounds);
+    if sampler.evaluator.model.runs_tasks() {
+        pilot = roll(sampler, first, 1).await?;
+        sampler.pilot_usd = pilot[0].usd / 2.0;
+    }
+    let mut at_least = outlook(run, sampler, options, bounds)?;
+    at_least.rollouts_done = pilot.len();
+    if pilot.is_empty() || at_least.refusal().is_none() {
+        let pilot_size = run.train.len().min(bounds.round).min(MAX_PILOT_ROLLOUTS);
+        pilot = roll(sampler, first, pilot_size).await?;
+    }
+    sampler.pilot_usd = pilot.iter().map(|it| it.usd).sum::<f64>() / pilot.len() as f64;
+    mind_the_clock(run, sampler, options, bounds, 0)?;
+    let outlook = Outlook {
+        rollouts_done: pilot.len(),
+        ..outlook(run, sampler, options, bounds)?
+    };
+    ensure_it_fits(&outlook)?;
+    let plan = outlook.plan();
     run.train.truncate(plan.pool);
     sampler.pool.truncate(plan.pool);
 
@@ -132,77 +134,68 @@ async fn roll(sampler: &mut Sampler<'_>, version: &Version, count: usize) -> Res
     }
 }
 
-/// What there is to plan with.
-#[derive(Clone, Copy)]
-struct Sizes {
-    train: usize,
-    test: usize,
-    repeats: bool,
+/// How the run stands, before its first iteration.
+pub fn outlook<'a>(
+    run: &Run,
+    sampler: &Sampler,
+    options: &'a Options,
+    bounds: Bounds,
+) -> Result<Outlook<'a>> {
+    Ok(Outlook {
+        pacing: sampler.pacing()?,
+        latency: sampler.latency(),
+        sizes: Sizes {
+            train: run.train.len(),
+            sealed: run.sealed.len(),
+            repeats: sampler.evaluator.repeats_differ(),
+        },
+        options,
+        bounds,
+        spent_usd: sampler.account.spent_usd(),
+        rollouts_done: sampler.summaries.len(),
+        iterations_done: 0,
+        plan: run.plan,
+    })
 }
 
-impl Sizes {
-    fn plan(self, rollouts: f64) -> SampleBudget {
-        SampleBudget::new(rollouts, self.train, self.test, self.repeats)
-    }
-}
-
-fn plan(rollouts: f64, sizes: Sizes, options: &Options, bounds: Bounds) -> SampleBudget {
-    let ample = AMPLE_ROLLOUTS + AMPLE_FOR_AN_ITERATION * bounds.max_iterations as f64;
-    let mut plan = sizes.plan(rollouts.min(ample));
-    if options.rule == Rule::Classic {
-        plan.pool = sizes.train.min(bounds.round);
-        plan.baseline = bounds.round;
-    } else if options.prune {
-        // Text that few cases need shows only on those cases.
-        let affordable = (rollouts * MAX_PRUNING_POOL_SHARE) as usize;
-        plan.pool = plan
-            .pool
-            .max(sizes.train.min(affordable).min(MAX_PRUNING_POOL));
-        plan.baseline = plan.baseline.max(plan.pool);
-    }
-    plan
-}
-
-fn ensure_enough(rollouts: f64, pacing: &Pacing, sizes: Sizes, round: usize) -> Result<()> {
-    let price = pacing.rollout.usd;
-    let proposal = pacing.proposal_price();
-    if price == 0.0 || rollouts >= SampleBudget::fewest_rollouts(sizes.train, round, proposal) {
-        return Ok(());
-    }
-    let useful = useful_rollouts(sizes, proposal);
-    let needed = (useful * price + pacing.headroom_usd) * pacing.room.shares as f64;
-    let needed = (100.0 * needed).ceil() / 100.0 + 0.01;
-    let remedy = match pacing.room.ceiling {
-        Some(period) => format!(
-            "the {period} ceiling leaves less than the {} that this takes; raise `{period}_usd` \
-             under [limits]",
-            usd(needed)
-        ),
-        None => format!("pass --budget {needed:.2} or more"),
+/// Notes when the run will end, and leaves a slow tier if that is too late.
+pub fn mind_the_clock(
+    run: &Run,
+    sampler: &mut Sampler,
+    options: &Options,
+    bounds: Bounds,
+    iterations_done: usize,
+) -> Result<()> {
+    let mut outlook = Outlook {
+        iterations_done,
+        ..outlook(run, sampler, options, bounds)?
     };
-    let lack = NoResult(format!(
-        "a rollout costs about {}, so the money left buys {}. A baseline, about five races and the \
-         final test need {useful:.0}: {remedy}, or use a cheaper model",
-        usd(price),
-        text::plural(rollouts as usize, "rollout")
-    ));
-    Err(TooLittleMoney(lack).into())
+    sampler.expected_end = Some(Instant::now() + outlook.remainder().time);
+    // What matters is the time that the money would last.
+    outlook.pacing.room.seconds = f64::INFINITY;
+    if sampler
+        .lab
+        .budget
+        .schedule
+        .hurry_for(outlook.remainder().time)
+    {
+        sampler.note(
+            "the flex tier is too slow for the run to end in time, so calls go to the standard one",
+        );
+        sampler.forget_speed();
+    }
+    Ok(())
+}
+
+fn ensure_it_fits(outlook: &Outlook) -> Result<()> {
+    match outlook.refusal() {
+        Some(refusal) => Err(TooLittleMoney(NoResult(refusal)).into()),
+        None => Ok(()),
+    }
 }
 
 impl From<TooLittleMoney> for NoResult {
     fn from(lack: TooLittleMoney) -> Self {
         lack.0
     }
-}
-
-/// The rollouts that pay for a plan's baseline and final test, and a few races of the usual length.
-fn useful_rollouts(sizes: Sizes, proposal: f64) -> f64 {
-    let races = USEFUL_RACES * (USUAL_RACE_ROLLOUTS + proposal);
-    let mut rollouts = races;
-    // A plan takes under half of what there is, so this settles within a few steps.
-    for _ in 0..10 {
-        let plan = sizes.plan(rollouts);
-        rollouts = races + (plan.baseline + 2 * plan.final_test.rollouts) as f64;
-    }
-    rollouts
 }

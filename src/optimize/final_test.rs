@@ -50,16 +50,17 @@ pub fn cases(stored: &StoredRun, evaluator: &Evaluator, last: &Version) -> Vec<u
 }
 
 /// The largest useful test on up to `cases` cases.
-pub fn size(pacing: &Pacing, cases: usize, repeats: bool) -> FinalTest {
+pub fn size(pacing: &Pacing, searched: usize, cases: usize, repeats: bool) -> FinalTest {
     let capacity = pacing.capacity();
     let mut room = capacity.rollouts;
     if room < MIN_SHARE_OF_PLAN * pacing.reserve {
         room = pacing.reserve;
     }
-    let mut size = FinalTest::within(room, cases, repeats);
+    let within = |room, cases| FinalTest::after(searched as f64, room, cases, repeats);
+    let mut size = within(room, cases);
     if capacity.limit == Stop::Budget {
-        size.cases = FinalTest::within(FIRST_PASS_SHARE * room, cases, repeats).cases;
-        size.rollouts = FinalTest::within(room, size.cases, repeats).rollouts;
+        size.cases = within(FIRST_PASS_SHARE * room, cases).cases;
+        size.rollouts = within(room, size.cases).rollouts;
     }
     size
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::commit_message;
 use super::guards::Mutation;
+use super::pruning::NOT_CARRIED;
 use super::record::{Iteration, Stop, StoredRun};
 use super::results_file::RunFiles;
 use crate::eval::Lab;
@@ -110,11 +111,7 @@ impl<'a> Journal<'a> {
 
     /// Commits an edit to the branch, where it stays undecided until [`Self::record`].
     pub fn commit(&mut self, mut iteration: Iteration, mutation: Mutation) -> Result<()> {
-        let what = format!("iter {} — {}", iteration.number, iteration.hypothesis);
-        let message = commit_message::subject(&self.skill.name, &what);
-        let commit = self
-            .workspace
-            .commit(self.stored.tip_commit(), &mutation.after, &message)?;
+        let commit = self.commit_on(self.stored.tip_commit(), &iteration, &mutation.after)?;
         iteration.commit = Some(commit.clone());
         iteration.diff = patch::diff(&mutation.before, &mutation.after);
         iteration.patch = Some(mutation.patch);
@@ -137,29 +134,80 @@ impl<'a> Journal<'a> {
         self.workspace.move_to(&commit)
     }
 
+    fn commit_on(
+        &self,
+        parent: Option<&str>,
+        iteration: &Iteration,
+        texts: &Texts,
+    ) -> Result<String> {
+        let what = format!("iter {} — {}", iteration.number, iteration.hypothesis);
+        let message = commit_message::subject(&self.skill.name, &what);
+        self.workspace.commit(parent, texts, &message)
+    }
+
     /// Stores a decided iteration, then keeps its commit or resets the branch, and logs its row.
-    pub fn record(&mut self, iteration: Iteration) -> Result<()> {
-        self.save_iteration(&iteration)?;
-        let line = iteration.line();
-        self.stored.iterations.truncate(iteration.number);
-        self.stored.iterations.push(iteration);
+    /// The kept edits of `regretted` are taken back with it.
+    pub fn record(&mut self, iteration: Iteration, regretted: &[usize]) -> Result<()> {
+        let number = iteration.number;
+        let mut iterations = self.stored.iterations[..number].to_vec();
+        iterations.push(iteration);
+        for &earlier in regretted {
+            iterations[earlier].discard(NOT_CARRIED.into());
+        }
+        self.store.atomically(|| {
+            for &changed in regretted.iter().chain([&number]) {
+                self.save_iteration(&iterations[changed])?;
+            }
+            Ok(())
+        })?;
+        self.stored.iterations = iterations;
         self.publish()?;
-        self.note(&line);
+        for &changed in [&number].into_iter().chain(regretted) {
+            self.note(&self.stored.iterations[changed].line());
+        }
         Ok(())
     }
 
-    /// Ends the search, and takes back the kept edits after the first `held`.
-    pub fn end_search(&mut self, stop: Stop, held: usize) -> Result<()> {
+    /// Ends the search with these iterations, in which some kept edits may have been taken out.
+    pub fn end_search(&mut self, stop: Stop, mut iterations: Vec<Iteration>) -> Result<()> {
+        self.commit_kept_edits_anew(&mut iterations)?;
+        let earlier = std::mem::replace(&mut self.stored.iterations, iterations);
         self.stored.run.stop = Some(stop);
-        let first_changed = take_back(&mut self.stored.iterations, held);
         self.store.atomically(|| {
-            for iteration in &self.stored.iterations[first_changed..] {
+            for iteration in &self.stored.iterations {
                 self.save_iteration(iteration)?;
             }
             self.save_run()
         })?;
+        for (then, now) in earlier.iter().zip(&self.stored.iterations) {
+            if then.status != now.status {
+                self.note(&now.line());
+            }
+        }
         tracing::info!("the search stops: {stop}");
         self.publish()
+    }
+
+    /// The branch has one commit for each kept edit, so those after one that is gone need new ones.
+    fn commit_kept_edits_anew(&self, iterations: &mut [Iteration]) -> Result<()> {
+        let mut texts = self.stored.run.first();
+        let mut parent = self.stored.run.first_commit.clone();
+        let mut has_gap = false;
+        for (then, now) in self.stored.iterations.iter().zip(iterations) {
+            has_gap |= then.is_kept() && !now.is_kept();
+            let Some(patch) = now.patch.as_ref().filter(|_| now.is_kept()) else {
+                continue;
+            };
+            let before = texts.clone();
+            patch.apply_to(&mut texts);
+            if has_gap {
+                let commit = self.commit_on(parent.as_deref(), now, &texts)?;
+                now.raced_commit = now.commit.replace(commit);
+                now.diff = patch::diff(&before, &texts);
+            }
+            parent = now.commit.clone();
+        }
+        Ok(())
     }
 
     /// Makes the branch, the backup and the TSV say what the store says.
@@ -168,7 +216,11 @@ impl<'a> Journal<'a> {
             return Ok(());
         }
         let tip = self.workspace.tip_commit();
-        let is_ours = self.stored.iterations.iter().any(|it| it.commit == tip);
+        let is_ours = self
+            .stored
+            .iterations
+            .iter()
+            .any(|it| it.commit == tip || it.raced_commit == tip);
         if tip.is_some() && !is_ours && !self.workspace.has_copy_aside()? {
             let number = self.free_number();
             self.workspace.copy_aside(number)?;
@@ -195,49 +247,5 @@ impl Drop for Journal<'_> {
         if self.stored.undecided().is_some() {
             self.publish().ok();
         }
-    }
-}
-
-/// Discards the kept edits after the first `held`, and returns the first iteration that changed.
-fn take_back(iterations: &mut [Iteration], held: usize) -> usize {
-    let mut kept = iterations.iter().filter(|iteration| iteration.is_kept());
-    let Some(first) = kept.nth(held).map(|iteration| iteration.number) else {
-        return iterations.len();
-    };
-    let estimate = iterations[first - 1].estimate;
-    let skill_tokens = iterations[first - 1].skill_tokens;
-    for iteration in &mut iterations[first..] {
-        iteration.estimate = estimate;
-        iteration.skill_tokens = skill_tokens;
-        if iteration.is_kept() {
-            iteration.discard("kept at first, but later results showed no gain".into());
-        }
-    }
-    first
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::optimize::record::IterationStatus::{Baseline, Discard, Keep};
-
-    #[test]
-    fn rows_after_an_edit_that_is_taken_back_describe_the_tip() {
-        let mut iterations = Vec::new();
-        for (number, status) in [Baseline, Keep, Keep, Discard].into_iter().enumerate() {
-            iterations.push(Iteration {
-                number,
-                status: Some(status),
-                estimate: 50.0 + number as f64,
-                skill_tokens: 100 + number,
-                ..Iteration::default()
-            });
-        }
-        assert_eq!(take_back(&mut iterations, 2), 4);
-        assert_eq!(take_back(&mut iterations, 1), 2);
-        assert!(iterations[1].is_kept());
-        assert!(!iterations[2].is_kept());
-        assert_eq!(iterations[3].estimate, 51.0);
-        assert_eq!(iterations[3].skill_tokens, 101);
     }
 }

@@ -1,13 +1,12 @@
-//! Keeps the race's evidence in step with a run's rollouts, as they come and after a crash.
+//! Between a run's records and the race's evidence, in which each iteration is a version.
 
 use anyhow::Result;
 
 use super::proposer::CheckSummary;
 use super::record::Iteration;
 use super::sampler::{Phase, Sampler, Stage};
-use crate::eval::{FailedOutput, Rollout, Version};
-use crate::model::Halt;
-use crate::race::{Evidence, Race, Terms};
+use crate::eval::{FailedOutput, Rollout};
+use crate::race::{Evidence, Race, Terms, VersionId};
 
 const OWN_CHECKS: &str = "each case's own checks";
 
@@ -60,71 +59,55 @@ pub fn check_numbers(sampler: &Sampler, targets: &[String]) -> Vec<usize> {
     numbers
 }
 
-/// Builds the evidence from the stored rollouts, in the order in which the search counted them.
-pub fn replay(sampler: &Sampler, iterations: &[Iteration], terms: Terms) -> Evidence {
+/// The evidence is a function of what is stored, so a resumed run goes on exactly as it would have.
+pub fn evidence_of(sampler: &Sampler, iterations: &[Iteration], terms: Terms) -> Evidence {
     let shared = sampler.evaluator.suite.checks.len();
     let mut layout = Vec::new();
     for place in 0..sampler.pool.len() {
         let own = vec![shared; sampler.case(place).checks.len()];
         layout.push((0..shared).chain(own).collect());
     }
-    let mut evidence = Evidence::with_own_checks(layout, Some(shared));
-    evidence.observe(&sampler.samples(Stage::Baseline.of(0)));
-    for iteration in iterations.iter().filter(|it| it.status.is_some()) {
-        if iteration.patch.is_some() {
-            let race = start_race(&mut evidence, sampler, iteration, terms);
-            finish_race(&mut evidence, race, iteration);
+    let mut evidence = Evidence::new(layout, terms);
+    let parents = parents(iterations);
+    for iteration in iterations.iter().skip(1) {
+        evidence.move_to(parents[iteration.number]);
+        Race::start(&mut evidence, iteration.aim.clone());
+        if iteration.is_kept() || iteration.status.is_none() {
+            for &place in &iteration.examples {
+                evidence.set_retired(place, true);
+            }
         }
-        observe(&mut evidence, sampler, Stage::Confirm.of(iteration.number));
-        observe(&mut evidence, sampler, Stage::Recheck.of(iteration.number));
+    }
+    evidence.move_to(parents[iterations.len()]);
+    for summary in &sampler.summaries {
+        if let Some(version) = version_run_in(summary.phase, &parents) {
+            evidence.observe(version, std::slice::from_ref(&summary.sample));
+        }
     }
     evidence
 }
 
-fn observe(evidence: &mut Evidence, sampler: &Sampler, phase: Phase) {
-    let samples = sampler.samples(phase);
-    if !samples.is_empty() {
-        evidence.observe(&samples);
+/// For each iteration, and for one more, the version that was current when it began.
+fn parents(iterations: &[Iteration]) -> Vec<VersionId> {
+    let mut parents = Vec::new();
+    let mut last_kept = 0;
+    for iteration in iterations {
+        parents.push(iteration.parent.unwrap_or(last_kept));
+        if iteration.is_kept() {
+            last_kept = iteration.number;
+        }
     }
+    parents.push(last_kept);
+    parents
 }
 
-/// The iteration's race, with whatever has been run of it.
-pub fn start_race(
-    evidence: &mut Evidence,
-    sampler: &Sampler,
-    iteration: &Iteration,
-    terms: Terms,
-) -> Race {
-    for &place in &iteration.examples {
-        evidence.set_retired(place, true);
+fn version_run_in(phase: Phase, parents: &[VersionId]) -> Option<VersionId> {
+    match phase.stage {
+        Stage::Baseline | Stage::Race | Stage::Sweep => Some(phase.iteration),
+        Stage::Control => Some(parents[phase.iteration]),
+        Stage::Confirm | Stage::Recheck => Some(parents[phase.iteration + 1]),
+        Stage::Final => None,
     }
-    let mut race = Race::new(evidence, terms, iteration.aim.clone());
-    race.observe(evidence, &sampler.samples(Stage::Race.of(iteration.number)));
-    race
-}
-
-pub fn finish_race(evidence: &mut Evidence, race: Race, iteration: &Iteration) {
-    for &place in &iteration.examples {
-        evidence.set_retired(place, iteration.is_kept());
-    }
-    race.finish(evidence, iteration.is_kept());
-}
-
-/// Where only an older version or a dropped edit was seen to fail, asks the current skill, so that
-/// its own failures can be shown. It does so once an iteration.
-pub async fn recheck(
-    evidence: &mut Evidence,
-    sampler: &mut Sampler<'_>,
-    current: &Version,
-    iteration: usize,
-) -> Result<(), Halt> {
-    let phase = Stage::Recheck.of(iteration);
-    if sampler.samples(phase).is_empty() {
-        let cases = evidence.cases_to_recheck(sampler.evaluator.repeats_differ());
-        sampler.sample_if_affordable(phase, current, &cases).await?;
-        observe(evidence, sampler, phase);
-    }
-    Ok(())
 }
 
 pub fn failed_outputs(sampler: &Sampler, ids: &[i64]) -> Result<Vec<FailedOutput>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::record::GivenLimits;
-use crate::race::Rule;
+use crate::race::{Rule, SampleBudget};
 use crate::settings::RunSettings;
 
 const DEFAULT_ROUND: usize = 5;
@@ -40,7 +40,9 @@ pub struct Options {
 /// The numbers of [`Options`], with nothing left open.
 #[derive(Clone, Copy)]
 pub struct Bounds {
+    /// The least outputs in a round.
     pub round: usize,
+    is_round_stated: bool,
     pub max_iterations: usize,
     pub target: f64,
     max_growth: Option<f64>,
@@ -53,6 +55,7 @@ impl Bounds {
         let target = options.target.or(settings.target.map(|it| it.0));
         let bounds = Self {
             round: round.unwrap_or(DEFAULT_ROUND),
+            is_round_stated: round.is_some(),
             max_iterations: max_iterations.unwrap_or(DEFAULT_ITERATIONS),
             target: target.unwrap_or(DEFAULT_TARGET),
             max_growth: options.max_growth.or(settings.max_growth.map(|it| it.0)),
@@ -70,6 +73,14 @@ impl Bounds {
             "the growth limit is a multiple of the first size; set it to 1 or more"
         );
         Ok(bounds)
+    }
+
+    /// The outputs in a round of a race. Unless the user has set that, it grows with the plan.
+    pub fn round_in(&self, plan: Option<SampleBudget>, rule: Rule) -> usize {
+        match plan {
+            Some(plan) if rule == Rule::Race && !self.is_round_stated => plan.round.max(self.round),
+            _ => self.round,
+        }
     }
 
     /// The most characters that a subject of this first size may grow to.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::record::Stop;
 use crate::model::budget::{Limit, Room};
-use crate::race::Pace;
 
 /// A provider's speed varies more than its prices.
 const TIME_MARGIN: f64 = 1.5;
@@ -21,6 +20,7 @@ pub struct Cost {
 }
 
 /// A run's means at one moment.
+#[derive(Clone, Copy)]
 pub struct Pacing {
     pub room: Room,
     pub rollout: Cost,
@@ -97,11 +97,9 @@ impl Pacing {
         }
     }
 
-    pub fn pace(&self, iterations_left: usize) -> Pace {
-        Pace {
-            per_iteration: self.spare() / iterations_left.max(1) as f64,
-            proposal: self.proposal_price(),
-        }
+    /// The rollouts that each of the iterations left can have.
+    pub fn allowance(&self, iterations_left: usize) -> f64 {
+        self.spare() / iterations_left.max(1) as f64
     }
 }
 

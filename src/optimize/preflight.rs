@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::baseline::USUAL_RACE_ROLLOUTS;
+use super::forecast::Forecast;
 use super::options::Bounds;
-use super::pacing::Pacing;
-use super::record::Run;
+use super::record::{Run, Stop};
 use crate::eval::Scores;
 use crate::skill::{Skill, SubjectKind};
-use crate::stats;
 use crate::text::{plural, shell_path, usd};
 
 /// About two sentences.
@@ -21,8 +19,9 @@ pub struct Preflight<'a> {
     pub run: &'a Run,
     pub bounds: Bounds,
     pub baseline: &'a Scores,
-    pub pacing: Pacing,
-    pub spent_usd: f64,
+    pub forecast: &'a Forecast,
+    /// The ceiling that leaves less than the budget does, if any.
+    pub binding_ceiling: Option<&'static str>,
     /// How many characters the subject may grow by.
     pub room_chars: usize,
 }
@@ -41,7 +40,18 @@ impl Preflight<'_> {
         if !self.run.conditions.prune {
             lines.extend(self.ceiling());
         }
+        if !self.run.sealed.is_empty() {
+            lines.extend(self.forecast.way_to_prove_10());
+        }
         lines.push(self.cost());
+        if let Some(period) = self
+            .binding_ceiling
+            .filter(|_| self.forecast.stop == Stop::Budget)
+        {
+            lines.push(format!(
+                "the {period} ceiling leaves less than the budget, and so shortens this run"
+            ));
+        }
         if self.room_chars < LITTLE_ROOM && !self.run.conditions.prune {
             let room = plural(self.room_chars, "character");
             lines.push(format!(
@@ -52,13 +62,11 @@ impl Preflight<'_> {
     }
 
     fn tested_cases(&self) -> usize {
-        self.run.plan.map_or(0, |plan| plan.final_test.cases)
+        self.forecast.test_cases
     }
 
     fn provable_gain(&self) -> f64 {
-        let rollouts = self.run.plan.map_or(0, |plan| plan.final_test.rollouts);
-        let cases = self.tested_cases();
-        stats::detectable_gain(&self.baseline.grid, cases, rollouts / cases.max(1))
+        self.forecast.provable_gain.unwrap_or(100.0)
     }
 
     fn power(&self) -> String {
@@ -96,13 +104,7 @@ impl Preflight<'_> {
     }
 
     fn cost(&self) -> String {
-        let pacing = &self.pacing;
-        let affordable = pacing.spare() / (USUAL_RACE_ROLLOUTS + pacing.proposal_price());
-        let iterations = affordable
-            .clamp(0.0, self.bounds.max_iterations as f64)
-            .round();
-        let rollouts = iterations * USUAL_RACE_ROLLOUTS + pacing.reserve;
-        let to_come = rollouts * pacing.rollout.usd + iterations * pacing.proposal.usd;
+        let forecast = self.forecast;
         let conditions = &self.run.conditions;
         let models = [&conditions.model]
             .into_iter()
@@ -110,11 +112,12 @@ impl Preflight<'_> {
             .chain(&self.run.proposer);
         let models: BTreeSet<&str> = models.map(String::as_str).collect();
         format!(
-            "expected cost: about {} for {} and {:.0} more calls to {}",
-            usd(self.spent_usd + to_come.min(pacing.room.usd)),
-            plural(iterations as usize, "iteration"),
-            rollouts * pacing.rollout.calls + iterations,
-            Vec::from_iter(models).join(", ")
+            "expected cost: about {} for {} and {} more calls to {}, in {}",
+            usd(forecast.usd),
+            plural(forecast.edits, "iteration"),
+            forecast.calls,
+            Vec::from_iter(models).join(", "),
+            forecast.time()
         )
     }
 }

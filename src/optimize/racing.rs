@@ -6,7 +6,7 @@ use super::sampler::{Sampler, Stage, tally_of};
 use crate::eval::Version;
 use crate::model::Halt;
 use crate::model::budget::Limit;
-use crate::race::{Decision, Evidence, Race, Rule, Step, Trial};
+use crate::race::{Decision, Evidence, Race, Rule, Step};
 use crate::stats;
 
 /// A smaller change of a check, in points of the whole score, is not worth a mention.
@@ -20,58 +20,67 @@ pub struct RaceEnd {
     pub limit: Option<Limit>,
 }
 
-/// Generates and grades outputs of `edited`, a round at a time, until the race decides.
+/// The two versions of a race.
+pub struct Rivals {
+    pub edited: Version,
+    pub current: Version,
+}
+
+/// Generates and grades outputs, a round at a time, until the race decides.
 pub async fn run(
-    race: &mut Race,
-    evidence: &Evidence,
+    race: &Race,
+    evidence: &mut Evidence,
     sampler: &mut Sampler<'_>,
-    edited: &Version,
-    iteration: usize,
+    rivals: &Rivals,
     max_iterations: usize,
 ) -> Result<RaceEnd, Halt> {
+    let iteration = race.version;
     let iterations_left = (max_iterations + 1).saturating_sub(iteration);
     let mut limit = None;
     loop {
         let pacing = sampler.pacing()?;
-        let cases = match race.next(evidence, pacing.pace(iterations_left), pacing.spare()) {
+        let round = match race.next(evidence, pacing.allowance(iterations_left), pacing.spare()) {
             Step::Decide(decision) => return Ok(RaceEnd { decision, limit }),
             Step::Run(_) if limit.is_some() => {
                 let decision = race.decide_now(evidence);
                 return Ok(RaceEnd { decision, limit });
             }
-            Step::Run(cases) => cases,
+            Step::Run(round) => round,
         };
         let score = Some(evidence.estimate());
         sampler.show_progress("racing", iteration - 1, max_iterations, score);
-        let round = sampler
-            .sample(Stage::Race.of(iteration), edited, &cases)
+        let known = sampler.summaries.len();
+        limit = sampler
+            .race(iteration, &rivals.edited, &rivals.current, &round)
             .await?;
-        race.observe(evidence, &round.results);
-        limit = round.limit;
+        for new in &sampler.summaries[known..] {
+            let is_control = new.phase.stage == Stage::Control;
+            let version = if is_control {
+                evidence.current()
+            } else {
+                race.version
+            };
+            evidence.observe(version, std::slice::from_ref(&new.sample));
+        }
     }
 }
 
-/// Writes the race's figures into the iteration. `last_kept` made the current skill.
-pub fn measure(
-    iteration: &mut Iteration,
-    trial: &Trial,
-    evidence: &Evidence,
-    sampler: &Sampler,
-    last_kept: usize,
-) {
-    iteration.tally = trial.tally();
-    iteration.posterior = trial.gain_posterior();
-    iteration.outputs = trial.samples().len();
-    let cases: Vec<usize> = trial.samples().iter().map(|sample| sample.case).collect();
+/// Writes the race's figures into the iteration.
+pub fn measure(iteration: &mut Iteration, evidence: &Evidence, sampler: &Sampler) {
+    iteration.tally = evidence.tally(iteration.number);
+    iteration.outputs = evidence.outputs(iteration.number);
+    weigh(iteration, evidence, sampler);
+    let samples = sampler.samples(Stage::Race.of(iteration.number));
+    let cases: Vec<usize> = samples.iter().map(|sample| sample.case).collect();
     if !cases.is_empty() {
-        iteration.current_pct = Some(evidence.estimate_on(cases.iter().copied()));
+        iteration.current_pct = Some(evidence.estimate_on(&cases));
     }
 
     // A belief that is too hopeful makes every later edit look harmful, so the plain counts must
     // bear that out. Cases are picked for how they did before, so their own past is no fair bar
     // alone.
     let recent_pct = |cases: &[usize]| {
-        let recent = sampler.samples_in(last_kept..iteration.number);
+        let recent = sampler.samples_in(evidence.current()..iteration.number);
         tally_of(recent.filter(|sample| cases.contains(&sample.case))).pct()
     };
     let all_cases: Vec<usize> = evidence.cases().collect();
@@ -79,11 +88,19 @@ pub fn measure(
     let share = stats::proportion(iteration.tally.passed, iteration.tally.total);
     let is_surely_lower = share.is_some_and(|share| bars.iter().all(|&bar| Some(share.high) < bar));
     iteration.is_harmful = iteration.posterior.loss_probability > 0.5 && is_surely_lower;
+}
 
-    for (check, points) in learning::check_names(sampler)
-        .into_iter()
-        .zip(trial.gain_by_check())
-    {
+/// A kept edit's figures and reason, from all that the run has seen since.
+pub fn reconsider(iteration: &mut Iteration, evidence: &Evidence, sampler: &Sampler) {
+    weigh(iteration, evidence, sampler);
+    iteration.reason = why_kept(iteration, Rule::Race);
+}
+
+fn weigh(iteration: &mut Iteration, evidence: &Evidence, sampler: &Sampler) {
+    iteration.posterior = evidence.gain(iteration.number);
+    iteration.moved.clear();
+    let gains = evidence.gain_by_check(iteration.number);
+    for (check, points) in learning::check_names(sampler).into_iter().zip(gains) {
         if points.abs() >= MIN_MOVE {
             iteration.moved.push(MovedCheck { check, points });
         }
@@ -160,7 +177,7 @@ fn why_dropped(iteration: &Iteration, rule: Rule) -> String {
 }
 
 /// The model is never certain, so neither is its wording.
-fn chance(probability: f64) -> String {
+pub fn chance(probability: f64) -> String {
     format!("{:.0}%", (100.0 * probability).clamp(1.0, 99.0))
 }
 

@@ -196,12 +196,16 @@ pub struct Iteration {
     pub hypothesis: String,
     /// Names the edit wherever it is put, so that it is not tried twice.
     pub key: String,
+    /// The iteration whose version it was made on. `None` stands for the last kept one before it.
+    pub parent: Option<usize>,
     /// The hash of the text that it was made on.
     pub base: String,
     /// `None` if the guards refused the edit.
     pub patch: Option<Patch>,
     pub diff: String,
     pub commit: Option<String>,
+    /// The commit that was raced, if the edit has been committed again without an earlier one.
+    pub raced_commit: Option<String>,
     pub aim: Aim,
     /// The cases, by their place in the pool, that it puts in the skill as worked examples.
     pub examples: Vec<usize>,
@@ -284,6 +288,16 @@ impl Run {
         let mut texts = self.originals.clone();
         if let Some(inherited) = &self.inherited {
             texts.extend(inherited.texts.clone());
+        }
+        texts
+    }
+
+    /// The files after those of `iterations` that are kept.
+    pub fn tip_after(&self, iterations: &[Iteration]) -> Texts {
+        let mut texts = self.first();
+        let kept = iterations.iter().filter(|it| it.is_kept());
+        for patch in kept.filter_map(|it| it.patch.as_ref()) {
+            patch.apply_to(&mut texts);
         }
         texts
     }
@@ -378,6 +392,11 @@ impl StoredRun {
         self.iterations.iter().filter(|it| it.is_kept())
     }
 
+    /// The number of the iteration that made the current version.
+    pub fn last_kept(&self) -> usize {
+        self.kept().next_back().map_or(0, |it| it.number)
+    }
+
     /// The iteration that is being raced, if any is.
     pub fn undecided(&self) -> Option<&Iteration> {
         self.iterations.last().filter(|it| it.status.is_none())
@@ -385,11 +404,7 @@ impl StoredRun {
 
     /// The files after the kept edits.
     pub fn tip(&self) -> Texts {
-        let mut texts = self.run.first();
-        for patch in self.kept().filter_map(|it| it.patch.as_ref()) {
-            patch.apply_to(&mut texts);
-        }
-        texts
+        self.run.tip_after(&self.iterations)
     }
 
     pub fn tip_commit(&self) -> Option<&str> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::preflight;
-use super::racing::LIKELY;
+use super::racing::{self, LIKELY};
 use super::record::{Iteration, Run, Stop, StoredRun, Verdict};
 use super::results::{self, Objection, Offer};
 use crate::logging;
@@ -362,7 +362,11 @@ fn lesson(tried: &Iteration) -> Option<String> {
     let has_hurt = tried.is_harmful && tried.posterior.loss_probability > LIKELY;
     let kind = match (tried.is_kept(), tried.aim.is_deletion) {
         (true, true) if !has_gained(tried) => "Not needed",
-        (true, _) => "Likely helped",
+        (true, _) if has_gained(tried) => "Likely helped",
+        (true, _) => {
+            let chance = racing::chance(tried.posterior.gain_probability);
+            &format!("Kept on weak evidence ({chance} chance of a gain)")
+        }
         (false, true) if has_hurt => "Needed after all",
         (false, false) if has_hurt => "Likely hurt",
         (false, _) => return None,

@@ -6,11 +6,12 @@ use std::time::Instant;
 use anyhow::Result;
 use strum::{EnumString, IntoStaticStr};
 
+use super::forecast::Latency;
 use super::pacing::{Cost, Pacing};
 use crate::eval::{Batch, Evaluator, Lab, Progress, Rollout, RolloutRequest, Version};
 use crate::model::Halt;
 use crate::model::budget::{Account, Limit};
-use crate::race::Sample;
+use crate::race::{self, Sample};
 use crate::stats::Tally;
 use crate::suite::Case;
 use crate::text;
@@ -26,11 +27,11 @@ pub enum Stage {
     Race,
     /// A deletion, on the cases that its race did not settle.
     Sweep,
-    /// The current skill, on the cases that a deletion seems to break.
+    /// The current skill, on cases of an edit's race or sweep.
     Control,
     /// A fresh pass that must bear out the target.
     Confirm,
-    /// The current skill, on cases that only other versions were seen to fail.
+    /// The current skill, on cases that it is likely to fail, to have failures to show.
     Recheck,
     Final,
 }
@@ -78,6 +79,8 @@ pub struct Sampler<'a> {
     pub proposal: Cost,
     /// The price of a rollout before any is stored.
     pub pilot_usd: f64,
+    /// When the run is expected to end.
+    pub expected_end: Option<Instant>,
     timed_calls: u64,
     timed_seconds: f64,
 }
@@ -93,6 +96,7 @@ impl<'a> Sampler<'a> {
             reserve: 0.0,
             proposal: Cost::default(),
             pilot_usd: 0.0,
+            expected_end: None,
             timed_calls: 0,
             timed_seconds: 0.0,
         }
@@ -128,6 +132,7 @@ impl<'a> Sampler<'a> {
             is_resumable: true,
         };
         let started = Instant::now();
+        let paused_before = self.lab.budget.schedule.paused();
         let calls_before = self.account.calls();
         let total = requests.len();
         let mut results = Vec::new();
@@ -147,15 +152,25 @@ impl<'a> Sampler<'a> {
             Err(halt) => return Err(halt),
         };
         self.timed_calls += self.account.calls() - calls_before;
-        self.timed_seconds += started.elapsed().as_secs_f64();
+        let paused = self.lab.budget.schedule.paused() - paused_before;
+        self.timed_seconds += started.elapsed().saturating_sub(paused).as_secs_f64();
         results.sort_by_cached_key(|it| (it.repeat, it.case, it.version.clone()));
         log(batch, &results);
         Ok(Round { results, limit })
     }
 
+    /// The calls so far say nothing of how fast the next will be.
+    pub fn forget_speed(&mut self) {
+        self.timed_calls = 0;
+        self.timed_seconds = 0.0;
+        self.proposal.seconds = 0.0;
+    }
+
     pub fn show_progress(&self, activity: &str, done: usize, total: usize, score: Option<f64>) {
         self.lab.watcher.progress(Progress {
-            time_left: None,
+            time_left: self
+                .expected_end
+                .map(|end| end.saturating_duration_since(Instant::now())),
             skill: &self.evaluator.skill.name,
             activity,
             done,
@@ -202,6 +217,29 @@ impl<'a> Sampler<'a> {
             results: self.store(round.results)?,
             limit: round.limit,
         })
+    }
+
+    /// Runs an edit and its controls at once, and stores the results.
+    pub async fn race(
+        &mut self,
+        iteration: usize,
+        edited: &Version,
+        current: &Version,
+        round: &race::Round,
+    ) -> Result<Option<Limit>, Halt> {
+        let phase = Stage::Race.of(iteration);
+        let mut requests = self.requests(phase, edited, &round.edited);
+        requests.extend(self.requests(Stage::Control.of(iteration), current, &round.controls));
+        let mut round = self.run(phase, requests).await?;
+        for rollout in round
+            .results
+            .iter_mut()
+            .filter(|it| it.version == current.label)
+        {
+            rollout.stage = <&str>::from(Stage::Control).into();
+        }
+        self.store(round.results)?;
+        Ok(round.limit)
     }
 
     /// As [`Self::sample`], if that leaves the final test its room. Says whether all were run.
@@ -276,17 +314,27 @@ impl<'a> Sampler<'a> {
             .unwrap_or_default()
     }
 
+    pub fn latency(&self) -> Latency {
+        let model = &self.evaluator.model;
+        let judge = self.evaluator.judge.as_ref();
+        Latency {
+            model: model.usual_seconds(),
+            judge: judge.map_or(0.0, |judge| judge.usual_seconds()),
+            proposer: self
+                .proposal
+                .seconds
+                .max(self.proposal.calls * model.usual_seconds()),
+            concurrency: model.concurrency(),
+        }
+    }
+
     pub fn pacing(&self) -> Result<Pacing> {
         let recent = &self.summaries[self.summaries.len().saturating_sub(RECENT_ROLLOUTS)..];
         let mut usd = self.pilot_usd;
         if !recent.is_empty() {
             usd = recent.iter().map(|it| it.usd).sum::<f64>() / recent.len() as f64;
         }
-        let models: Vec<_> = [&self.evaluator.model]
-            .into_iter()
-            .chain(&self.evaluator.judge)
-            .collect();
-        let calls = models.len() as f64;
+        let calls = 1.0 + f64::from(self.evaluator.judge.is_some());
         Ok(Pacing {
             room: self.account.room()?,
             rollout: Cost {
@@ -295,10 +343,7 @@ impl<'a> Sampler<'a> {
                 seconds: calls * self.timed_seconds / self.timed_calls.max(1) as f64,
             },
             proposal: self.proposal,
-            headroom_usd: models
-                .iter()
-                .map(|it| it.headroom_usd())
-                .fold(0.0, f64::max),
+            headroom_usd: self.evaluator.headroom_usd(),
             reserve: self.reserve,
         })
     }

@@ -15,14 +15,16 @@ use super::journal::Journal;
 use super::options::{Bounds, Options};
 use super::preflight::Preflight;
 use super::proposer::{PoolCase, Proposal, Proposers, Training};
+use super::racing::Rivals;
 use super::record::{Iteration, IterationStatus, Origin, Outcome, Stop, StoredRun};
 use super::run_report::RunReport;
-use super::sampler::Sampler;
-use super::{deletion, learning, racing, target};
+use super::sampler::{Sampler, Stage};
+use super::usual_costs::UsualCosts;
+use super::{deletion, learning, pruning, racing, target};
 use crate::error::NoResult;
 use crate::eval::Version;
 use crate::model::Halt;
-use crate::race::{Aim, Evidence, Rule, Terms};
+use crate::race::{Aim, Evidence, Race, Rule, Terms};
 use crate::skill::Snapshot;
 use crate::skill::patch::Texts;
 use crate::text;
@@ -94,9 +96,17 @@ impl Search<'_> {
         }
         // The classic rule's bar is its best round, which further results would move.
         if self.options.rule == Rule::Race {
-            let current = self.current_version();
-            let last = self.journal.stored.iterations.len() - 1;
-            learning::recheck(&mut self.evidence, &mut self.sampler, &current, last).await?;
+            let phase = Stage::Recheck.of(self.journal.stored.iterations.len() - 1);
+            if self.sampler.samples(phase).is_empty() {
+                let cases = self.evidence.cases_to_recheck();
+                let current = self.current_version();
+                self.sampler
+                    .sample_if_affordable(phase, &current, &cases)
+                    .await?;
+                if !cases.is_empty() {
+                    self.learn();
+                }
+            }
         }
         Ok(self.evidence.failures_to_show())
     }
@@ -154,6 +164,7 @@ impl Search<'_> {
             source: proposal.origin,
             hypothesis: text::one_line(&proposal.hypothesis, 400),
             key: proposal.key,
+            parent: Some(self.journal.stored.last_kept()),
             base: history::base_of(&self.current),
             proposal_usd: proposal.usd,
             ..Iteration::default()
@@ -175,10 +186,10 @@ impl Search<'_> {
             },
             tokens: mutation.added_tokens,
             is_deletion: mutation.is_deletion,
-            is_on_all_cases: self.journal.stored.run.sealed.is_empty(),
         };
         iteration.examples = proposal.examples;
         self.journal.commit(iteration, mutation)?;
+        self.learn();
         self.price_proposals();
         Ok(())
     }
@@ -193,52 +204,45 @@ impl Search<'_> {
         else {
             return Ok(());
         };
-        let snapshot = Rc::new(self.current.patched(patch));
         let mut iteration = undecided.clone();
-        let edited = Version::of_snapshot("candidate", &snapshot);
+        let rivals = Rivals {
+            edited: Version::of_snapshot("candidate", &Rc::new(self.current.patched(patch))),
+            current: self.current_version(),
+        };
+        let rule = self.options.rule;
         let Self {
             evidence, sampler, ..
         } = self;
-        sampler.evaluator.announce_new_links(sampler.lab, &edited);
+        sampler
+            .evaluator
+            .announce_new_links(sampler.lab, &rivals.edited);
 
-        let terms = terms(&self.options, self.bounds, sampler);
-        let mut race = learning::start_race(evidence, sampler, &iteration, terms);
-        let number = iteration.number;
+        let race = Race {
+            version: iteration.number,
+        };
         let end = racing::run(
-            &mut race,
+            &race,
             evidence,
             sampler,
-            &edited,
-            number,
+            &rivals,
             self.bounds.max_iterations,
         )
         .await?;
-
-        let last_kept = self
-            .journal
-            .stored
-            .kept()
-            .next_back()
-            .map_or(0, |it| it.number);
-        racing::measure(&mut iteration, race.trial(), evidence, sampler, last_kept);
-        racing::decide(
-            &mut iteration,
-            end.decision,
-            terms.rule,
-            sampler.last_error(),
-        );
-        if iteration.is_kept() && iteration.aim.is_deletion && terms.rule == Rule::Race {
-            let current = Version::of_snapshot("current", &self.current);
+        racing::measure(&mut iteration, evidence, sampler);
+        racing::decide(&mut iteration, end.decision, rule, sampler.last_error());
+        if iteration.is_kept() && iteration.aim.is_deletion && rule == Rule::Race {
             let cases = evidence.cases().collect();
-            if let Some(reason) =
-                deletion::objection(sampler, cases, number, &current, &edited).await?
+            if let Some(reason) = deletion::objection(
+                sampler,
+                cases,
+                race.version,
+                &rivals.current,
+                &rivals.edited,
+            )
+            .await?
             {
                 iteration.discard(reason);
             }
-        }
-        learning::finish_race(evidence, race, &iteration);
-        if iteration.is_kept() {
-            self.current = snapshot;
         }
         self.record(iteration)?;
         match end.limit {
@@ -247,14 +251,26 @@ impl Search<'_> {
         }
     }
 
-    /// Record: the iteration, with how the subject stands after it.
+    /// Record: the iteration, with how the subject stands after it. Its outputs may also have shown
+    /// that the edits it was made on did not help.
     fn record(&mut self, mut iteration: Iteration) -> Result<()> {
-        let before = &self.journal.stored.iterations[..iteration.number];
-        let booked: f64 = before.iter().map(|earlier| earlier.usd).sum();
+        let mut iterations = self.journal.stored.iterations[..iteration.number].to_vec();
+        let booked: f64 = iterations.iter().map(|earlier| earlier.usd).sum();
         iteration.usd = (self.sampler.account.spent_usd() - booked).max(0.0);
+        iterations.push(iteration.clone());
+        self.evidence = learning::evidence_of(&self.sampler, &iterations, self.terms());
+        let mut regretted = Vec::new();
+        if self.has_second_thoughts() {
+            regretted = self.evidence.take_back_regretted();
+        }
+        iterations.retain(|it| !regretted.contains(&it.number));
+        self.current = self.snapshot_with(&self.journal.stored.run.tip_after(&iterations));
         iteration.estimate = self.evidence.estimate();
         iteration.skill_tokens = self.guards.editable.size(&self.current).tokens();
-        self.journal.record(iteration)?;
+        self.journal.record(iteration, &regretted)?;
+        if !regretted.is_empty() {
+            self.learn();
+        }
         self.price_proposals();
         Ok(())
     }
@@ -264,7 +280,15 @@ impl Search<'_> {
         if !self.options.prune && self.has_reached_target().await? {
             return Ok(Some(Stop::Target));
         }
-        let tried = &self.journal.stored.iterations[1..];
+        let stored = &self.journal.stored;
+        let tried = &stored.iterations[1..];
+        baseline::mind_the_clock(
+            &stored.run,
+            &mut self.sampler,
+            &self.options,
+            self.bounds,
+            tried.len(),
+        )?;
         if tried.len() >= self.bounds.max_iterations {
             return Ok(Some(Stop::Iterations));
         }
@@ -279,19 +303,26 @@ impl Search<'_> {
 
     async fn has_reached_target(&mut self) -> Result<bool, Halt> {
         if self.options.rule == Rule::Classic {
-            return Ok(self.evidence.own_tally().pct() >= Some(self.bounds.target));
+            return Ok(
+                self.evidence.tally(self.evidence.current()).pct() >= Some(self.bounds.target)
+            );
         }
         let current = self.current_version();
         let iterations = &self.journal.stored.iterations;
         let last = &iterations[iterations.len() - 1];
-        target::is_reached(
-            &mut self.evidence,
+        let known = self.sampler.summaries.len();
+        let is_reached = target::is_reached(
+            &self.evidence,
             &mut self.sampler,
             &current,
             last,
             self.bounds,
         )
-        .await
+        .await;
+        if self.sampler.summaries.len() > known {
+            self.learn();
+        }
+        is_reached
     }
 
     // Before the loop.
@@ -305,10 +336,16 @@ impl Search<'_> {
             self.sampler.account.close();
             return Ok(());
         }
+        let costs = UsualCosts::of(
+            &self.sampler.lab.store,
+            &self.sampler.evaluator,
+            self.proposers.model(),
+        )?;
+        self.sampler.proposal.usd = costs.proposal.usd;
         self.price_proposals();
         if self.journal.stored.iterations.is_empty() {
             return self
-                .score_baseline()
+                .score_baseline(&costs)
                 .await
                 .inspect_err(|_| self.sampler.account.close());
         }
@@ -317,7 +354,7 @@ impl Search<'_> {
         self.journal.publish()
     }
 
-    async fn score_baseline(&mut self) -> Result<()> {
+    async fn score_baseline(&mut self, costs: &UsualCosts) -> Result<()> {
         let first = Version::of_snapshot(FIRST, &self.current);
         let mut run = self.journal.stored.run.clone();
         let scored = baseline::score(
@@ -326,6 +363,7 @@ impl Search<'_> {
             &first,
             &self.options,
             self.bounds,
+            costs,
         )
         .await;
         let baseline = match scored.map_err(anyhow::Error::downcast::<TooLittleMoney>) {
@@ -352,13 +390,16 @@ impl Search<'_> {
             self.take_up_plan();
             self.record(iteration)
         })?;
+        let run = &self.journal.stored.run;
+        let outlook = baseline::outlook(run, &self.sampler, &self.options, self.bounds)?;
+        let forecast = outlook.forecast(&baseline.scores.grid);
         let preflight = Preflight {
             skill: &self.sampler.evaluator.skill,
             run: &self.journal.stored.run,
             bounds: self.bounds,
             baseline: &baseline.scores,
-            pacing: self.sampler.pacing()?,
-            spent_usd: self.sampler.account.spent_usd(),
+            forecast: &forecast,
+            binding_ceiling: outlook.pacing.room.ceiling,
             room_chars: self.room_chars(),
         };
         for line in preflight.lines() {
@@ -376,8 +417,7 @@ impl Search<'_> {
             .map_or(0.0, |it| 2.0 * it.final_test.rollouts as f64);
         self.guards
             .learn_cases(&self.sampler.evaluator.suite, &stored.run);
-        let terms = terms(&self.options, self.bounds, &self.sampler);
-        self.evidence = learning::replay(&self.sampler, &stored.iterations, terms);
+        self.learn();
     }
 
     /// Makes the branch, the backup and the TSV, once the user has agreed to start.
@@ -396,16 +436,21 @@ impl Search<'_> {
 
     // After the loop.
 
-    /// Takes back the last kept edits if later results have shown that they did not help.
+    /// Takes out the kept edits that the evidence does not carry.
     pub fn end_search(&mut self, stop: Stop) -> Result<()> {
-        let is_final = self.options.rule == Rule::Classic || self.journal.stored.run.is_manual;
-        let mut held = usize::MAX;
-        if !is_final && stop != Stop::Target {
-            held = self.evidence.edits_that_held();
+        self.learn();
+        let stored = &self.journal.stored;
+        let mut iterations = stored.iterations.clone();
+        if self.has_second_thoughts() {
+            iterations = pruning::prune(stored, &mut self.evidence, &self.sampler);
         }
-        self.journal.end_search(stop, held)?;
-        self.current = self.snapshot_with(&self.journal.stored.tip());
-        Ok(())
+        self.current = self.snapshot_with(&stored.run.tip_after(&iterations));
+        // The last row describes the tip.
+        if let Some(last) = iterations.last_mut() {
+            last.estimate = self.evidence.estimate();
+            last.skill_tokens = self.guards.editable.size(&self.current).tokens();
+        }
+        self.journal.end_search(stop, iterations)
     }
 
     pub async fn run_final_test(&mut self) -> Result<RunReport> {
@@ -428,7 +473,12 @@ impl Search<'_> {
         }
         // The size is fixed before any result is seen, so a resumed test cannot stop on luck.
         let repeats = versions.len() > 1 && self.sampler.evaluator.repeats_differ();
-        let affordable = final_test::size(&self.sampler.pacing()?, cases.len(), repeats);
+        let affordable = final_test::size(
+            &self.sampler.pacing()?,
+            self.sampler.summaries.len(),
+            cases.len(),
+            repeats,
+        );
         let size = *self.journal.stored.run.final_test.get_or_insert(affordable);
         self.journal.save_run()?;
         final_test::run(&mut self.sampler, &versions, &cases, size, iteration).await
@@ -480,18 +530,44 @@ impl Search<'_> {
         self.guards.max_chars.saturating_sub(size.chars)
     }
 
+    /// Once some have been paid for, a proposal is expected to cost what those did.
     fn price_proposals(&mut self) {
-        let iterations = &self.journal.stored.iterations;
-        self.sampler.proposal.usd = self.proposers.usual_usd(iterations, &self.current);
+        let costs = self
+            .journal
+            .stored
+            .iterations
+            .iter()
+            .map(|it| it.proposal_usd);
+        let paid: Vec<f64> = costs.filter(|&usd| usd > 0.0).collect();
+        if !paid.is_empty() {
+            self.sampler.proposal.usd = paid.iter().sum::<f64>() / paid.len() as f64;
+        }
+        // An agent's first call shows whether it is on a subscription.
+        if self
+            .proposers
+            .model()
+            .is_some_and(|model| model.headroom_usd() == 0.0)
+        {
+            self.sampler.proposal.usd = 0.0;
+        }
         self.sampler.proposal.calls = self.proposers.calls();
     }
-}
 
-fn terms(options: &Options, bounds: Bounds, sampler: &Sampler) -> Terms {
-    Terms {
-        rule: options.rule,
-        round: bounds.round,
-        repeats: sampler.evaluator.repeats_differ(),
+    /// Brings the evidence up to what is stored.
+    fn learn(&mut self) {
+        self.evidence =
+            learning::evidence_of(&self.sampler, &self.journal.stored.iterations, self.terms());
+    }
+
+    fn terms(&self) -> Terms {
+        let rule = self.options.rule;
+        let round = self.bounds.round_in(self.journal.stored.run.plan, rule);
+        Terms::new(rule, round, self.sampler.evaluator.repeats_differ())
+    }
+
+    /// The classic rule has none, and the author of a series builds on what they were told is kept.
+    fn has_second_thoughts(&self) -> bool {
+        self.options.rule == Rule::Race && !self.journal.stored.run.is_manual
     }
 }
 

@@ -20,7 +20,7 @@ use super::sampler::Sampler;
 use super::search::Search;
 use super::{preflight, resume};
 use crate::eval::{Evaluator, Lab, some_names};
-use crate::race::Evidence;
+use crate::race::{Evidence, Terms};
 use crate::skill::patch::{self, Texts};
 use crate::skill::{Skill, SubjectKind};
 use crate::store::{Kind, Summary};
@@ -346,13 +346,14 @@ impl<'a> Setup<'a> {
         };
         let account = Rc::new(lab.budget.open(stored.job.id)?);
         let skill = evaluator.skill.clone();
+        let rule = self.options.rule;
         Ok(Search {
             options: self.options,
             bounds: self.bounds,
             current: snapshot.with_texts(&stored.tip()).into(),
             sampler: Sampler::new(lab, evaluator, account, run.train.clone()),
             journal: Journal::new(lab, skill, self.workspace, stored),
-            evidence: Evidence::new(Vec::new()),
+            evidence: Evidence::new(Vec::new(), Terms::new(rule, 0, true)),
             proposers: self.proposers,
             guards,
             earlier: EarlierEdits::default(),
@@ -362,7 +363,7 @@ impl<'a> Setup<'a> {
     }
 }
 
-fn ensure_training_cases(evaluator: &Evaluator) -> Result<()> {
+pub fn ensure_training_cases(evaluator: &Evaluator) -> Result<()> {
     let suite = &evaluator.suite;
     let path = suite.path.display();
     if suite.cases.is_empty() && evaluator.skill.kind == SubjectKind::Skill {

@@ -13,7 +13,7 @@ const NEAR_TARGET: f64 = 1.0;
 
 /// `last` is the latest iteration.
 pub async fn is_reached(
-    evidence: &mut Evidence,
+    evidence: &Evidence,
     sampler: &mut Sampler<'_>,
     current: &Version,
     last: &Iteration,
@@ -42,7 +42,7 @@ pub async fn is_reached(
         return Ok(false);
     }
 
-    for cases in unasked.chunks(2 * bounds.round) {
+    for cases in unasked.chunks(sampler.evaluator.model.concurrency().max(2 * bounds.round)) {
         if best_possible(&samples, evidence, sampler) < target {
             break;
         }
@@ -59,16 +59,13 @@ pub async fn is_reached(
             return Err(Halt::Limit(limit));
         }
     }
-    if samples.len() > counted {
-        evidence.observe(&samples[counted..]);
-    }
     let tally = tally_of(&samples);
     let is_complete = samples.len() >= counted + unasked.len();
     Ok(is_complete && tally.is_trustworthy() && tally.pct() >= Some(target))
 }
 
 fn is_worth_a_look(evidence: &Evidence, last: &Iteration, target: f64) -> bool {
-    let has_scored_it = evidence.own_tally().pct() >= Some(target);
+    let has_scored_it = evidence.tally(evidence.current()).pct() >= Some(target);
     if last.number == 0 {
         return has_scored_it;
     }

@@ -1,395 +1,399 @@
-//! What a run has learned about the current skill.
+//! All that a run has seen, under every version, and what the model makes of it.
 
-use super::effect::{self, Effects, RATES, RateDistribution, dot};
-use super::lineage::Lineage;
-use super::record::{TrackRecord, harm_probability};
-use super::{GainPosterior, Sample};
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap};
+
+use super::fit::{Edit, Fit};
+use super::prior::Effect;
+use super::regression::CaseFit;
+use super::results::CheckResults;
+use super::{Aim, GainPosterior, Sample, Terms, VersionId};
 use crate::stats::Tally;
 
-/// Older edits are read again only at the end, so that an iteration's work does not grow with the
-/// run.
-const RECENT_EDITS: usize = 8;
-/// A failure that was shown without result is this much less worth showing again.
-const FADE: f64 = 0.75;
-const MAX_SHOWN: usize = 4;
-/// Each refresh passes beliefs one step further between edits and cells. These many let them settle.
-const SWEEPS: usize = 4;
-const LAST_SWEEPS: usize = 3;
+/// An addition must earn a point for this many tokens, since every use of the skill pays for them.
+const TOKENS_A_POINT: f64 = 250.0;
+/// In points. With many checks, luck on one of them would otherwise pay for an edit.
+const LEAST_PRICE: f64 = 0.4;
+/// Older dropped edits leave the model, whose cost grows with the cube of its versions.
+const MAX_DROPPED_IN_FIT: usize = 64;
 
-struct KeptEdit {
-    /// Its place among all edits.
-    edit: usize,
-    /// Of its tokens, in points.
-    price: f64,
-}
-
-struct Failure {
-    id: i64,
-    case: usize,
-    /// Whether the current skill gave this output. If not, it is only a reason to look.
-    is_current: bool,
-    /// The edit that gave this output, if it was dropped.
-    dropped_edit: Option<usize>,
-}
-
-/// Every result so far, as beliefs about each check on each case.
+/// The versions form a tree. The kept edits are the path from the first version to the current one.
 pub struct Evidence {
-    /// For each case, each of its checks as (lineage, cell).
-    pub(super) cells: Vec<Vec<(usize, usize)>>,
-    pub(super) lineages: Vec<Lineage>,
-    /// For each lineage and cell: its posterior in the current skill.
-    pub(super) beliefs: Vec<Vec<RateDistribution>>,
-    pub(super) record: TrackRecord,
-    pub(super) visits: Vec<usize>,
-    pub(super) retired: Vec<bool>,
-    pub(super) cell_points: f64,
-    samples: Vec<Sample>,
-    failures: Vec<Vec<Option<Failure>>>,
-    has_failed: Vec<bool>,
-    /// For each case: whether the current skill has been run on it.
-    is_seen: Vec<bool>,
-    pub(super) times_shown: Vec<Vec<i32>>,
-    kept: Vec<KeptEdit>,
-    own_tally: Tally,
+    pub(super) terms: Terms,
+    /// For each case, the check that each of its results counts toward.
+    layout: Vec<Vec<usize>>,
+    pub(super) checks: Vec<CheckResults>,
+    pub(super) versions: Vec<Version>,
+    current: VersionId,
+    /// Cases that stand in the skill as examples, and so show nothing.
+    is_retired: Vec<bool>,
+    pub(super) case_of_output: HashMap<i64, usize>,
+    /// Made when it is first needed after a change.
+    model: OnceCell<Model>,
+}
+
+#[derive(Default)]
+pub(super) struct Version {
+    pub parent: VersionId,
+    pub aim: Aim,
+    /// By case: how many outputs it has.
+    pub visits: BTreeMap<usize, usize>,
+    /// By case: its latest output that failed.
+    pub failures: BTreeMap<usize, Sample>,
+    pub tally: Tally,
+    is_void: bool,
+}
+
+struct Model {
+    fit: Fit,
+    /// Each version's place in the fit, if it has one.
+    places: Vec<Option<usize>>,
 }
 
 impl Evidence {
-    /// `layout[case][n]` numbers the case's nth check. Checks with one number are taken to move
-    /// together.
-    pub fn new(layout: Vec<Vec<usize>>) -> Self {
-        Self::with_own_checks(layout, None)
+    /// `layout` has, for each case, the number of the check that each of its results belongs to.
+    /// Checks that only one case has should share a number.
+    pub fn new(layout: Vec<Vec<usize>>, terms: Terms) -> Self {
+        let count = layout
+            .iter()
+            .flatten()
+            .max()
+            .map_or(0, |highest| highest + 1);
+        let mut checks = Vec::new();
+        for check in 0..count {
+            let weight = |case: &Vec<usize>| case.iter().filter(|&&it| it == check).count() as f64;
+            checks.push(CheckResults::new(layout.iter().map(weight).collect()));
+        }
+        Self {
+            terms,
+            is_retired: vec![false; layout.len()],
+            layout,
+            checks,
+            versions: vec![Version::default()],
+            current: 0,
+            case_of_output: HashMap::new(),
+            model: OnceCell::new(),
+        }
     }
 
-    /// As [`Self::new`], where the number `own` stands for checks that differ from case to case.
-    pub fn with_own_checks(layout: Vec<Vec<usize>>, own: Option<usize>) -> Self {
-        let mut sizes = vec![0; layout.iter().flatten().max().map_or(0, |last| last + 1)];
-        let mut place = |check: usize| {
-            sizes[check] += 1;
-            (check, sizes[check] - 1)
-        };
-        let cells: Vec<Vec<_>> = layout
-            .into_iter()
-            .map(|checks| checks.into_iter().map(&mut place).collect())
-            .collect();
-        let is_pooled = |check: usize| {
-            own == Some(check)
-                || cells
-                    .iter()
-                    .any(|case| case.iter().filter(|cell| cell.0 == check).count() > 1)
-        };
-        let mut evidence = Self {
-            lineages: sizes
-                .iter()
-                .enumerate()
-                .map(|(check, &size)| Lineage::new(size, is_pooled(check)))
-                .collect(),
-            beliefs: Vec::new(),
-            record: TrackRecord::of(std::iter::empty()),
-            visits: vec![0; cells.len()],
-            retired: vec![false; cells.len()],
-            has_failed: vec![false; sizes.len()],
-            is_seen: vec![false; cells.len()],
-            cell_points: 100.0 / sizes.iter().sum::<usize>().max(1) as f64,
-            cells,
-            samples: Vec::new(),
-            failures: sizes
-                .iter()
-                .map(|&size| (0..size).map(|_| None).collect())
-                .collect(),
-            times_shown: sizes.iter().map(|&size| vec![0; size]).collect(),
-            kept: Vec::new(),
-            own_tally: Tally::default(),
-        };
-        evidence.refresh(0);
-        evidence
+    /// The version that has all the kept edits.
+    pub fn current(&self) -> VersionId {
+        self.current
     }
 
-    /// Counts results of the current skill itself.
-    pub fn observe(&mut self, samples: &[Sample]) {
+    /// Keeps an edit, or goes back to an earlier version.
+    pub fn move_to(&mut self, version: VersionId) {
+        self.current = version;
+        self.model.take();
+    }
+
+    /// Adds an edit of the current version.
+    pub(super) fn add_edit(&mut self, aim: Aim) -> VersionId {
+        self.versions.push(Version {
+            parent: self.current,
+            aim,
+            ..Version::default()
+        });
+        self.model.take();
+        self.versions.len() - 1
+    }
+
+    /// Counts outputs of a version.
+    pub fn observe(&mut self, version: VersionId, samples: &[Sample]) {
+        let seen = &mut self.versions[version];
         for sample in samples {
-            for (&(check, cell), &result) in self.cells[sample.case].iter().zip(&sample.results) {
-                if let Some(passed) = result {
-                    self.lineages[check].observe(cell, passed);
+            *seen.visits.entry(sample.case).or_default() += 1;
+            self.case_of_output.insert(sample.id, sample.case);
+            if sample.results.contains(&Some(false)) {
+                seen.failures.insert(sample.case, sample.clone());
+            }
+            for (&check, &result) in self.layout[sample.case].iter().zip(&sample.results) {
+                seen.tally.add(result);
+                if let Some(has_passed) = result {
+                    self.checks[check].add(sample.case, version, has_passed);
                 }
-                self.own_tally.add(result);
             }
-            self.remember(sample, None);
-        }
-        for _ in 0..SWEEPS {
-            self.refresh(RECENT_EDITS);
+            self.model.take();
         }
     }
 
-    /// Counts a finished race, of which each lineage has been given its part.
-    pub(super) fn add_race(&mut self, samples: &[Sample], price: f64, is_kept: bool) {
-        let edit = self
-            .lineages
-            .first()
-            .map_or(0, |lineage| lineage.edits.len() - 1);
-        if is_kept {
-            self.kept.push(KeptEdit { edit, price });
-            self.own_tally = samples
-                .iter()
-                .flat_map(|sample| sample.results.clone())
-                .collect();
-            self.is_seen.fill(false);
-            for failure in self.failures.iter_mut().flatten().flatten() {
-                failure.is_current = false;
-            }
-        }
-        for sample in samples {
-            self.remember(sample, (!is_kept).then_some(edit));
-        }
-        self.refresh(RECENT_EDITS);
-    }
-
-    /// Stops sampling and showing a case whose answer now stands in the skill, or starts again.
+    /// A case that the skill quotes with its answer stops counting.
     pub fn set_retired(&mut self, case: usize, is_retired: bool) {
-        self.retired[case] = is_retired;
+        self.is_retired[case] = is_retired;
+        self.model.take();
     }
 
-    /// The cases that still count.
+    /// The cases that count.
     pub fn cases(&self) -> impl Iterator<Item = usize> {
-        (0..self.cells.len()).filter(|&case| !self.retired[case])
+        (0..self.layout.len()).filter(|&case| !self.is_retired[case])
     }
 
-    /// The current skill's expected score on all cases.
-    pub fn estimate(&self) -> f64 {
-        self.estimate_on(self.cases())
+    /// The plain counts of a version.
+    pub fn tally(&self, version: VersionId) -> Tally {
+        self.versions[version].tally
     }
 
-    /// The current skill's expected score on these cases.
-    pub fn estimate_on(&self, cases: impl Iterator<Item = usize>) -> f64 {
-        let rates: Vec<f64> = cases
-            .flat_map(|case| &self.cells[case])
-            .map(|&(check, cell)| self.rate(check, cell))
-            .collect();
-        100.0 * (1.0 - rates.iter().sum::<f64>() / rates.len().max(1) as f64)
+    /// How many outputs a version has.
+    pub fn outputs(&self, version: VersionId) -> usize {
+        self.versions[version].visits.values().sum()
     }
 
-    /// The current skill's expected score on each check, or 100 where it has never failed.
-    pub fn estimate_by_check(&self) -> Vec<f64> {
-        let passing = |cells: &Vec<RateDistribution>| {
-            100.0
-                * (1.0
-                    - cells.iter().map(|cell| dot(cell, &RATES)).sum::<f64>() / cells.len() as f64)
-        };
-        self.beliefs
-            .iter()
-            .zip(&self.has_failed)
-            .map(
-                |(cells, &has_failed)| {
-                    if has_failed { passing(cells) } else { 100.0 }
-                },
-            )
-            .collect()
+    pub(super) fn visits(&self, version: VersionId, case: usize) -> usize {
+        self.versions[version]
+            .visits
+            .get(&case)
+            .copied()
+            .unwrap_or(0)
     }
 
-    /// The results of the current skill itself, its race included.
-    pub fn own_tally(&self) -> Tally {
-        self.own_tally
-    }
-
-    /// The ids of a few outputs of the current skill that fail the check with the most to gain, the
-    /// likeliest to fail again first.
-    pub fn failures_to_show(&self) -> Vec<i64> {
-        let mut ids = Vec::new();
-        for failure in self.ranked_failures(|failure| failure.is_current) {
-            if !ids.contains(&failure.id) && ids.len() < MAX_SHOWN {
-                ids.push(failure.id);
-            }
-        }
-        ids
-    }
-
-    /// The cases that would be worth showing, had the current skill been seen to fail them. So far
-    /// only an older version or a dropped edit has. Without `repeats`, none that it has been run on.
-    pub fn cases_to_recheck(&self, repeats: bool) -> Vec<usize> {
-        let is_open = |failure: &Failure| {
-            let is_new_to_it = !self.is_seen[failure.case];
-            failure.is_current || is_new_to_it || repeats && failure.dropped_edit.is_some()
-        };
-        let ranked = self.ranked_failures(is_open);
-        let current = ranked.iter().filter(|failure| failure.is_current).count();
-        let mut cases = Vec::new();
-        for failure in ranked.iter().take(MAX_SHOWN) {
-            let is_needed = current + cases.len() < MAX_SHOWN;
-            if is_needed && !failure.is_current && !cases.contains(&failure.case) {
-                cases.push(failure.case);
-            }
-        }
-        cases
-    }
-
-    /// The wanted failures of the check with the most to gain, the likeliest to fail again first.
-    fn ranked_failures(&self, is_wanted: impl Fn(&Failure) -> bool) -> Vec<&Failure> {
-        let mut worst = Vec::new();
-        let mut most_worth = 0.0;
-        for (check, failures) in self.failures.iter().enumerate() {
-            let mut ranked = Vec::new();
-            for (cell, failure) in failures.iter().enumerate() {
-                if let Some(failure) = failure
-                    && is_wanted(failure)
-                    && !self.retired[failure.case]
-                {
-                    ranked.push((self.worth_of(failure, check, cell), failure));
-                }
-            }
-            let worth: f64 = ranked.iter().map(|(worth, _)| worth).sum();
-            if worth >= most_worth {
-                most_worth = worth;
-                worst = ranked;
-            }
-        }
-        worst.sort_by(|a, b| b.0.total_cmp(&a.0));
-        worst.into_iter().map(|(_, failure)| failure).collect()
-    }
-
-    fn worth_of(&self, failure: &Failure, check: usize, cell: usize) -> f64 {
-        let blameless = match failure.dropped_edit {
-            Some(edit) => 1.0 - harm_probability(&self.lineages[check].edits[edit].posterior),
-            None => 1.0,
-        };
-        self.rate(check, cell) * blameless * FADE.powi(self.times_shown[check][cell])
-    }
-
-    /// How many of the kept edits, from the first, make the best skill, now that all results are in.
-    pub fn edits_that_held(&mut self) -> usize {
-        for _ in 0..LAST_SWEEPS {
-            self.refresh(usize::MAX);
-        }
-        let mut held = 0;
-        let mut best_gain = 0.0;
-        let mut gained = 0.0;
-        for (version, &KeptEdit { edit, price }) in self.kept.iter().enumerate() {
-            let gains: Vec<Effects> = self
-                .lineages
-                .iter()
-                .map(|check| {
-                    effect::gains(check.beliefs(version), check.is_pooled, self.cell_points)
-                })
-                .collect();
-            let gain = GainPosterior::of(
-                self.lineages
-                    .iter()
-                    .map(|check| &check.edits[edit].posterior)
-                    .zip(&gains),
-                price,
-            );
-            let is_harmless_deletion =
-                self.lineages[0].edits[edit].exposure.is_deletion && gain.loss_probability < 0.5;
-            gained += if is_harmless_deletion {
-                gain.mean.max(0.0)
-            } else {
-                gain.mean
-            };
-            if gained >= best_gain {
-                held = version + 1;
-                best_gain = gained;
-            }
-        }
-        held
-    }
-
-    /// The cells that the outputs with these ids failed.
-    pub(super) fn failed_cells(&self, ids: &[i64]) -> Vec<(usize, usize)> {
-        let samples = self
-            .samples
-            .iter()
-            .filter(|sample| ids.contains(&sample.id));
-        let results =
-            samples.flat_map(|sample| self.cells[sample.case].iter().zip(&sample.results));
+    /// The checks that an output failed.
+    pub(super) fn failed_checks<'a>(&'a self, sample: &'a Sample) -> impl Iterator<Item = usize> {
+        let results = self.layout[sample.case].iter().zip(&sample.results);
         results
             .filter(|(_, result)| **result == Some(false))
-            .map(|(&cell, _)| cell)
+            .map(|(&check, _)| check)
+    }
+
+    /// The kept edits, the first one first.
+    pub fn kept(&self) -> Vec<VersionId> {
+        let mut kept = Vec::new();
+        let mut version = self.current;
+        while version > 0 {
+            kept.push(version);
+            version = self.versions[version].parent;
+        }
+        kept.reverse();
+        kept
+    }
+
+    /// Whether an edit has done better than its parent on any check of any case that both were run
+    /// on. The model cannot tell a tie from a small gain, and the present version wins ties.
+    pub(super) fn has_mended(&self, version: VersionId) -> bool {
+        let Version { parent, visits, .. } = &self.versions[version];
+        let is_mended = |results: &CheckResults, case: usize| {
+            let cells = results.cell(case, version).zip(results.cell(case, *parent));
+            cells.is_some_and(|(after, before)| after.rate() > before.rate())
+        };
+        let mut checks = self.checks.iter();
+        checks.any(|results| visits.keys().any(|&case| is_mended(results, case)))
+    }
+
+    // What the model says.
+
+    fn model(&self) -> &Model {
+        self.model.get_or_init(|| {
+            let places = self.places_in_the_fit();
+            let mut edits = Vec::new();
+            for (version, place) in self.versions.iter().zip(&places).skip(1) {
+                if let (Some(_), Some(parent)) = (place, places[version.parent]) {
+                    let aims = (0..self.checks.len()).map(|check| version.aim.is_at(check));
+                    edits.push(Edit {
+                        parent,
+                        aims: aims.collect(),
+                        is_void: version.is_void,
+                    });
+                }
+            }
+            let mut results: Vec<_> = self
+                .checks
+                .iter()
+                .map(|check| check.renumbered(&places))
+                .collect();
+            for cases in &mut results {
+                for (cells, _) in cases
+                    .iter_mut()
+                    .zip(&self.is_retired)
+                    .filter(|(_, is_retired)| **is_retired)
+                {
+                    cells.clear();
+                }
+            }
+            Model {
+                fit: Fit::of(&results, &edits, &self.terms),
+                places,
+            }
+        })
+    }
+
+    /// The current version and the newest ones are in the fit, with all their ancestors.
+    fn places_in_the_fit(&self) -> Vec<Option<usize>> {
+        let count = self.versions.len();
+        let mut is_needed: Vec<bool> = (0..count)
+            .map(|version| version + MAX_DROPPED_IN_FIT >= count)
+            .collect();
+        is_needed[self.current] = true;
+        for version in (0..count).rev() {
+            if is_needed[version] {
+                is_needed[self.versions[version].parent] = true;
+            }
+        }
+        let mut places = 0..;
+        is_needed
+            .into_iter()
+            .map(|is_needed| if is_needed { places.next() } else { None })
             .collect()
     }
 
-    fn rate(&self, check: usize, cell: usize) -> f64 {
-        dot(&self.beliefs[check][cell], &RATES)
+    /// An edit's effect on each check. It must be a kept edit or a recent one.
+    pub(super) fn effects(&self, version: VersionId) -> impl Iterator<Item = Effect> {
+        let model = self.model();
+        let place = model.places[version].expect("a version that is in the fit");
+        model
+            .fit
+            .checks
+            .iter()
+            .map(move |check| check.effects[place - 1])
     }
 
-    fn remember(&mut self, sample: &Sample, dropped_edit: Option<usize>) {
-        self.visits[sample.case] += 1;
-        let is_current = dropped_edit.is_none();
-        self.is_seen[sample.case] |= is_current;
-        for (&(check, cell), result) in self.cells[sample.case].iter().zip(&sample.results) {
-            let known = &mut self.failures[check][cell];
-            let is_known_now = known.as_ref().is_some_and(|failure| failure.is_current);
-            match result {
-                // A dropped edit's failure does not displace one of the skill's own.
-                Some(false) if is_current || known.is_none() => {
-                    self.has_failed[check] = true;
-                    *known = Some(Failure {
-                        id: sample.id,
-                        case: sample.case,
-                        is_current,
-                        dropped_edit,
-                    });
-                }
-                Some(true) if is_current && !is_known_now => *known = None,
-                _ => {}
+    pub(super) fn case_fit(&self, check: usize, case: usize) -> CaseFit {
+        self.model().fit.checks[check].regression.cases[case]
+    }
+
+    /// The points of the whole score that each check is worth.
+    pub(super) fn worths(&self) -> Vec<f64> {
+        let weight =
+            |check: &CheckResults| self.cases().map(|case| check.weights[case]).sum::<f64>();
+        let total: f64 = self.checks.iter().map(weight).sum();
+        self.checks
+            .iter()
+            .map(|check| 100.0 * weight(check) / total.max(1.0))
+            .collect()
+    }
+
+    /// What an edit must gain to be worth its place in the skill.
+    fn price(&self, aim: &Aim) -> f64 {
+        if aim.is_deletion {
+            return 0.0;
+        }
+        let flat = self.terms.constants.edit_price / self.checks.len() as f64;
+        flat.max(LEAST_PRICE) + aim.tokens.max(0) as f64 / TOKENS_A_POINT
+    }
+
+    /// What a kept or recent edit is worth, over its parent.
+    pub fn gain(&self, version: VersionId) -> GainPosterior {
+        let price = self.price(&self.versions[version].aim);
+        GainPosterior::of(self.effects(version).zip(self.worths()), price)
+    }
+
+    /// The points that it is expected to gain on each check.
+    pub fn gain_by_check(&self, version: VersionId) -> Vec<f64> {
+        let effects = self.effects(version).zip(self.worths());
+        effects
+            .map(|(effect, worth)| worth * effect.moments().mean)
+            .collect()
+    }
+
+    /// What a new edit with this aim would be worth before it is run.
+    pub(super) fn fresh_gain(&self, aim: &Aim) -> GainPosterior {
+        let fit = &self.model().fit;
+        let effect = |check| {
+            if aim.is_at(check) {
+                fit.fresh_aimed
+            } else {
+                fit.fresh_aside
+            }
+        };
+        let effects = (0..self.checks.len()).map(effect);
+        GainPosterior::of(effects.zip(self.worths()), self.price(aim))
+    }
+
+    /// The current version's pass rate on a case: its own results, with the model's view as one more.
+    pub(super) fn pass_rate(&self, check: usize, case: usize) -> f64 {
+        let model = self.model();
+        let place = model.places[self.current].expect("the current version is in the fit");
+        let predicted = model.fit.checks[check].regression.predict(place, case);
+        match self.checks[check].cell(case, self.current) {
+            Some(cell) if self.terms.repeats => (cell.passed + predicted) / (cell.total + 1.0),
+            Some(cell) => cell.rate(),
+            None => predicted,
+        }
+    }
+
+    fn score_of(&self, checks: std::ops::Range<usize>, cases: &[usize]) -> f64 {
+        let mut passed = 0.0;
+        let mut total = 0.0;
+        for check in checks {
+            for &case in cases {
+                let weight = self.checks[check].weights[case];
+                passed += weight * self.pass_rate(check, case);
+                total += weight;
             }
         }
-        self.samples.push(sample.clone());
+        100.0 * passed / f64::max(total, 1.0)
     }
 
-    fn refresh(&mut self, recent: usize) {
-        for lineage in &mut self.lineages {
-            lineage.refresh(recent, self.record);
+    /// What the current version is believed to score on these cases, from 0 to 100.
+    pub fn estimate_on(&self, cases: &[usize]) -> f64 {
+        self.score_of(0..self.checks.len(), cases)
+    }
+
+    /// The same on all cases.
+    pub fn estimate(&self) -> f64 {
+        self.estimate_on(&Vec::from_iter(self.cases()))
+    }
+
+    /// The same for each check.
+    pub fn estimate_by_check(&self) -> Vec<f64> {
+        let cases = Vec::from_iter(self.cases());
+        (0..self.checks.len())
+            .map(|check| self.score_of(check..check + 1, &cases))
+            .collect()
+    }
+
+    // Second thoughts. The edits after a kept one are measured on top of it, so they test it too.
+
+    /// Whether a kept edit now looks worse than none. A deletion needs only to do no harm.
+    fn is_regretted(&self, version: VersionId) -> bool {
+        let gain = self.gain(version);
+        if self.versions[version].aim.is_deletion {
+            gain.loss_probability > 0.5
+        } else {
+            gain.mean < 0.0 || !self.has_mended(version)
         }
-        let edits = self.lineages.iter().flat_map(|lineage| &lineage.edits);
-        self.record = TrackRecord::of(edits.map(|edit| (edit.exposure, &edit.posterior)));
-        self.beliefs = self
-            .lineages
-            .iter()
-            .map(|lineage| lineage.beliefs(self.kept.len()).collect())
-            .collect();
+    }
+
+    /// Goes back past the last kept edits for as long as they look worse than none. Returns them.
+    pub fn take_back_regretted(&mut self) -> Vec<VersionId> {
+        let mut taken_back = Vec::new();
+        while self.current > 0 && self.is_regretted(self.current) {
+            taken_back.push(self.current);
+            self.move_to(self.versions[self.current].parent);
+        }
+        taken_back
+    }
+
+    /// Takes out the kept edits that the evidence does not carry, the weakest first, wherever
+    /// `take_out` can do that to the text. Two edits may share one gain, so after each the rest are
+    /// judged anew.
+    pub fn prune(&mut self, mut take_out: impl FnMut(VersionId) -> bool) {
+        let mut stuck = Vec::new();
+        loop {
+            let mut doubted = self.kept();
+            doubted.retain(|version| !stuck.contains(version) && self.is_doubted(*version));
+            let worth = |version: &VersionId| self.gain(*version).worth_probability;
+            let Some(weakest) = doubted
+                .into_iter()
+                .min_by(|a, b| worth(a).total_cmp(&worth(b)))
+            else {
+                return;
+            };
+            if take_out(weakest) {
+                self.versions[weakest].is_void = true;
+                self.model.take();
+                // It may have been what held another in place.
+                stuck.clear();
+            } else {
+                stuck.push(weakest);
+            }
+        }
+    }
+
+    fn is_doubted(&self, version: VersionId) -> bool {
+        let Version { aim, is_void, .. } = &self.versions[version];
+        let is_unlikely = || self.gain(version).worth_probability < self.terms.constants.stay_bar;
+        !is_void && (self.is_regretted(version) || !aim.is_deletion && is_unlikely())
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::race::{Aim, Rule, Trial};
-
-    fn sample(id: i64, case: usize, passed: bool) -> Sample {
-        Sample {
-            id,
-            case,
-            results: vec![Some(passed)],
-        }
-    }
-
-    fn race(evidence: &mut Evidence, samples: &[Sample], is_kept: bool) {
-        let mut trial = Trial::new(evidence, Rule::Race, Aim::default());
-        trial.observe(evidence, samples);
-        evidence.conclude(trial, is_kept);
-    }
-
-    #[test]
-    fn only_the_current_skills_failures_are_shown() {
-        let mut evidence = Evidence::new(vec![vec![0]; 3]);
-        evidence.observe(&[sample(0, 0, false), sample(1, 1, false), sample(2, 2, true)]);
-        race(
-            &mut evidence,
-            &[sample(3, 0, false), sample(4, 2, false)],
-            false,
-        );
-        let mut shown = evidence.failures_to_show();
-        shown.sort_unstable();
-        assert_eq!(shown, [0, 1]);
-
-        race(
-            &mut evidence,
-            &[sample(5, 0, true), sample(6, 2, true)],
-            true,
-        );
-        assert!(evidence.failures_to_show().is_empty());
-        assert_eq!(evidence.cases_to_recheck(true), [1]);
-
-        evidence.observe(&[sample(7, 1, false)]);
-        assert_eq!(evidence.failures_to_show(), [7]);
-        assert!(evidence.cases_to_recheck(true).is_empty());
-    }
-}
+mod tests;

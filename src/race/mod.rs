@@ -1,7 +1,7 @@
-//! The keep decision, free of I/O so that it can be simulated. `docs/race.md` explains the model.
+//! The keep decision, free of I/O so that it can be simulated. `docs/model.md` has the statistics.
 //!
 //! ```
-//! use skillrace::race::{Aim, Decision, Evidence, Pace, Race, Rule, Sample, Step, Terms};
+//! use skillrace::race::{Aim, Decision, Evidence, Race, Rule, Sample, Step, Terms};
 //!
 //! // Twenty cases with two checks each. The skill always fails the second check.
 //! let run = |cases: Vec<usize>, is_mended: bool| -> Vec<Sample> {
@@ -9,38 +9,39 @@
 //!     let sample = |case| Sample { id: case as i64, case, results: results.clone() };
 //!     cases.into_iter().map(sample).collect()
 //! };
-//! let mut evidence = Evidence::new(vec![vec![0, 1]; 20]);
-//! evidence.observe(&run((0..20).collect(), false));
+//! let mut evidence = Evidence::new(vec![vec![0, 1]; 20], Terms::new(Rule::Race, 5, true));
+//! evidence.observe(evidence.current(), &run((0..20).collect(), false));
 //!
-//! // An edit that mends it is kept after a few rounds.
-//! let terms = Terms { rule: Rule::Race, round: 5, repeats: true };
-//! let mut race = Race::new(&evidence, terms, Aim { targets: vec![1], ..Aim::default() });
-//! let pace = Pace { per_iteration: 20.0, proposal: 5.0 };
+//! // An edit that mends it is kept after a round or two.
+//! let race = Race::start(&mut evidence, Aim { targets: vec![1], ..Aim::default() });
 //! let decision = loop {
-//!     match race.next(&evidence, pace, f64::INFINITY) {
-//!         Step::Run(cases) => race.observe(&evidence, &run(cases, true)),
+//!     match race.next(&evidence, 20.0, f64::INFINITY) {
+//!         Step::Run(round) => evidence.observe(race.version, &run(round.edited, true)),
 //!         Step::Decide(decision) => break decision,
 //!     }
 //! };
 //! assert_eq!(decision, Decision::Keep);
 //! ```
 
-mod effect;
+mod choice;
+mod constants;
 mod evidence;
-mod lineage;
+mod failures;
+mod fit;
 mod posterior;
-mod record;
+mod prior;
+mod regression;
+mod results;
 mod sample_budget;
 mod stepper;
-mod trial;
 
 use serde::{Deserialize, Serialize};
 
+pub use constants::Constants;
 pub use evidence::Evidence;
 pub use posterior::GainPosterior;
 pub use sample_budget::{FinalTest, SampleBudget};
-pub use stepper::{Race, Step, Terms};
-pub use trial::Trial;
+pub use stepper::{Race, Round, Step};
 
 /// How an edit is judged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -52,6 +53,34 @@ pub enum Rule {
     /// One round; keep if it scores above the best so far.
     Classic,
 }
+
+/// How races are run.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// How an edit is judged.
+    pub rule: Rule,
+    /// The edit's outputs in one round.
+    pub round: usize,
+    /// Whether running a case again can give another result.
+    pub repeats: bool,
+    /// The numbers of the model.
+    pub constants: Constants,
+}
+
+impl Terms {
+    /// With the constants that the product uses.
+    pub fn new(rule: Rule, round: usize, repeats: bool) -> Self {
+        Self {
+            rule,
+            round,
+            repeats,
+            constants: Constants::default(),
+        }
+    }
+}
+
+/// The first version is 0, and each edit that is raced makes the next.
+pub type VersionId = usize;
 
 /// One graded output.
 #[derive(Clone, Debug)]
@@ -68,7 +97,7 @@ pub struct Sample {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Aim {
-    /// The checks that it says it mends.
+    /// The checks that it says it mends. With none, it may be about any.
     pub targets: Vec<usize>,
     /// The ids of the outputs that its author saw.
     pub shown: Vec<i64>,
@@ -76,17 +105,12 @@ pub struct Aim {
     pub tokens: i64,
     /// It only removes text, and so needs only to do no harm.
     pub is_deletion: bool,
-    /// There are no other cases to hold it to, so mending the ones that its author saw is the gain that is sought.
-    pub is_on_all_cases: bool,
 }
 
-/// What the search can afford, in rollouts.
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    /// What is left, divided by the iterations left.
-    pub per_iteration: f64,
-    /// The price of the next proposal.
-    pub proposal: f64,
+impl Aim {
+    fn is_at(&self, check: usize) -> bool {
+        self.targets.is_empty() || self.targets.contains(&check)
+    }
 }
 
 /// The end of a race.

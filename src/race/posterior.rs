@@ -1,17 +1,20 @@
 //! An edit's net gain over all checks, as a few numbers to decide on.
 
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{Continuous, ContinuousCDF};
 
-use super::effect::Effects;
+use super::prior::Effect;
+use super::regression::Normal;
 
-/// Outcomes rarer than this are merged, which bounds the work however many checks there are.
-const RARE: f64 = 1e-3;
+/// With more ways than this for the checks to be moved or not, the rarest are merged.
+const MAX_OUTCOMES: usize = 64;
 /// A change of fewer points than this is neither a gain nor a loss.
 const NOTICEABLE: f64 = 0.25;
 
 /// What an edit is believed to be worth, in points. Its gain is the sum of its effects on all
-/// checks, less the price of its tokens.
+/// checks, less its price.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct GainPosterior {
     /// The expected gain: `E[gain]`.
     pub mean: f64,
@@ -19,92 +22,136 @@ pub struct GainPosterior {
     pub upside: f64,
     /// What keeping it is expected to lose: `E[max(−gain, 0)]`.
     pub downside: f64,
+    /// The probability that it is worth its price: `P(gain > 0)`.
+    pub worth_probability: f64,
     /// The probability that it raises the score noticeably, whatever its price.
     pub gain_probability: f64,
     /// The probability that it lowers the score noticeably, whatever its price.
     pub loss_probability: f64,
 }
 
+/// One way for the checks to be moved or not.
+#[derive(Clone, Copy)]
+struct Outcome {
+    probability: f64,
+    points: Normal,
+}
+
 impl GainPosterior {
-    /// From each check's probabilities and gains by effect, less a `price` in points. The effects
-    /// on different checks are taken to be independent.
-    pub(super) fn of<'a>(
-        checks: impl Iterator<Item = (&'a Effects, &'a Effects)>,
-        price: f64,
-    ) -> Self {
-        let mut totals = vec![PossibleGain {
+    /// From each check's effect and the points that the whole check is worth. The effects on
+    /// different checks are taken to be independent.
+    pub(super) fn of(checks: impl Iterator<Item = (Effect, f64)>, price: f64) -> Self {
+        let mut outcomes = vec![Outcome {
             probability: 1.0,
-            gain: -price,
+            points: Normal::default(),
         }];
-        for (probabilities, gains) in checks {
-            totals = add_check(&totals, probabilities, gains);
+        for (effect, worth) in checks {
+            add_check(&mut outcomes, effect, worth);
         }
-        Self {
-            mean: expectation(&totals, |gain| gain),
-            upside: expectation(&totals, |gain| gain.max(0.0)),
-            downside: expectation(&totals, |gain| (-gain).max(0.0)),
-            gain_probability: expectation(&totals, |gain| f64::from(gain + price > NOTICEABLE)),
-            loss_probability: expectation(&totals, |gain| f64::from(gain + price < -NOTICEABLE)),
+        let standard = statrs::distribution::Normal::standard();
+        let mut posterior = Self::default();
+        for Outcome {
+            probability,
+            points,
+        } in outcomes
+        {
+            // Where no check is moved, the gain is certain.
+            let deviation = points.variance.sqrt().max(1e-9);
+            let chance_above = |bar: f64| standard.cdf((points.mean - bar) / deviation);
+            let net = points.mean - price;
+            let upside = net * chance_above(price) + deviation * standard.pdf(net / deviation);
+            posterior.mean += probability * net;
+            posterior.upside += probability * upside;
+            posterior.downside += probability * (upside - net);
+            posterior.worth_probability += probability * chance_above(price);
+            posterior.gain_probability += probability * chance_above(NOTICEABLE);
+            posterior.loss_probability += probability * (1.0 - chance_above(-NOTICEABLE));
         }
+        posterior
     }
 }
 
-struct PossibleGain {
-    probability: f64,
-    gain: f64,
+fn add_check(outcomes: &mut Vec<Outcome>, effect: Effect, worth: f64) {
+    let mut moved = outcomes.clone();
+    for outcome in &mut moved {
+        outcome.probability *= effect.real;
+        outcome.points.mean += worth * effect.size.mean;
+        outcome.points.variance += worth * worth * effect.size.variance;
+    }
+    for outcome in outcomes.iter_mut() {
+        outcome.probability *= 1.0 - effect.real;
+    }
+    outcomes.append(&mut moved);
+    outcomes.retain(|outcome| outcome.probability > 0.0);
+    if outcomes.len() > MAX_OUTCOMES {
+        outcomes.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+        let rare = outcomes.split_off(MAX_OUTCOMES - 1);
+        outcomes.push(merged(&rare));
+    }
 }
 
-/// Rare outcomes, which will count as one at their mean gain.
-#[derive(Default)]
-struct MergedGains {
-    probability: f64,
-    weighted_gain: f64,
+/// One outcome with the probability, the mean and the variance of several.
+fn merged(outcomes: &[Outcome]) -> Outcome {
+    let probability: f64 = outcomes.iter().map(|it| it.probability).sum();
+    let average = |value: &dyn Fn(Normal) -> f64| {
+        outcomes
+            .iter()
+            .map(|it| it.probability * value(it.points))
+            .sum::<f64>()
+            / probability
+    };
+    let mean = average(&|points| points.mean);
+    let variance = average(&|points| points.variance + (points.mean - mean).powi(2));
+    Outcome {
+        probability,
+        points: Normal { mean, variance },
+    }
 }
 
-/// Every total so far, joined with every effect on one more check.
-fn add_check(
-    totals: &[PossibleGain],
-    probabilities: &Effects,
-    gains: &Effects,
-) -> Vec<PossibleGain> {
-    let probabilities = probabilities.as_flattened();
-    let gains = gains.as_flattened();
-    let mut joined = Vec::new();
-    // Merged apart, so that rare gains and rare losses do not cancel.
-    let mut rare_losses = MergedGains::default();
-    let mut rare_gains = MergedGains::default();
-    for total in totals {
-        for (effect_probability, effect_gain) in probabilities.iter().zip(gains) {
-            let probability = total.probability * effect_probability;
-            let gain = total.gain + effect_gain;
-            if probability >= RARE {
-                joined.push(PossibleGain { probability, gain });
-                continue;
-            }
-            let merged = if gain > 0.0 {
-                &mut rare_gains
-            } else {
-                &mut rare_losses
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn the_figures_are_those_of_drawing_each_checks_effect() {
+        let mut rng = SmallRng::seed_from_u64(1);
+        for checks in [1, 3, 9] {
+            let effect = |_| Effect {
+                real: rng.random_range(0.05..0.5),
+                size: Normal {
+                    mean: rng.random_range(-0.1..0.3),
+                    variance: rng.random_range(0.001..0.02),
+                },
             };
-            merged.probability += probability;
-            merged.weighted_gain += probability * gain;
-        }
-    }
-    for merged in [rare_losses, rare_gains] {
-        if merged.probability > 0.0 {
-            joined.push(PossibleGain {
-                probability: merged.probability,
-                gain: merged.weighted_gain / merged.probability,
-            });
-        }
-    }
-    joined
-}
+            let effects: Vec<Effect> = (0..checks).map(effect).collect();
+            let worth = 100.0 / f64::from(checks);
+            let mut draw = |effect: &Effect| {
+                let standard: f64 = (0..12).map(|_| rng.random::<f64>() - 0.5).sum();
+                f64::from(rng.random_bool(effect.real))
+                    * worth
+                    * (effect.size.mean + standard * effect.size.variance.sqrt())
+            };
+            let gains: Vec<f64> = (0..20_000)
+                .map(|_| effects.iter().map(&mut draw).sum())
+                .collect();
+            let average = |value: fn(f64) -> f64| {
+                gains.iter().map(|&gain| value(gain)).sum::<f64>() / 20_000.0
+            };
 
-/// `Σ probability · value_of(gain)`
-fn expectation(totals: &[PossibleGain], value_of: impl Fn(f64) -> f64) -> f64 {
-    totals
-        .iter()
-        .map(|total| total.probability * value_of(total.gain))
-        .sum()
+            let posterior = GainPosterior::of(effects.iter().map(|&effect| (effect, worth)), 1.0);
+            assert!((posterior.upside - average(|gain| (gain - 1.0).max(0.0))).abs() < 0.15);
+            assert!((posterior.downside - average(|gain| (1.0 - gain).max(0.0))).abs() < 0.05);
+            assert!(
+                (posterior.gain_probability - average(|gain| f64::from(gain > NOTICEABLE))).abs()
+                    < 0.015
+            );
+            assert!(
+                (posterior.loss_probability - average(|gain| f64::from(gain < -NOTICEABLE))).abs()
+                    < 0.015
+            );
+        }
+    }
 }

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod compare;
 pub mod curate;
+pub mod forecast;
 pub mod gate;
 pub mod html;
 pub mod init;

@@ -7,6 +7,7 @@ pub mod listing;
 mod own_output;
 pub mod patch;
 pub mod references;
+pub mod reorder;
 pub mod snapshot;
 pub mod tree;
 

@@ -45,6 +45,12 @@ impl Store {
             .pop())
     }
 
+    /// Up to `most` of a job's rollouts, the oldest first.
+    pub fn first_rollouts<T: DeserializeOwned>(&self, job: JobId, most: usize) -> Result<Vec<T>> {
+        let sql = "SELECT record FROM rollouts WHERE job = ? ORDER BY id LIMIT ?";
+        self.rows(sql, [job, most as i64], |row| json_in(row, 0))
+    }
+
     /// Hands over a job's rollouts one at a time, the oldest first.
     pub fn each_rollout<T: DeserializeOwned>(
         &self,

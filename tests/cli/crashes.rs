@@ -127,7 +127,7 @@ fn stuck() -> (Server, Project, std::process::Child) {
         })
     });
     let project = Project::priced(&server);
-    let child = project.spawn("run demo");
+    let child = project.spawn("run demo -n 5");
     wait_until(|| {
         server
             .calls()

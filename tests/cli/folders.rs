@@ -294,13 +294,13 @@ fn an_edit_whose_gain_does_not_last_is_taken_back_everywhere() {
     let seen = std::sync::atomic::AtomicUsize::new(0);
     let server = proposing(&[insert("LUCKY")], move |call| {
         let is_lucky = call.system.contains("LUCKY")
-            && seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 10;
+            && seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 5;
         let rate = if is_lucky {
             1.0
         } else if call.system.contains("LUCKY") {
-            0.1
+            0.0
         } else {
-            0.3
+            0.4
         };
         say(if luck(call.body["seed"].as_u64()) < rate {
             "base=ok extra=ok"
@@ -310,13 +310,13 @@ fn an_edit_whose_gain_does_not_last_is_taken_back_everywhere() {
     });
     let project = Project::new(&server);
     let done = project
-        .run("run demo --seed 1 --max-iterations 12 --target 100 --concurrency 1 --json")
+        .run("run demo --seed 1 -n 5 --max-iterations 12 --target 100 --concurrency 1 --json")
         .exits(0);
 
     assert_has(&done.err, "iter 1 keep");
     assert_has(&project.rows()[1][8], "kept at first");
-    assert_eq!(project.tip(), SKILL);
-    assert_eq!(done.skill()["verdict"], "unchanged");
+    assert!(!project.tip().contains("LUCKY"));
+    assert!(!done.skill()["diff"].as_str().unwrap().contains("LUCKY"));
 }
 
 #[test]
@@ -396,4 +396,40 @@ fn a_series_that_was_edited_in_place_still_gets_its_version() {
     project.skill("merge demo --bump");
     assert_eq!(project.skill("merge demo --bump")["status"], "nothing");
     assert_eq!(project.read("demo/SKILL.md").matches("0.1.0").count(), 2);
+}
+
+#[test]
+fn a_kept_edit_that_the_evidence_does_not_carry_is_taken_from_between_the_others() {
+    let seen = std::sync::atomic::AtomicUsize::new(0);
+    let edits = [insert("LUCKY"), insert("GOOD").replace("extra", "base")];
+    let server = proposing(&edits, move |call| {
+        let is_lucky = call.system.contains("LUCKY")
+            && seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 5;
+        let mark = |is_ok| if is_ok { "ok" } else { "no" };
+        say(format!(
+            "base={} extra={}",
+            mark(call.system.contains("GOOD")),
+            mark(is_lucky || luck(call.body["seed"].as_u64()) < 0.5)
+        ))
+    });
+    let project = Project::new(&server);
+    let done = project
+        .run("run demo --seed 1 -n 5 --max-iterations 14 --target 100 --concurrency 1 --json")
+        .exits(0);
+
+    assert_has(&done.err, "iter 1 keep");
+    assert_eq!(project.statuses()[1..3], ["discard", "keep"]);
+    assert_eq!(project.tip(), format!("{SKILL}GOOD\n"));
+    assert_eq!(
+        project.git("rev-parse autoresearch/demo").trim(),
+        project.rows()[2][9]
+    );
+    assert!(
+        !project
+            .git("log --format=%s autoresearch/demo")
+            .contains("LUCKY")
+    );
+    assert_eq!(project.git("branch").lines().count(), 2);
+    project.run("merge demo").exits(0);
+    assert_eq!(project.read("demo/SKILL.md"), project.tip());
 }

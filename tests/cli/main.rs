@@ -8,6 +8,7 @@ mod crashes;
 mod curate;
 mod docs;
 mod folders;
+mod forecast;
 mod formats;
 mod gate;
 mod gate_history;

@@ -142,7 +142,7 @@ fn a_lucky_race_does_not_end_a_run_at_its_target() {
     let seen = std::sync::atomic::AtomicUsize::new(0);
     let server = proposing(&[insert("GOOD")], move |call| {
         let is_lucky = call.system.contains("GOOD")
-            && seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 10;
+            && seen.fetch_add(1, std::sync::atomic::Ordering::SeqCst) < 5;
         say(
             if is_lucky || call.system.contains("GOOD") && call.case() % 2 == 0 {
                 "base=ok extra=ok"
@@ -151,10 +151,10 @@ fn a_lucky_race_does_not_end_a_run_at_its_target() {
             },
         )
     });
-    let run = Project::new(&server).skill("run demo --max-iterations 2 --seed 1");
+    let run = Project::new(&server).skill("run demo --max-iterations 2 --seed 1 -n 5");
     assert_eq!(
         run["edits"][1]["tally"],
-        json!({"passed": 20, "total": 20, "errors": 0})
+        json!({"passed": 10, "total": 10, "errors": 0})
     );
     assert_eq!(run["edits"][1]["status"], "keep");
     assert_eq!(run["stop"], "iterations");

@@ -17,16 +17,12 @@ use anyhow::{Result, ensure};
 pub use proposal::{CheckSummary, PoolCase, Proposal, Proposer, Training};
 
 use super::options::Options;
-use super::record::Iteration;
 use crate::eval::{Evaluator, Lab};
-use crate::model::{Halt, Request};
+use crate::model::{Halt, Model};
 use crate::settings::Source;
-use crate::skill::{Snapshot, SubjectKind};
+use crate::skill::SubjectKind;
 use model::{Goal, ModelProposer};
 use writer::Writer;
-
-/// Until one has been paid for, a proposal is taken to cost this share of its worst case.
-const USUAL_SHARE_OF_WORST: f64 = 0.2;
 
 /// A run's proposers, in the order in which they are asked.
 #[derive(Default)]
@@ -86,21 +82,8 @@ impl Proposers {
         f64::from(self.writer.is_some())
     }
 
-    pub fn usual_usd(&self, iterations: &[Iteration], current: &Snapshot) -> f64 {
-        let costs = iterations.iter().map(|iteration| iteration.proposal_usd);
-        let paid: Vec<f64> = costs.filter(|&usd| usd > 0.0).collect();
-        if !paid.is_empty() {
-            return paid.iter().sum::<f64>() / paid.len() as f64;
-        }
-        let request = Request {
-            prompt: current.text.to_string(),
-            ..Request::default()
-        };
-        let worst = self
-            .writer
-            .as_ref()
-            .map_or(0.0, |writer| writer.model.reservation_usd(&request));
-        USUAL_SHARE_OF_WORST * worst
+    pub fn model(&self) -> Option<&Model> {
+        self.writer.as_ref().map(|writer| &*writer.model)
     }
 }
 
