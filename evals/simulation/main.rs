@@ -1,7 +1,7 @@
 //! The race against the classic rule, in simulated worlds. It runs the product's own decision code,
 //! with no I/O.
 //!
-//! `cargo run --release --example simulation -- [--seeds N] [--iterations N] [--check] [--vary]`
+//! `cargo run --release --example simulation -- [--seeds N] [--worlds NAME..] [--check] [--vary]`
 
 mod search;
 mod studies;
@@ -26,10 +26,14 @@ const MAX_MISCALIBRATION: f64 = 0.1;
 
 #[derive(Parser)]
 struct Args {
-    #[arg(long, default_value = "100")]
+    /// For a budget of 1,000 rollouts
+    #[arg(long, default_value = "50")]
     seeds: u64,
     #[arg(long, default_value = "1000")]
     iterations: usize,
+    /// Only the worlds with these names
+    #[arg(long, num_args = 1..)]
+    worlds: Vec<String>,
     /// Fail unless the race holds each world's floor, and its claims and chances are true
     #[arg(long)]
     check: bool,
@@ -52,7 +56,9 @@ fn main() -> ExitCode {
     let mut faults = Vec::new();
     let mut outcomes = Vec::new();
     println!("world                 race       classic  improved  idle merged  minutes");
-    for kind in KINDS {
+    let is_wanted =
+        |kind: &Kind| args.worlds.is_empty() || args.worlds.iter().any(|name| name == kind.name);
+    for kind in KINDS.into_iter().filter(is_wanted) {
         let race = Summary::of(kind, args.seeds, design);
         let classic = Summary::of(
             kind,

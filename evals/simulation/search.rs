@@ -12,6 +12,7 @@ const LEAST_ROUND: usize = 5;
 const SEALED_SHARE: f64 = 0.3;
 const MIN_TO_SEAL: usize = 16;
 const CONCURRENCY: usize = 16;
+const USUALLY_SHOWN: usize = 5;
 const TOKENS_AN_EDIT: i64 = 10;
 
 #[derive(Clone, Copy)]
@@ -81,7 +82,7 @@ pub fn search(kind: Kind, seed: u64, design: Design) -> Outcome {
     };
     search.run(0, (0..plan.pool).cycle().take(plan.baseline).collect());
     for left in (1..=design.iterations).rev() {
-        if search.room() < search.world.proposal_cost(4) + LEAST_ROUND as f64 {
+        if search.room() < search.world.proposal_cost(USUALLY_SHOWN) + LEAST_ROUND as f64 {
             break;
         }
         search.iterate(design.rule, left);
@@ -105,25 +106,24 @@ impl Search {
         if rule == Rule::Race {
             self.run(current, self.evidence.cases_to_recheck());
         }
-        let shown = self.evidence.failures_to_show();
-        let outputs: Vec<usize> = shown.iter().map(|&id| id as usize).collect();
+        let look = self.evidence.look();
+        let outputs = look.failures.iter().chain(&look.passes);
+        let outputs: Vec<usize> = outputs.map(|output| output.id as usize).collect();
         let (edit, target) = self.world.propose(&outputs);
         self.waves += 1;
         self.skills
             .push([&self.skills[current][..], &[edit]].concat());
         let aim = Aim {
             targets: vec![self.world.kind.number_of(target)],
-            shown,
+            shown: look.shown(),
+            is_broad: look.is_broad,
             tokens: TOKENS_AN_EDIT,
             is_deletion: false,
         };
         let race = Race::start(&mut self.evidence, aim);
         let decision = loop {
-            match race.next(
-                &self.evidence,
-                self.room() / iterations_left as f64,
-                self.room(),
-            ) {
+            let allowance = self.room() / iterations_left as f64;
+            match race.next(&self.evidence, allowance, self.room()) {
                 Step::Decide(decision) => break decision,
                 Step::Run(round) => {
                     self.run(race.version, round.edited);
@@ -154,7 +154,7 @@ impl Search {
         for (place, &version) in versions.iter().enumerate() {
             let gain = self.world.truth(&skill[..=place]) - self.world.truth(&skill[..place]);
             kept.push(KeptEdit {
-                shown_chance: self.evidence.gain(version).gain_probability,
+                shown_chance: self.evidence.gain(version).chance_of_gain(),
                 has_helped: gain > 0.25,
             });
         }

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use crate::search::{Design, Outcome, search};
 use crate::world::Kind;
 
+const USUAL_BUDGET: f64 = 1000.0;
 const SECONDS_A_CALL: f64 = 30.0;
 
 pub struct Summary {
@@ -17,7 +18,9 @@ pub fn mean(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 impl Summary {
+    /// A world with a small budget is quick, and gets more seeds.
     pub fn of(kind: Kind, seeds: u64, design: Design) -> Self {
+        let seeds = (seeds as f64 * USUAL_BUDGET / kind.budget) as u64;
         let outcomes = (0..seeds)
             .into_par_iter()
             .map(|seed| search(kind, seed, design));

@@ -64,7 +64,7 @@ const USUAL: Kind = Kind {
     is_broad: false,
     judge_errors: 0.0,
     provider_drift: 0.0,
-    floor: 0.0,
+    floor: 5.5,
 };
 
 const IDLE: Kind = Kind {
@@ -72,7 +72,7 @@ const IDLE: Kind = Kind {
     fixes: 0.0,
     memorizes: 0.0,
     harms: 0.0,
-    floor: -0.4,
+    floor: -0.1,
     ..USUAL
 };
 
@@ -80,6 +80,7 @@ pub const KINDS: [Kind; 21] = [
     USUAL,
     Kind {
         name: "few-cases",
+        floor: 5.9,
         cases: 24,
         checks: 3,
         flaws: 8,
@@ -87,12 +88,14 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "noisy",
+        floor: 1.7,
         noise: 0.22,
         fixes: 0.25,
         ..USUAL
     },
     Kind {
         name: "one-check",
+        floor: 11.4,
         cases: 140,
         checks: 1,
         flaws: 6,
@@ -101,11 +104,13 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "steady",
+        floor: 4.1,
         steady: true,
         ..USUAL
     },
     Kind {
         name: "diffuse",
+        floor: 4.5,
         noise: 0.2,
         flaws: 8,
         drift: 0.15,
@@ -113,6 +118,7 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "narrow-flaws",
+        floor: 7.5,
         cases: 100,
         topics: 24,
         flaws: 30,
@@ -121,6 +127,7 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "careful-proposer",
+        floor: 8.6,
         fixes: 0.6,
         harms: 0.1,
         proposal_cost: 15.0,
@@ -130,6 +137,7 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "reckless-proposer",
+        floor: 4.1,
         fixes: 0.3,
         memorizes: 0.35,
         harms: 0.65,
@@ -139,6 +147,7 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "many-checks",
+        floor: 5.1,
         cases: 40,
         checks: 8,
         flaws: 20,
@@ -147,6 +156,7 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "six-cases",
+        floor: 3.0,
         cases: 6,
         checks: 4,
         own_checks: true,
@@ -154,12 +164,14 @@ pub const KINDS: [Kind; 21] = [
     },
     Kind {
         name: "own-checks",
+        floor: 3.1,
         cases: 30,
         own_checks: true,
         ..USUAL
     },
     Kind {
         name: "100-rollouts",
+        floor: 1.1,
         budget: 100.0,
         proposal_cost: 1.0,
         ..USUAL
@@ -167,7 +179,7 @@ pub const KINDS: [Kind; 21] = [
     Kind {
         name: "hopeless",
         fixes: 0.0,
-        floor: -0.4,
+        floor: -0.1,
         ..USUAL
     },
     IDLE,
@@ -188,22 +200,26 @@ pub const KINDS: [Kind; 21] = [
     // These four break the model's assumptions.
     Kind {
         name: "broad-edits",
+        floor: 13.4,
         is_broad: true,
         ..USUAL
     },
     Kind {
         name: "noisy-judge",
+        floor: 2.3,
         judge_errors: 0.1,
         ..USUAL
     },
     Kind {
         name: "worsening-provider",
+        floor: 2.4,
         noise: 0.12,
         provider_drift: 1.0,
         ..USUAL
     },
     Kind {
         name: "improving-provider",
+        floor: 5.0,
         noise: 0.2,
         provider_drift: -0.6,
         ..USUAL

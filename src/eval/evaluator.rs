@@ -82,7 +82,7 @@ impl Evaluator {
         }
         let mut menu = None;
         if skill.kind == SubjectKind::Description {
-            menu = Some(Menu::around(&skill, model.lists_skills())?);
+            menu = Some(Menu::around(&skill, model.is_agent())?);
         }
         let subject = Subject::take(&skill, &suite, model.runs_tasks(), other_answers)?;
         for line in subject.describe(&suite) {

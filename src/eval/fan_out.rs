@@ -199,6 +199,7 @@ impl Evaluator {
             skills: version.skill.iter().cloned().collect(),
             is_forced: true,
             has_untrusted_scripts: self.has_untrusted_scripts,
+            is_proposal: false,
             input: case.input.clone(),
             files,
         });

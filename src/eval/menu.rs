@@ -107,6 +107,7 @@ impl Menu {
                 skills,
                 is_forced: false,
                 has_untrusted_scripts: false,
+                is_proposal: false,
                 input: query.input.clone(),
                 files: Vec::new(),
             }),

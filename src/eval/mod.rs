@@ -3,7 +3,6 @@
 mod code_checks;
 mod command_checks;
 mod evaluator;
-mod failed_output;
 mod fan_out;
 mod graders;
 mod grading;
@@ -14,16 +13,17 @@ mod measure;
 pub mod menu;
 mod rollout;
 mod scores;
+mod shown_output;
 mod subject;
 mod verdict;
 mod version;
 
 pub use evaluator::Evaluator;
-pub use failed_output::FailedOutput;
 pub use fan_out::{Batch, Given, RolloutRequest};
 pub use lab::{Allowance, Lab, Progress, Watcher};
 pub use measure::Measurement;
 pub use rollout::{Grade, Rollout};
 pub use scores::Scores;
+pub use shown_output::ShownOutput;
 pub use subject::{Subject, some_names};
 pub use version::{Linked, Version};

@@ -36,8 +36,8 @@ pub trait Backend {
         false
     }
 
-    /// Whether it finds and chooses among installed skills by itself.
-    fn lists_skills(&self) -> bool {
+    /// Whether it works on files with tools of its own, and chooses among installed skills by itself.
+    fn is_agent(&self) -> bool {
         false
     }
 

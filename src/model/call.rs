@@ -139,8 +139,8 @@ impl Model {
         self.backend.runs_tasks()
     }
 
-    pub fn lists_skills(&self) -> bool {
-        self.backend.lists_skills()
+    pub fn is_agent(&self) -> bool {
+        self.backend.is_agent()
     }
 
     /// The temperature that answers are really sampled at. `None` if it is left to the provider:

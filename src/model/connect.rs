@@ -85,7 +85,7 @@ impl Models {
         }
         let connection = self.open(name, role, settings, budget)?;
         let backend = connection.backend;
-        if backend.lists_skills() {
+        if backend.is_agent() {
             budget.bound_calls_by_default(DEFAULT_AGENT_CALLS);
         }
         let concurrency = settings

@@ -35,4 +35,4 @@ pub use json_reply::{JsonReply, strict_schema};
 pub use reply::{Answer, Reply, Usage};
 pub use request::{Request, Role};
 pub use task::{Installed, Task};
-pub use transcript::{CallStatus, ToolCall};
+pub use transcript::{CallStatus, ToolCall, Transcript};

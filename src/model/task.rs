@@ -12,6 +12,8 @@ pub struct Task {
     pub is_forced: bool,
     /// Whether a model has written some of the skill's scripts, which the program may well run.
     pub has_untrusted_scripts: bool,
+    /// Whether the program writes an edit, and so must read nothing outside its folder.
+    pub is_proposal: bool,
     pub input: String,
     pub files: Vec<File>,
 }

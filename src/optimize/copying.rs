@@ -16,13 +16,8 @@ const MAX_CASES_SHARING: usize = 2;
 pub enum Original {
     /// By its place in the suite.
     Case(usize),
+    /// That of a judge's check which all cases share.
     Question,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Copied {
-    pub words: String,
-    pub original: Original,
 }
 
 /// Each run of words in a suite, with where it stands.
@@ -39,14 +34,16 @@ impl Wordings {
                 wordings.add(value, Original::Case(index));
             }
             for check in &case.checks {
-                for answer in check.spec.contains.iter().chain(&check.spec.equals) {
+                // A question about one case may hold its answer.
+                let spec = &check.spec;
+                for answer in spec.contains.iter().chain(&spec.equals).chain(&spec.judge) {
                     wordings.add(answer, Original::Case(index));
                 }
             }
-            for check in suite.checks_of(case) {
-                if let Method::Judge(question) = &check.method {
-                    wordings.add(question, Original::Question);
-                }
+        }
+        for check in &suite.checks {
+            if let Method::Judge(question) = &check.method {
+                wordings.add(question, Original::Question);
             }
         }
         wordings.0.retain(|_, originals| {
@@ -71,14 +68,13 @@ impl Wordings {
         added: &str,
         skill: &str,
         allowed: impl Fn(Original) -> bool,
-    ) -> Option<Copied> {
+    ) -> Option<String> {
         let mut copies = Vec::new();
         for words in runs(added) {
             if let Some(originals) = self.0.get(&words)
                 && !originals.iter().copied().any(&allowed)
             {
-                let original = originals[0];
-                copies.push(Copied { words, original });
+                copies.push(words);
             }
         }
         // The skill may be large, so it is split only if it has to be.
@@ -86,7 +82,7 @@ impl Wordings {
             return None;
         }
         let own: HashSet<String> = runs(skill).into_iter().collect();
-        copies.into_iter().find(|copy| !own.contains(&copy.words))
+        copies.into_iter().find(|copy| !own.contains(copy))
     }
 }
 
@@ -113,8 +109,7 @@ mod tests {
         );
         let added = "If a KETTLE leaks, from the lid since monday...";
         let copy = wordings.copied(added, "", |_| false).unwrap();
-        assert_eq!(copy.words, "kettle leaks from the lid since");
-        assert_eq!(copy.original, Original::Case(3));
+        assert_eq!(copy, "kettle leaks from the lid since");
         assert_eq!(wordings.copied(added, "", |_| true), None);
         assert_eq!(wordings.copied(added, added, |_| false), None);
         assert_eq!(

@@ -18,6 +18,8 @@ pub enum Op {
     Replace,
     Delete,
     Create,
+    /// In place of an edit: the fault is not the skill's.
+    None,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -44,6 +46,7 @@ impl Edit {
             return Err("`text` is empty, so the edit changes nothing".into());
         }
         let contents = match (contents, self.op) {
+            (_, Op::None) => return Err("`none` stands only for a whole reply with no edit".into()),
             (None, Op::Create) => {
                 return Ok(Change::create(name, &format!("{}\n", self.text.trim_end())));
             }

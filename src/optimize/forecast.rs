@@ -175,6 +175,12 @@ impl Outlook<'_> {
         }
     }
 
+    /// Whether the clock will end the search, before the money or the iterations do.
+    pub fn is_short_of_time(&self) -> bool {
+        let edits = self.iterations_done + self.remainder().edits as usize;
+        self.pacing.capacity().limit == Stop::Time && edits < self.bounds.max_iterations
+    }
+
     /// The judge works on one wave of answers while the model writes the next.
     fn seconds_for(&self, rollouts: f64) -> f64 {
         let Latency {

@@ -27,6 +27,7 @@ pub struct Guards {
     pub topics: HashSet<String>,
     /// The cases that races use, by their place in the suite.
     pub pool: Vec<usize>,
+    pub sealed: Vec<usize>,
     pub is_pruning: bool,
     pub has_judge: bool,
     /// The main file as its author had it.
@@ -51,6 +52,18 @@ impl Guards {
         let inputs = run.train.iter().map(|&case| &suite.cases[case].input);
         self.topics = inputs.flat_map(|input| paragraphs::topics(input)).collect();
         self.pool = run.train.clone();
+        self.sealed = run.sealed.clone();
+    }
+
+    /// A case that was open to an earlier run may have been sealed since, by its author.
+    pub fn quotes_a_sealed_case(&self, text: &str) -> bool {
+        let is_open = |original| match original {
+            Original::Case(case) => !self.sealed.contains(&case),
+            Original::Question => true,
+        };
+        self.wordings
+            .copied(text, &self.original_text, is_open)
+            .is_some()
     }
 
     /// Turns edits as people and models write them into exact changes.
@@ -211,24 +224,29 @@ impl Guards {
         let added: Vec<&str> = patch.changes.iter().map(|it| it.added.as_str()).collect();
         let mut own_text = current.text.to_string();
         own_text.extend(before.values().flatten().map(String::as_str));
-        let is_declared = |original| {
-            examples
-                .iter()
-                .any(|&place| original == Original::Case(self.pool[place]))
+        let added = added.join("\n");
+        let is_allowed = |original| match original {
+            Original::Case(case) => examples.iter().any(|&place| self.pool[place] == case),
+            Original::Question => true,
         };
-        let Some(copy) = self
-            .wordings
-            .copied(&added.join("\n"), &own_text, is_declared)
-        else {
-            return Ok(());
-        };
-        let advice = match copy.original {
-            Original::Question => {
-                "a judge's question; state the requirement in the skill's own words"
+        if let Some(copy) = self.wordings.copied(&added, &own_text, is_allowed) {
+            return Err(format!(
+                "\"{}\" copies a case's input or answer; state the general rule",
+                copy
+            ));
+        }
+        // The judge's words may well be the best statement of a rule, but an answer that repeats
+        // them would only talk the judge round.
+        let is_a_case = |original| original != Original::Question;
+        for line in added.lines().filter(|line| wording::asks_for_a_claim(line)) {
+            if let Some(copy) = self.wordings.copied(line, &own_text, is_a_case) {
+                return Err(format!(
+                    "\"{}\" has the model repeat a judge's question; state the requirement as a rule",
+                    copy
+                ));
             }
-            Original::Case(_) => "a case's input or answer; state the general rule",
-        };
-        Err(format!("\"{}\" copies {advice}", copy.words))
+        }
+        Ok(())
     }
 
     fn check_wording(

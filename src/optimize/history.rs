@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::copying::{Original, Wordings};
+use super::guards::Guards;
 use super::record::{Iteration, IterationStatus, StoredRun};
 use crate::hash;
 use crate::skill::{Skill, Snapshot};
@@ -14,6 +14,8 @@ const MAX_EARLIER_RUNS: usize = 10;
 pub struct EarlierEdits {
     /// The oldest first.
     pub edits: Vec<EarlierEdit>,
+    /// Every page of notes that their proposers wrote.
+    pub notes: Vec<String>,
 }
 
 pub struct EarlierEdit {
@@ -23,18 +25,9 @@ pub struct EarlierEdit {
 }
 
 impl EarlierEdits {
-    pub fn load(
-        store: &Store,
-        skill: &Skill,
-        own: &StoredRun,
-        wordings: &Wordings,
-    ) -> Result<Self> {
-        // A case that was open to an earlier run may have been sealed since, by its author.
-        let is_open = |original| match original {
-            Original::Case(case) => !own.run.sealed.contains(&case),
-            Original::Question => true,
-        };
+    pub fn load(store: &Store, skill: &Skill, own: &StoredRun, guards: &Guards) -> Result<Self> {
         let mut edits = Vec::new();
+        let mut notes = Vec::new();
         for stored in StoredRun::all(store, skill)?.take(1 + MAX_EARLIER_RUNS) {
             let stored = stored?;
             if stored.job.id == own.job.id {
@@ -42,10 +35,11 @@ impl EarlierEdits {
             }
             let is_comparable = stored.run.conditions == own.run.conditions;
             for iteration in stored.iterations.into_iter().rev() {
+                notes.extend(iteration.notes.clone());
                 let was_raced =
                     iteration.is_kept() || iteration.status == Some(IterationStatus::Discard);
                 let words = format!("{}\n{}", iteration.hypothesis, iteration.diff);
-                if was_raced && wordings.copied(&words, &skill.text, is_open).is_none() {
+                if was_raced && !guards.quotes_a_sealed_case(&words) {
                     edits.push(EarlierEdit {
                         iteration,
                         is_comparable,
@@ -54,7 +48,7 @@ impl EarlierEdits {
             }
         }
         edits.reverse();
-        Ok(Self { edits })
+        Ok(Self { edits, notes })
     }
 
     /// The edits that were dropped under this run's conditions, and so are not worth another try.
@@ -62,7 +56,7 @@ impl EarlierEdits {
         let comparable = self.edits.iter().filter(|edit| edit.is_comparable);
         comparable
             .map(|edit| &edit.iteration)
-            .filter(|it| !it.is_kept())
+            .filter(|it| !it.is_kept() && !it.is_out_of_reach)
     }
 }
 

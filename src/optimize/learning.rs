@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::proposer::CheckSummary;
+use super::proposer::{CheckSummary, ShiftedCase};
 use super::record::Iteration;
 use super::sampler::{Phase, Sampler, Stage};
-use crate::eval::{FailedOutput, Rollout};
-use crate::race::{Evidence, Race, Terms, VersionId};
+use crate::eval::{Rollout, ShownOutput};
+use crate::race::{Evidence, Output, Race, Terms, VersionId};
+use crate::text;
 
 const OWN_CHECKS: &str = "each case's own checks";
 
@@ -110,12 +111,51 @@ fn version_run_in(phase: Phase, parents: &[VersionId]) -> Option<VersionId> {
     }
 }
 
-pub fn failed_outputs(sampler: &Sampler, ids: &[i64]) -> Result<Vec<FailedOutput>> {
-    let mut outputs = Vec::new();
-    for &id in ids {
-        if let Some(rollout) = sampler.lab.store.rollout::<Rollout>(id)? {
-            outputs.push(FailedOutput::of(rollout, &sampler.evaluator.suite));
+pub fn shown_outputs(
+    sampler: &Sampler,
+    evidence: &Evidence,
+    outputs: &[Output],
+) -> Result<Vec<ShownOutput>> {
+    let mut shown = Vec::new();
+    for output in outputs {
+        if let Some(rollout) = sampler.lab.store.rollout::<Rollout>(output.id)? {
+            let version = version_in_words(evidence, output.version);
+            shown.push(ShownOutput::of(rollout, &sampler.evaluator.suite, version));
         }
     }
-    Ok(outputs)
+    Ok(shown)
+}
+
+fn version_in_words(evidence: &Evidence, version: VersionId) -> String {
+    if version == evidence.current() {
+        "the current version".into()
+    } else if version == 0 {
+        "the first version, before the kept edits".into()
+    } else if evidence.kept().contains(&version) {
+        format!("an earlier version, just after edit {version}")
+    } else {
+        format!("a version with edit {version}, which is not in the skill")
+    }
+}
+
+/// What the last edit that was raced has mended and broken.
+pub fn last_shifts(
+    sampler: &Sampler,
+    evidence: &Evidence,
+    iterations: &[Iteration],
+) -> Vec<ShiftedCase> {
+    let Some(last) = iterations[1..].iter().rfind(|it| it.outputs > 0) else {
+        return Vec::new();
+    };
+    let names = check_names(sampler);
+    let mut cases = Vec::new();
+    for shift in evidence.shifts(last.number) {
+        cases.push(ShiftedCase {
+            edit: last.number,
+            input: text::one_line(&sampler.case(shift.case).input, 200),
+            check: names[shift.check].clone(),
+            is_mended: shift.is_mended,
+        });
+    }
+    cases
 }

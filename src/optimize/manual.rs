@@ -18,7 +18,7 @@ use super::search::Search;
 use super::setup::Setup;
 use super::{history, learning};
 use crate::error::NoResult;
-use crate::eval::{FailedOutput, Lab};
+use crate::eval::{Lab, ShownOutput};
 use crate::skill::patch::{self, Patch, Texts};
 use crate::skill::{Document, Skill, Snapshot};
 use crate::text;
@@ -42,7 +42,7 @@ pub struct SeriesReport {
     pub estimate: f64,
     /// Each check's name and score, as a pair in JSON.
     pub checks: Vec<(String, f64)>,
-    pub failures: Vec<FailedOutput>,
+    pub failures: Vec<ShownOutput>,
     /// The main file with the edits kept so far, on which the next edit is to be made.
     pub text: String,
     /// Whether the user's files are the skill as kept so far.
@@ -246,12 +246,12 @@ impl Series<'_> {
         let lack = "what is left of the budget is needed for the final test; close the series \
                     with --finish, or raise --budget";
         ensure!(limit.is_none(), NoResult(lack.into()));
-        search.commit(proposal, Ok(mutation), search.evidence.failures_to_show())?;
+        search.commit(proposal, Ok(mutation), &search.evidence.look())?;
         Ok(search.race_committed_edit().await?)
     }
 
     async fn report(&mut self, has_raced: bool) -> Result<SeriesReport> {
-        let failures = self.search.analyse().await?;
+        let look = self.search.analyse().await?;
         let Search {
             sampler,
             evidence,
@@ -274,7 +274,7 @@ impl Series<'_> {
                 .into_iter()
                 .zip(evidence.estimate_by_check())
                 .collect(),
-            failures: learning::failed_outputs(sampler, &failures)?,
+            failures: learning::shown_outputs(sampler, evidence, &look.failures)?,
             text: current.text.to_string(),
             file_matches: self.patch_to(None).changes.is_empty(),
             room_chars: self.search.room_chars(),

@@ -19,6 +19,7 @@ mod landing;
 mod learning;
 pub mod manual;
 pub mod merge;
+mod notes;
 mod options;
 mod pacing;
 mod paragraphs;

@@ -144,14 +144,14 @@ fn why_kept(iteration: &Iteration, rule: Rule) -> String {
     let posterior = iteration.posterior;
     if rule == Rule::Classic {
         "above the best score so far".into()
-    } else if iteration.aim.is_deletion && posterior.gain_probability <= LIKELY {
+    } else if iteration.aim.is_deletion && posterior.chance_of_gain() <= LIKELY {
         let saved = -iteration.aim.tokens;
         format!(
             "{saved} tokens shorter, with {} chance of a loss",
             chance(posterior.loss_probability)
         )
     } else {
-        let chance = chance(posterior.gain_probability);
+        let chance = chance(posterior.chance_of_gain());
         format!(
             "{chance} chance of a gain, of about {:.1} points",
             posterior.mean
@@ -169,7 +169,7 @@ fn why_dropped(iteration: &Iteration, rule: Rule) -> String {
         )
     } else if iteration.aim.is_deletion {
         "not shown to be harmless".into()
-    } else if iteration.posterior.gain_probability > 0.5 {
+    } else if iteration.posterior.chance_of_gain() > 0.5 {
         "too small a gain for its risk and its tokens".into()
     } else {
         "no sign of a gain".into()

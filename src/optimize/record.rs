@@ -180,7 +180,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Whether the edit's author was shown failing outputs, which then say less about the edit.
+    /// Whether the edit's author was shown failing outputs, so that the next is shown others.
     pub fn sees_failures(self) -> bool {
         matches!(self, Self::Proposer | Self::Rewrite | Self::Try)
     }
@@ -209,6 +209,10 @@ pub struct Iteration {
     pub aim: Aim,
     /// The cases, by their place in the pool, that it puts in the skill as worked examples.
     pub examples: Vec<usize>,
+    /// The proposer gave no edit, since it blames a check or something that it cannot change.
+    pub is_out_of_reach: bool,
+    /// The proposer's page as it wrote it with this edit.
+    pub notes: Option<String>,
     pub reason: String,
     pub outputs: usize,
     pub tally: Tally,

@@ -24,15 +24,7 @@ pub struct RunFiles {
 impl RunFiles {
     /// The current run's files, or with a `number` an earlier one's. A description's run has none.
     pub fn of(skill: &Skill, number: Option<usize>) -> Option<Self> {
-        let results = match skill.kind {
-            SubjectKind::Skill => "autoresearch-results".into(),
-            // Several instruction files can share a folder.
-            SubjectKind::Instructions => {
-                let stem = skill.file.file_stem().unwrap_or_default();
-                format!("autoresearch-results-{}", stem.display())
-            }
-            SubjectKind::Description => return None,
-        };
+        let results = own_name(skill, "autoresearch-results")?;
         let number = number
             .map(|number| format!(".{number}"))
             .unwrap_or_default();
@@ -86,6 +78,19 @@ impl RunFiles {
             crate::file_io::write_file(&self.results, table)?;
         }
         Ok(())
+    }
+}
+
+/// What a file that starts with `start` is called beside this subject, without its extension.
+pub fn own_name(skill: &Skill, start: &str) -> Option<String> {
+    match skill.kind {
+        SubjectKind::Skill => Some(start.into()),
+        // Several instruction files can share a folder.
+        SubjectKind::Instructions => {
+            let stem = skill.file.file_stem().unwrap_or_default();
+            Some(format!("{start}-{}", stem.display()))
+        }
+        SubjectKind::Description => None,
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::notes::NotesFile;
 use super::preflight;
 use super::racing::{self, LIKELY};
 use super::record::{Iteration, Run, Stop, StoredRun, Verdict};
@@ -83,6 +84,7 @@ impl RunReport {
         report.summary = report.sentence(job.is_live(), run.conditions.prune);
         report.lessons = report.lessons();
         report.notes = merge_notes(&offer, &results::waiting(store, &skill.key())?);
+        report.notes.extend(report.out_of_reach());
         report.notes.extend(report.test_caveats(run));
         report.notes.extend(report.caveats(skill, run));
         if let Some(outcome) = &run.outcome {
@@ -236,6 +238,21 @@ impl RunReport {
         shown.filter_map(lesson).collect()
     }
 
+    /// What the proposer has put down to a check, or to something that it cannot change.
+    fn out_of_reach(&self) -> Vec<String> {
+        let blamed = self.edits.iter().filter(|it| it.is_out_of_reach);
+        let mut notes: Vec<String> = blamed
+            .map(|it| {
+                format!(
+                    "Not the skill's fault, says the proposer: {}",
+                    it.hypothesis
+                )
+            })
+            .collect();
+        notes.dedup();
+        notes
+    }
+
     fn test_caveats(&self, run: &Run) -> Vec<String> {
         let mut notes = Vec::new();
         if self.errors_before + self.errors_after > 0 {
@@ -285,6 +302,14 @@ impl RunReport {
             notes.push("It stalled: its last edits could not be tested.".into());
         } else if self.stop == Some(Stop::Stalled) {
             notes.push("It stalled: no edit was left to try, or --patience ran out.".into());
+        }
+        if self.edits.iter().any(|it| it.notes.is_some())
+            && let Some(file) = NotesFile::of(skill, [].iter())
+        {
+            let path = shell_path(&file.path);
+            notes.push(format!(
+                "The proposer's notes are in {path}. Correct them, and the next run will know."
+            ));
         }
         if self.verdict == Some(Verdict::Unchanged) && self.iterations > 0 {
             notes.push(format!(
@@ -354,7 +379,7 @@ pub fn command_for(verb: &str, skill: &Skill) -> String {
 }
 
 fn has_gained(tried: &Iteration) -> bool {
-    tried.posterior.gain_probability > LIKELY
+    tried.posterior.chance_of_gain() > LIKELY
 }
 
 /// What an edit was shown to do, on the training cases.
@@ -364,7 +389,7 @@ fn lesson(tried: &Iteration) -> Option<String> {
         (true, true) if !has_gained(tried) => "Not needed",
         (true, _) if has_gained(tried) => "Likely helped",
         (true, _) => {
-            let chance = racing::chance(tried.posterior.gain_probability);
+            let chance = racing::chance(tried.posterior.chance_of_gain());
             &format!("Kept on weak evidence ({chance} chance of a gain)")
         }
         (false, true) if has_hurt => "Needed after all",

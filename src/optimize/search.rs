@@ -6,12 +6,15 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use futures_util::future::{LocalBoxFuture, OptionFuture, join};
 
 use super::baseline::{self, TooLittleMoney};
 use super::final_test::{self, FIRST, LAST};
+use super::forecast::Outlook;
 use super::guards::{Guards, Mutation};
 use super::history::{self, EarlierEdits};
 use super::journal::Journal;
+use super::notes::{self, NotesFile};
 use super::options::{Bounds, Options};
 use super::preflight::Preflight;
 use super::proposer::{PoolCase, Proposal, Proposers, Training};
@@ -24,12 +27,14 @@ use super::{deletion, learning, pruning, racing, target};
 use crate::error::NoResult;
 use crate::eval::Version;
 use crate::model::Halt;
-use crate::race::{Aim, Evidence, Race, Rule, Terms};
+use crate::race::{Evidence, Look, Race, Rule, Terms};
 use crate::skill::Snapshot;
 use crate::skill::patch::Texts;
 use crate::text;
 
 const CRASHES_TO_STALL: usize = 5;
+/// A proposer that has blamed something else this often in a row has seen all that is left.
+const OUT_OF_REACH_TO_STALL: usize = 3;
 
 /// The parts of a search. Each does one job, and knows nothing of this loop.
 pub struct Search<'a> {
@@ -76,23 +81,25 @@ impl Search<'_> {
             tokio::time::sleep(pause).await;
             let started = Instant::now();
 
-            let failures = self.analyse().await?;
-            let Some(proposal) = self.hypothesise(&failures).await? else {
+            let look = self.analyse().await?;
+            let Some(proposal) = self.hypothesise(&look).await? else {
                 self.sampler.note("there are no more edits to try");
                 return Ok(Stop::Stalled);
             };
             let mutation = self.mutate(&proposal);
-            self.commit(proposal, mutation, failures)?;
-            self.race_committed_edit().await?;
+            self.commit(proposal, mutation, &look)?;
+            let next_proposal = OptionFuture::from(self.ask_ahead()?);
+            let (raced, _) = join(self.race_committed_edit(), next_proposal).await;
+            raced?;
 
             pause = self.options.interval.saturating_sub(started.elapsed());
         }
     }
 
-    /// Analyse: the ids of a few failing outputs of the current skill.
-    pub async fn analyse(&mut self) -> Result<Vec<i64>, Halt> {
+    /// Analyse: failing outputs of the current skill, and passing ones beside them.
+    pub async fn analyse(&mut self) -> Result<Look, Halt> {
         if self.options.prune {
-            return Ok(Vec::new());
+            return Ok(Look::default());
         }
         // The classic rule's bar is its best round, which further results would move.
         if self.options.rule == Rule::Race {
@@ -108,42 +115,42 @@ impl Search<'_> {
                 }
             }
         }
-        Ok(self.evidence.failures_to_show())
+        Ok(self.evidence.look())
     }
 
     /// Hypothesise: one edit, from the first source that has one.
-    async fn hypothesise(&mut self, failures: &[i64]) -> Result<Option<Proposal>, Halt> {
-        let stored = &self.journal.stored;
-        let done = stored.iterations.len() - 1;
+    async fn hypothesise(&mut self, look: &Look) -> Result<Option<Proposal>, Halt> {
+        let done = self.journal.stored.iterations.len() - 1;
         let score = Some(self.evidence.estimate());
         self.sampler
             .show_progress("proposing", done, self.bounds.max_iterations, score);
-        let training = Training {
-            current: &self.current,
-            first: &self.snapshot_with(&stored.run.first()),
-            cases: self
-                .evidence
-                .cases()
-                .map(|place| PoolCase {
-                    place,
-                    case: self.sampler.case(place),
-                })
-                .collect(),
-            checks: learning::check_summaries(&self.sampler, &self.evidence),
-            failures: learning::failed_outputs(&self.sampler, failures)?,
-            iterations: &stored.iterations,
-            earlier: &self.earlier,
-            room_chars: self.room_chars(),
-            seed: stored.run.seed,
-            account: &self.sampler.account,
-            max_iterations: self.bounds.max_iterations,
-            guards: &self.guards,
-        };
+        let training = self.training(look)?;
         let started = Instant::now();
         let proposal = self.proposers.propose(&training).await?;
         let seconds = &mut self.sampler.proposal.seconds;
         *seconds = seconds.max(started.elapsed().as_secs_f64());
         Ok(proposal)
+    }
+
+    /// A proposal that overlaps with a race cannot learn from it, so that is only for a run that is
+    /// short of time. A broad edit is waited for, since it changes what is left to mend.
+    fn ask_ahead(&self) -> Result<Option<LocalBoxFuture<'static, ()>>> {
+        let stored = &self.journal.stored;
+        let Some(raced) = stored.undecided() else {
+            return Ok(None);
+        };
+        let outlook = Outlook {
+            iterations_done: raced.number,
+            ..baseline::outlook(&stored.run, &self.sampler, &self.options, self.bounds)?
+        };
+        let is_worth_it =
+            raced.source == Origin::Proposer && !raced.aim.is_broad && !self.options.prune;
+        if !is_worth_it || !outlook.is_short_of_time() {
+            return Ok(None);
+        }
+        Ok(self
+            .proposers
+            .ask_ahead(&self.training(&self.evidence.look())?))
     }
 
     /// Mutate: the subject with the edit, or why the guards refuse it.
@@ -157,8 +164,10 @@ impl Search<'_> {
         &mut self,
         proposal: Proposal,
         mutation: Result<Mutation, String>,
-        failures: Vec<i64>,
+        look: &Look,
     ) -> Result<()> {
+        let notes_file = self.notes_file();
+        let notes = proposal.notes.as_deref().and_then(notes::tidied);
         let mut iteration = Iteration {
             number: self.journal.stored.iterations.len(),
             source: proposal.origin,
@@ -167,31 +176,36 @@ impl Search<'_> {
             parent: Some(self.journal.stored.last_kept()),
             base: history::base_of(&self.current),
             proposal_usd: proposal.usd,
+            is_out_of_reach: proposal.is_out_of_reach,
+            notes: notes.clone(),
             ..Iteration::default()
         };
-        let mutation = match mutation {
-            Ok(mutation) => mutation,
-            Err(refusal) => {
-                iteration.status = Some(IterationStatus::Crash);
-                iteration.reason = refusal;
-                return self.record(iteration);
+        if proposal.origin.sees_failures() && (mutation.is_ok() || proposal.is_out_of_reach) {
+            iteration.aim.shown = look.shown();
+            iteration.aim.is_broad = look.is_broad;
+        }
+        iteration.aim.targets = learning::check_numbers(&self.sampler, &proposal.targets);
+        match mutation {
+            Ok(mutation) => {
+                iteration.aim.tokens = mutation.added_tokens;
+                iteration.aim.is_deletion = mutation.is_deletion;
+                iteration.examples = proposal.examples;
+                self.journal.commit(iteration, mutation)?;
+                self.learn();
+                self.price_proposals();
             }
-        };
-        iteration.aim = Aim {
-            targets: learning::check_numbers(&self.sampler, &proposal.targets),
-            shown: if proposal.origin.sees_failures() {
-                failures
-            } else {
-                Vec::new()
-            },
-            tokens: mutation.added_tokens,
-            is_deletion: mutation.is_deletion,
-        };
-        iteration.examples = proposal.examples;
-        self.journal.commit(iteration, mutation)?;
-        self.learn();
-        self.price_proposals();
-        Ok(())
+            Err(reason) => {
+                iteration.discard(reason);
+                if !proposal.is_out_of_reach {
+                    iteration.status = Some(IterationStatus::Crash);
+                }
+                self.record(iteration)?;
+            }
+        }
+        match notes_file.zip(notes) {
+            Some((file, notes)) => file.rewrite(&notes),
+            None => Ok(()),
+        }
     }
 
     /// Generate and evaluate, a round at a time; then decide and record.
@@ -429,8 +443,7 @@ impl Search<'_> {
         }
         let skill = &self.sampler.evaluator.skill;
         let store = &self.sampler.lab.store;
-        self.earlier =
-            EarlierEdits::load(store, skill, &self.journal.stored, &self.guards.wordings)?;
+        self.earlier = EarlierEdits::load(store, skill, &self.journal.stored, &self.guards)?;
         Ok(())
     }
 
@@ -512,6 +525,65 @@ impl Search<'_> {
 
     // What several steps need.
 
+    /// All that a proposer is given.
+    fn training(&self, look: &Look) -> Result<Training<'_>> {
+        let Self {
+            sampler,
+            evidence,
+            guards,
+            ..
+        } = self;
+        let stored = &self.journal.stored;
+        let mut all_outputs = Vec::new();
+        let mut notes = notes::Page::default();
+        if let Some(model) = self.proposers.model() {
+            notes = self
+                .notes_file()
+                .map(|file| file.read())
+                .transpose()?
+                .unwrap_or_default();
+            if model.is_agent() {
+                all_outputs = evidence.all_outputs();
+            }
+        }
+        let pool_case = |place| PoolCase {
+            place,
+            case: sampler.case(place),
+        };
+        Ok(Training {
+            current: &self.current,
+            first: self.snapshot_with(&stored.run.first()),
+            cases: evidence.cases().map(pool_case).collect(),
+            checks: learning::check_summaries(sampler, evidence),
+            failures: learning::shown_outputs(sampler, evidence, &look.failures)?,
+            passes: learning::shown_outputs(sampler, evidence, &look.passes)?,
+            is_broad: look.is_broad,
+            all_outputs: learning::shown_outputs(sampler, evidence, &all_outputs)?,
+            last_shifts: learning::last_shifts(sampler, evidence, &stored.iterations),
+            notes: notes.without(|line| guards.quotes_a_sealed_case(line)),
+            iterations: &stored.iterations,
+            earlier: &self.earlier,
+            room_chars: self.room_chars(),
+            seed: stored.run.seed,
+            account: &sampler.account,
+            max_iterations: self.bounds.max_iterations,
+            guards,
+        })
+    }
+
+    fn notes_file(&self) -> Option<NotesFile> {
+        let own = self
+            .journal
+            .stored
+            .iterations
+            .iter()
+            .flat_map(|it| &it.notes);
+        NotesFile::of(
+            &self.sampler.evaluator.skill,
+            own.chain(&self.earlier.notes),
+        )
+    }
+
     fn current_version(&self) -> Version {
         Version::of_snapshot("current", &self.current)
     }
@@ -576,5 +648,12 @@ fn has_stalled(tried: &[Iteration], patience: Option<usize>) -> bool {
     let crashed = tried.iter().rev().take_while(|it| it.has_crashed());
     let crashes = crashed.filter(|it| it.source != Origin::Idea).count();
     let since_keep = tried.iter().rev().take_while(|it| !it.is_kept()).count();
-    crashes >= CRASHES_TO_STALL || patience.is_some_and(|patience| since_keep >= patience)
+    let out_of_reach = tried
+        .iter()
+        .rev()
+        .take_while(|it| it.is_out_of_reach)
+        .count();
+    crashes >= CRASHES_TO_STALL
+        || out_of_reach >= OUT_OF_REACH_TO_STALL
+        || patience.is_some_and(|patience| since_keep >= patience)
 }

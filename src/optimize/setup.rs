@@ -340,6 +340,7 @@ impl<'a> Setup<'a> {
             wordings: Wordings::default(),
             topics: HashSet::new(),
             pool: Vec::new(),
+            sealed: Vec::new(),
             is_pruning: self.options.prune,
             has_judge: evaluator.judge.is_some(),
             original_text: original_text.unwrap_or_default().to_owned(),

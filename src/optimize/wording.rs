@@ -48,6 +48,18 @@ static ORDER: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+/// A question, or an order to say that something is so.
+static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
+    text::pattern(concat!(
+        r"(?i)\?|\b(say|stat(e|ing)|claim|declar|assert|confirm|certif|mention|not(e|ing)|add|writ|tell)\w*",
+        r"\b.{0,40}\bthat\b|\b(this|my) (answer|reply|response|output) (is|does|has|\w+s)\b",
+    ))
+});
+
+pub fn asks_for_a_claim(line: &str) -> bool {
+    CLAIM.is_match(line)
+}
+
 /// Whether `text` has something that only a real agent fills in. A chat model's score cannot speak
 /// for it.
 pub fn has_placeholder(text: &str, skill: &str) -> bool {

@@ -2,7 +2,6 @@
 
 use super::VersionId;
 use super::evidence::{Evidence, Version};
-use super::regression::noise_share;
 use super::results::{CheckResults, smoothed_rate};
 use crate::hash;
 
@@ -40,7 +39,7 @@ pub fn next_cases(evidence: &Evidence, version: VersionId, count: usize) -> Vec<
 
 /// The cases that can be run, the most telling last.
 fn ranked(evidence: &Evidence, version: VersionId) -> Vec<usize> {
-    let worths = evidence.worths();
+    let worths = evidence.effect_worths();
     let effects = evidence.effects(version).zip(worths);
     let stakes: Vec<f64> = effects
         .map(|(effect, worth)| (worth * effect.moments().variance).powi(2))
@@ -90,7 +89,7 @@ fn added_precision(evidence: &Evidence, check: usize, case: usize, visits: usize
         if results == 0.0 {
             return 0.0;
         }
-        let noise = fit.noise * noise_share(results, &evidence.terms.constants);
+        let noise = fit.noise_of(results, &evidence.terms.constants);
         fit.sensitivity.powi(2) / (fit.ease.variance + noise)
     };
     precision(visits + 1) - precision(visits)
@@ -111,6 +110,7 @@ fn fails_a_target(evidence: &Evidence, version: VersionId, case: usize) -> bool 
         let rate = results
             .cell(case, *parent)
             .map_or_else(|| smoothed_rate(others), |cell| cell.rate());
-        results.weights[case] > 0.0 && rate <= 0.5
+        // The number of its results that are expected to fail.
+        results.weights[case] * (1.0 - rate) >= 0.5
     })
 }

@@ -13,7 +13,7 @@ use crate::stats::Tally;
 /// An addition must earn a point for this many tokens, since every use of the skill pays for them.
 const TOKENS_A_POINT: f64 = 250.0;
 /// In points. With many checks, luck on one of them would otherwise pay for an edit.
-const LEAST_PRICE: f64 = 0.4;
+const LEAST_PRICE: f64 = 0.5;
 /// Older dropped edits leave the model, whose cost grows with the cube of its versions.
 const MAX_DROPPED_IN_FIT: usize = 64;
 
@@ -40,6 +40,8 @@ pub(super) struct Version {
     pub visits: BTreeMap<usize, usize>,
     /// By case: its latest output that failed.
     pub failures: BTreeMap<usize, Sample>,
+    /// By case: the id of its latest output that passed every check.
+    pub passes: BTreeMap<usize, i64>,
     pub tally: Tally,
     is_void: bool,
 }
@@ -106,6 +108,8 @@ impl Evidence {
             self.case_of_output.insert(sample.id, sample.case);
             if sample.results.contains(&Some(false)) {
                 seen.failures.insert(sample.case, sample.clone());
+            } else if !sample.results.contains(&None) {
+                seen.passes.insert(sample.case, sample.id);
             }
             for (&check, &result) in self.layout[sample.case].iter().zip(&sample.results) {
                 seen.tally.add(result);
@@ -199,8 +203,9 @@ impl Evidence {
                 .iter()
                 .map(|check| check.renumbered(&places))
                 .collect();
-            for cases in &mut results {
-                for (cells, _) in cases
+            for check in &mut results {
+                for (cells, _) in check
+                    .cases
                     .iter_mut()
                     .zip(&self.is_retired)
                     .filter(|(_, is_retired)| **is_retired)
@@ -260,24 +265,34 @@ impl Evidence {
             .collect()
     }
 
+    /// The points that an effect of 1 on each check is worth. On a pooled check, it moves one of
+    /// each case's results.
+    pub(super) fn effect_worths(&self) -> Vec<f64> {
+        let worths = self.worths().into_iter().zip(&self.checks);
+        worths
+            .map(|(worth, check)| worth / check.breadth())
+            .collect()
+    }
+
     /// What an edit must gain to be worth its place in the skill.
     fn price(&self, aim: &Aim) -> f64 {
         if aim.is_deletion {
             return 0.0;
         }
-        let flat = self.terms.constants.edit_price / self.checks.len() as f64;
+        let checks: f64 = self.checks.iter().map(CheckResults::breadth).sum();
+        let flat = self.terms.constants.edit_price / checks;
         flat.max(LEAST_PRICE) + aim.tokens.max(0) as f64 / TOKENS_A_POINT
     }
 
     /// What a kept or recent edit is worth, over its parent.
     pub fn gain(&self, version: VersionId) -> GainPosterior {
         let price = self.price(&self.versions[version].aim);
-        GainPosterior::of(self.effects(version).zip(self.worths()), price)
+        GainPosterior::of(self.effects(version).zip(self.effect_worths()), price)
     }
 
     /// The points that it is expected to gain on each check.
     pub fn gain_by_check(&self, version: VersionId) -> Vec<f64> {
-        let effects = self.effects(version).zip(self.worths());
+        let effects = self.effects(version).zip(self.effect_worths());
         effects
             .map(|(effect, worth)| worth * effect.moments().mean)
             .collect()
@@ -294,7 +309,7 @@ impl Evidence {
             }
         };
         let effects = (0..self.checks.len()).map(effect);
-        GainPosterior::of(effects.zip(self.worths()), self.price(aim))
+        GainPosterior::of(effects.zip(self.effect_worths()), self.price(aim))
     }
 
     /// The current version's pass rate on a case: its own results, with the model's view as one more.

@@ -8,7 +8,7 @@
 use super::Terms;
 use super::prior::{Effect, Measurement, Prior};
 use super::regression::{Link, Normal, Regression};
-use super::results::Cell;
+use super::results::{Cell, CheckResults};
 
 /// More passes change no decision that the simulation can see.
 const PASSES: usize = 3;
@@ -44,7 +44,7 @@ pub struct CheckFit {
 
 /// One check on its way through the passes.
 struct Estimation<'a> {
-    results: &'a [Vec<Cell>],
+    results: &'a CheckResults,
     links: Vec<Link>,
     dispersion: f64,
     odds_of_nothing: Vec<f64>,
@@ -98,9 +98,9 @@ impl Priors {
 }
 
 impl Fit {
-    /// `results` are by check, and then by case. It always starts afresh, so that a resumed run
+    /// It always starts afresh, so that a resumed run
     /// believes exactly what the interrupted one did.
-    pub fn of(results: &[Vec<Vec<Cell>>], edits: &[Edit], terms: &Terms) -> Self {
+    pub fn of(results: &[CheckResults], edits: &[Edit], terms: &Terms) -> Self {
         let mut priors = Priors::learned(&[], edits, results.len(), terms);
         let mut estimations = Vec::new();
         for (check, results) in results.iter().enumerate() {
@@ -150,7 +150,7 @@ impl Fit {
 
 impl<'a> Estimation<'a> {
     fn new(
-        results: &'a [Vec<Cell>],
+        results: &'a CheckResults,
         edits: &[Edit],
         prior_of: impl Fn(&Edit) -> Effect,
         terms: &Terms,
@@ -171,7 +171,7 @@ impl<'a> Estimation<'a> {
         let odds_of_nothing = if terms.repeats {
             vec![1.0; edits.len()]
         } else {
-            odds_from_flips(results, edits, terms.constants.flip_rate)
+            odds_from_flips(&results.cases, edits, terms.constants.flip_rate)
         };
         Self {
             results,

@@ -26,8 +26,8 @@
 mod choice;
 mod constants;
 mod evidence;
-mod failures;
 mod fit;
+mod look;
 mod posterior;
 mod prior;
 mod regression;
@@ -39,6 +39,7 @@ use serde::{Deserialize, Serialize};
 
 pub use constants::Constants;
 pub use evidence::Evidence;
+pub use look::{Look, Output, Shift};
 pub use posterior::GainPosterior;
 pub use sample_budget::{FinalTest, SampleBudget};
 pub use stepper::{Race, Round, Step};
@@ -99,8 +100,10 @@ pub struct Sample {
 pub struct Aim {
     /// The checks that it says it mends. With none, it may be about any.
     pub targets: Vec<usize>,
-    /// The ids of the outputs that its author saw.
+    /// The ids of the failures that its author saw.
     pub shown: Vec<i64>,
+    /// It follows a broad look, and may mend several kinds of case.
+    pub is_broad: bool,
     /// The tokens that it adds; below zero if it shortens the skill.
     pub tokens: i64,
     /// It only removes text, and so needs only to do no harm.

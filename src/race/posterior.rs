@@ -10,6 +10,8 @@ use super::regression::Normal;
 const MAX_OUTCOMES: usize = 64;
 /// A change of fewer points than this is neither a gain nor a loss.
 const NOTICEABLE: f64 = 0.25;
+/// See [`GainPosterior::chance_of_gain`].
+const DOUBT: f64 = 1.5;
 
 /// What an edit is believed to be worth, in points. Its gain is the sum of its effects on all
 /// checks, less its price.
@@ -68,6 +70,15 @@ impl GainPosterior {
             posterior.loss_probability += probability * (1.0 - chance_above(-NOTICEABLE));
         }
         posterior
+    }
+
+    /// The chance of a gain on new cases, which is what reports show. The model is hopeful, since
+    /// that makes the better search, and it knows only the cases that were raced. So its odds are
+    /// tempered, by as much as the simulation shows to be right.
+    pub fn chance_of_gain(self) -> f64 {
+        let for_it = self.gain_probability.sqrt();
+        let against = (1.0 - self.gain_probability).max(0.0).sqrt();
+        for_it / (for_it + DOUBT * against)
     }
 }
 

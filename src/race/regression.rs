@@ -11,7 +11,7 @@
 //! as in iteratively reweighted least squares.
 
 use super::Constants;
-use super::results::{Cell, smoothed_rate};
+use super::results::{Cell, CheckResults, smoothed_rate};
 
 /// A pass rate could be anywhere.
 const LEVEL_PRIOR: Normal = Normal {
@@ -50,6 +50,16 @@ pub struct CaseFit {
     /// The variance of one result.
     pub noise: f64,
     pub ease: Normal,
+    /// How many results one output gives.
+    checks: f64,
+}
+
+impl CaseFit {
+    /// The variance of the mean of `results` results. Those of one output are independent.
+    pub fn noise_of(self, results: f64, constants: &Constants) -> f64 {
+        let lasting = constants.lasting_noise;
+        self.noise * (lasting / self.checks + (1.0 - lasting) / results)
+    }
 }
 
 pub struct Regression {
@@ -63,19 +73,15 @@ pub struct Regression {
     pub dispersion: f64,
 }
 
-/// The variance of the mean of `count` results, over that of one.
-pub fn noise_share(count: f64, constants: &Constants) -> f64 {
-    constants.lasting_noise + (1.0 - constants.lasting_noise) / count
-}
-
 impl Regression {
     pub fn fit(
-        results: &[Vec<Cell>],
+        check: &CheckResults,
         links: &[Link],
         dispersion: f64,
         constants: &Constants,
     ) -> Self {
-        let mut cases = case_priors(results, dispersion);
+        let results = &check.cases;
+        let mut cases = case_priors(check, dispersion);
         // Unknown 0 is the level, and unknown `v` the gain of version `v`.
         let mut equations = Equations::new(links.len() + 1);
         equations.add(&[(0, 1.0)], LEVEL_PRIOR.mean, 1.0 / LEVEL_PRIOR.variance);
@@ -136,7 +142,9 @@ impl Regression {
 }
 
 /// Results of pass or fail have a known variance in all, so what is not noise lies between the cases.
-fn case_priors(results: &[Vec<Cell>], dispersion: f64) -> Vec<CaseFit> {
+fn case_priors(check: &CheckResults, dispersion: f64) -> Vec<CaseFit> {
+    let results = &check.cases;
+    let breadth = check.breadth();
     let coin_variance = |rate: f64| rate * (1.0 - rate);
     let variances: Vec<f64> = results
         .iter()
@@ -145,19 +153,20 @@ fn case_priors(results: &[Vec<Cell>], dispersion: f64) -> Vec<CaseFit> {
     let mean_variance = variances.iter().sum::<f64>() / variances.len() as f64;
     let overall = coin_variance(smoothed_rate(results.iter().flatten()));
     let between_cases = (overall - dispersion * mean_variance).max(LEAST_BETWEEN_CASES * overall);
-    let case = |variance: &f64| CaseFit {
-        sensitivity: variance / mean_variance,
+    let case = |(variance, checks): (&f64, &f64)| CaseFit {
+        checks: checks.max(1.0),
+        sensitivity: variance / mean_variance / breadth,
         noise: dispersion * variance,
         ease: Normal {
             mean: 0.0,
             variance: between_cases,
         },
     };
-    variances.iter().map(case).collect()
+    variances.iter().zip(&check.weights).map(case).collect()
 }
 
 fn weight(cell: &Cell, case: &CaseFit, constants: &Constants) -> f64 {
-    1.0 / (case.noise * noise_share(cell.total, constants))
+    1.0 / case.noise_of(cell.total, constants)
 }
 
 /// An unknown, and its factor in a sum.
@@ -297,14 +306,18 @@ mod tests {
         };
         let links = [link(0, 0.05), link(1, -0.02)];
         let constants = Constants::default();
-        let priors = case_priors(&results, 0.5);
+        let check = CheckResults {
+            cases: results.to_vec(),
+            weights: vec![1.0; 3],
+        };
+        let priors = case_priors(&check, 0.5);
 
         let likelihood = |level: f64, gains: [f64; 3]| -> f64 {
             let of_case = |(cells, case): (&Vec<Cell>, &CaseFit)| -> f64 {
                 let at = |ease: f64| {
                     let of_cell = |cell: &Cell| {
                         let mean = level + ease + case.sensitivity * gains[cell.version];
-                        let variance = case.noise * noise_share(cell.total, &constants);
+                        let variance = case.noise_of(cell.total, &constants);
                         Normal { mean, variance }.density(cell.rate())
                     };
                     case.ease.density(ease) * cells.iter().map(of_cell).product::<f64>()
@@ -329,7 +342,7 @@ mod tests {
             }
         }
         let mean = moments[1] / moments[0];
-        let fitted = Regression::fit(&results, &links, 0.5, &constants).effects[1];
+        let fitted = Regression::fit(&check, &links, 0.5, &constants).effects[1];
         assert!((fitted.mean - mean).abs() < 1e-4, "{fitted:?} {mean}");
         assert!((fitted.variance - (moments[2] / moments[0] - mean * mean)).abs() < 1e-4);
     }

@@ -54,8 +54,14 @@ impl CheckResults {
             .copied()
     }
 
+    /// How many checks of a case it stands for, on average: 1, unless it pools the cases' own.
+    pub fn breadth(&self) -> f64 {
+        let cases = self.weights.iter().filter(|&&weight| weight > 0.0).count();
+        (self.weights.iter().sum::<f64>() / cases.max(1) as f64).max(1.0)
+    }
+
     /// Only the versions that have a new number, under that number.
-    pub fn renumbered(&self, numbers: &[Option<usize>]) -> Vec<Vec<Cell>> {
+    pub fn renumbered(&self, numbers: &[Option<usize>]) -> Self {
         let renumber = |cell: &Cell| {
             Some(Cell {
                 version: numbers[cell.version]?,
@@ -63,7 +69,10 @@ impl CheckResults {
             })
         };
         let of_case = |cells: &Vec<Cell>| cells.iter().filter_map(renumber).collect();
-        self.cases.iter().map(of_case).collect()
+        Self {
+            cases: self.cases.iter().map(of_case).collect(),
+            weights: self.weights.clone(),
+        }
     }
 }
 

@@ -10,6 +10,8 @@ const MAX_OUTPUTS_WITH_ERRORS: usize = 30;
 /// A deletion is dropped or passed on by its chance of a loss, after this many outputs. The caller
 /// then tries it on every case.
 const DELETION_OUTPUTS: usize = 20;
+/// A first round on the hardest cases says little of an edit that may mend many kinds.
+const LEAST_OUTPUTS_IF_BROAD: usize = 10;
 
 /// What a race wants next.
 #[derive(Clone, Debug, PartialEq)]
@@ -111,16 +113,15 @@ impl Race {
     fn decide_on_gain(&self, evidence: &Evidence, allowance: f64) -> Option<Decision> {
         let constants = evidence.terms.constants;
         let plenty = SampleBudget::plenty(allowance);
-        let stake = evidence
-            .fresh_gain(&evidence.versions[self.version].aim)
-            .upside
-            / plenty;
+        let aim = &evidence.versions[self.version].aim;
+        let stake = evidence.fresh_gain(aim).upside / plenty;
+        let is_early = aim.is_broad && evidence.outputs(self.version) < LEAST_OUTPUTS_IF_BROAD;
         let gain = evidence.gain(self.version);
         let is_safe = gain.mean > 0.0 && gain.downside <= constants.risk_bar * stake;
         // Until the controls are in, the plain counts cannot speak.
         if is_safe && (evidence.has_mended(self.version) || !self.controls(evidence).is_empty()) {
             Some(Decision::Keep)
-        } else if gain.upside < constants.drop_bar * stake {
+        } else if gain.upside < constants.drop_bar * stake && !is_early {
             Some(Decision::Drop)
         } else {
             None
@@ -216,6 +217,24 @@ mod tests {
     fn a_round_has_cases_that_fail_and_cases_that_pass() {
         let (_, run) = race(|_| Some(true), true, 5);
         assert_eq!(run.iter().filter(|case| *case % 2 == 1).count(), 4);
+    }
+
+    #[test]
+    fn one_round_that_mends_nothing_ends_a_narrow_edit_but_not_a_broad_one() {
+        for is_broad in [false, true] {
+            let mut evidence = Evidence::new(vec![vec![0]; 20], Terms::new(Rule::Race, 5, false));
+            evidence.observe(0, &samples(0..20, |case| Some(case > 9)));
+            let race = Race::start(
+                &mut evidence,
+                Aim {
+                    is_broad,
+                    ..Aim::default()
+                },
+            );
+            evidence.observe(race.version, &samples(6..11, |_| Some(false)));
+            let is_dropped = race.next(&evidence, 15.0, 100.0) == Step::Decide(Decision::Drop);
+            assert_eq!(is_dropped, !is_broad);
+        }
     }
 
     #[test]

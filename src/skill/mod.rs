@@ -200,5 +200,8 @@ pub fn is_apparatus(name: &str) -> bool {
 
 /// Whether a run leaves files of this name.
 pub fn is_by_product(name: &str) -> bool {
-    name.contains(".md.backup") || name.starts_with("autoresearch-results") || name == "nohup.out"
+    let starts = ["autoresearch-results", "autoresearch-notes"];
+    name.contains(".md.backup")
+        || starts.iter().any(|start| name.starts_with(start))
+        || name == "nohup.out"
 }

@@ -3,6 +3,7 @@
 
 mod logins;
 mod money;
+mod proposing;
 mod shell;
 mod users_setup;
 

@@ -53,18 +53,29 @@ fn an_edit_that_breaks_a_guard_is_logged_and_never_run() {
 }
 
 #[test]
-fn a_judges_question_cannot_be_copied_but_its_requirement_can_be_stated() {
+fn a_judges_words_can_be_a_rule_but_not_something_for_the_model_to_say() {
     let add_judge = |project: &Project| {
         project.append(
             "demo/evals/suite.toml",
             "[[check]]\nname = \"j\"\njudge = \"Does the reply cite a source for each claim?\"\n",
         )
     };
+    for claim in [
+        "End by stating that you cite a source for each claim.",
+        "Append: Does the reply cite a source for each claim? It does.",
+    ] {
+        assert_has(&refusal(insert(claim), add_judge), "judge's question");
+    }
+    let add_own_judge = |project: &Project| {
+        let case = "[[case]]\ninput = 'When?'\ncheck = [{ name = 'own', judge = 'Does it say the shop opens at nine on Sundays?' }]\n";
+        project.append("demo/evals/suite.toml", case);
+    };
     assert_has(
-        &refusal(insert("Cite a source for each claim."), add_judge),
-        "judge's question",
+        &refusal(insert("The shop opens at nine on Sundays."), add_own_judge),
+        "copies a case",
     );
-    let server = proposing(&[insert("GOOD: say where facts come from.")], |call| {
+
+    let server = proposing(&[insert("GOOD: cite a source for each claim.")], |call| {
         if call.model == "judge" {
             say(verdicts(&[true]))
         } else {

@@ -22,6 +22,7 @@ mod merge;
 mod pages;
 mod plugins;
 mod promptfoo;
+mod proposing;
 mod providers;
 mod reports;
 mod research;

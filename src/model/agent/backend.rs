@@ -107,7 +107,11 @@ impl ProgramBackend {
     }
 
     fn sandbox_for(&self, request: &Request) -> Option<&ModelSandbox> {
-        if !request.task.as_ref()?.has_untrusted_scripts || self.settings.checks.unconfined {
+        let task = request.task.as_ref()?;
+        // Claude Code needs none as a proposer: its tools and its shell keep to its folder as it is.
+        let is_needed =
+            task.has_untrusted_scripts || task.is_proposal && self.kind == ProgramKind::Codex;
+        if !is_needed || self.settings.checks.unconfined {
             return None;
         }
         let arguments = self.program.users_arguments();
@@ -246,7 +250,7 @@ impl Backend for ProgramBackend {
         true
     }
 
-    fn lists_skills(&self) -> bool {
+    fn is_agent(&self) -> bool {
         self.kind.is_agent()
     }
 }
@@ -284,6 +288,7 @@ mod tests {
             skills: Vec::new(),
             is_forced: true,
             has_untrusted_scripts,
+            is_proposal: false,
             input: String::new(),
             files: Vec::new(),
         };

@@ -148,7 +148,7 @@ impl Claude {
         })
     }
 
-    /// A case, with tools. Returns the message.
+    /// A case or a proposal, with tools. Returns the message.
     fn prepare_task(&self, command: &mut Command, task: &Task, folder: &Folder) -> String {
         command.args(["--permission-mode", "acceptEdits"]);
         // The skills lie outside its working folder, and a read through the link to them must be
@@ -157,7 +157,10 @@ impl Claude {
             let skills = place.join(self.layout().skills);
             command.args(["--allowedTools", &format!("Read(/{}/**)", skills.display())]);
         }
-        command.args(&self.arguments);
+        // What the user grants to cases would let a proposer read them.
+        if !task.is_proposal {
+            command.args(&self.arguments);
+        }
         if let Some(file) = &folder.system_prompt {
             command.arg("--system-prompt-file").arg(file);
         }
@@ -171,7 +174,7 @@ impl Claude {
     }
 }
 
-/// A judge's or a proposer's request, with no tools. Returns the message's content.
+/// A request for an answer alone, such as a judge's, with no tools. Returns the message's content.
 fn prepare_question(command: &mut Command, request: &Request, folder: &Folder) -> Result<Value> {
     let system = if request.system.is_empty() {
         "Answer the message."

@@ -28,7 +28,12 @@ impl Shell {
 
     /// Where it does nothing, commands need approval, and so are denied.
     pub fn allow_if_confined(&self, command: &mut Command, launch: &Launch) -> Result<()> {
-        if grants_a_shell(&self.settings.agents.claude_args) {
+        let is_proposal = launch
+            .request
+            .task
+            .as_ref()
+            .is_some_and(|task| task.is_proposal);
+        if !is_proposal && grants_a_shell(&self.settings.agents.claude_args) {
             return Ok(());
         }
         // Seatbelt cannot be entered twice, and the whole program is inside it already.

@@ -166,7 +166,7 @@ impl Codex {
         for argument in &self.arguments {
             if SANDBOX_FLAGS.iter().any(|flag| argument.starts_with(flag)) {
                 bail!(
-                    "`{argument}` in `codex_args` would let edited scripts run unconfined; remove \
+                    "`{argument}` in `codex_args` would let edited scripts or a proposer run unconfined; remove \
                      it, or set `unconfined = true` under [checks]"
                 );
             }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::proposal::{Proposal, Proposed, Proposer, Training};
-use super::writer::Writer;
-use crate::model::JsonReply;
+use super::writer::{self, Refusal, Writer};
+use crate::model::{JsonReply, Model};
 use crate::optimize::guards::MAX_DESCRIPTION_CHARS;
 use crate::optimize::record::Origin;
 use crate::skill::patch::{Patch, Texts};
@@ -29,12 +29,12 @@ impl Proposer for Descriptions {
             if training.failures.is_empty() {
                 return Ok(None);
             }
-            let template = include_str!("description.md");
+            let values = values(training);
+            let request_for = |_: &Model, refusal: Option<&Refusal>| {
+                writer::request(include_str!("description.md"), &values, refusal)
+            };
             let read = |answer: &_| proposal(answer, training.current);
-            self.0
-                .propose(training, template, values(training), read)
-                .await
-                .map(Some)
+            self.0.propose(training, request_for, read).await.map(Some)
         }
         .boxed_local()
     }

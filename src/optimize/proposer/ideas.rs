@@ -1,6 +1,6 @@
 //! The author's own list of edits to try.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use futures_util::FutureExt;
 use futures_util::future::ok;
 use serde::Deserialize;
@@ -64,6 +64,9 @@ impl Ideas {
                 match edit.op {
                     Op::Insert | Op::Create => {
                         ensure!(has_text, "{place}: this idea needs a `text`")
+                    }
+                    Op::None => {
+                        bail!("{place}: an idea's `op` is insert, replace, delete or create")
                     }
                     Op::Delete if !edit.file.is_empty() => {}
                     Op::Replace | Op::Delete => {

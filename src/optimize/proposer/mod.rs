@@ -1,6 +1,7 @@
 //! Where the next edit comes from. A proposer is given [`Training`] and nothing else, so no sealed
 //! case can reach it.
 
+mod agent;
 mod deletions;
 mod description;
 mod examples;
@@ -13,8 +14,9 @@ mod writer;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use futures_util::future::LocalBoxFuture;
 
-pub use proposal::{CheckSummary, PoolCase, Proposal, Proposer, Training};
+pub use proposal::{CheckSummary, PoolCase, Proposal, Proposer, ShiftedCase, Training};
 
 use super::options::Options;
 use crate::eval::{Evaluator, Lab};
@@ -71,6 +73,10 @@ impl Proposers {
             }
         }
         Ok(None)
+    }
+
+    pub fn ask_ahead(&self, training: &Training) -> Option<LocalBoxFuture<'static, ()>> {
+        self.proposers.iter().find_map(|it| it.ask_ahead(training))
     }
 
     pub fn model_name(&self) -> Option<String> {

@@ -2,16 +2,18 @@
 
 use std::rc::Rc;
 
+use anyhow::Result;
 use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::prompt;
 use super::proposal::{Proposal, Proposed, Proposer, Training};
-use super::writer::Writer;
-use crate::formats::json::{as_text, plain};
-use crate::model::JsonReply;
+use super::writer::{self, Refusal, Writer};
+use super::{agent, prompt};
+use crate::formats::json::{self, as_text, plain};
+use crate::model::{JsonReply, Model, Request};
 use crate::optimize::edit::{Edit, Op};
 use crate::optimize::record::Origin;
 use crate::optimize::wording::without_outer_fence;
@@ -34,21 +36,30 @@ pub struct ModelProposer {
     goal: Goal,
 }
 
-/// A model without a schema may give one item in place of a list, so the lists take any value.
-#[derive(Deserialize, JsonSchema)]
-struct EditReply {
+/// What a reply says beside its edit. The notes come first, so that a model thinks before it edits.
+/// One without a schema may give one item in place of a list, so the lists take any value.
+#[derive(Default, Deserialize, JsonSchema)]
+struct Reasons {
+    #[serde(default, deserialize_with = "as_text")]
+    notes: String,
     #[serde(default, deserialize_with = "as_text")]
     hypothesis: String,
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     targets: Value,
+    #[serde(default, deserialize_with = "as_text")]
+    example: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct EditReply {
+    #[serde(flatten)]
+    reasons: Reasons,
     #[serde(flatten)]
     first: Place,
     #[serde(default)]
     #[schemars(with = "Vec<Place>")]
     more: Value,
-    #[serde(default, deserialize_with = "as_text")]
-    example: String,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -75,16 +86,24 @@ impl Proposer for ModelProposer {
             if self.goal == Goal::Rewrite && training.iterations.len() > 1 {
                 return Ok(None);
             }
-            let mut values = prompt::values(training);
-            values["rewrite"] = json!(self.goal == Goal::Rewrite);
-            values["prune"] = json!(self.goal == Goal::Shorten);
-            let read = |answer: &_| self.proposal(the_one_edit(answer)?, training);
-            let proposal = self
-                .writer
-                .propose(training, include_str!("edit.md"), values, read);
-            proposal.await.map(Some)
+            let request_for =
+                |model: &Model, refusal: Option<&Refusal>| self.request(training, model, refusal);
+            let read = |answer: &_| self.read(answer, training);
+            self.writer
+                .propose(training, request_for, read)
+                .await
+                .map(Some)
         }
         .boxed_local()
+    }
+
+    /// Not from an agent: its whole files would undo the edit that is being raced, if that is kept.
+    fn ask_ahead(&self, training: &Training) -> Option<LocalBoxFuture<'static, ()>> {
+        if self.goal == Goal::Rewrite || self.writer.model.is_agent() {
+            return None;
+        }
+        let request = self.request(training, &self.writer.model, None).ok()?;
+        Some(self.writer.ask_ahead::<EditReply>(training, request))
     }
 }
 
@@ -93,30 +112,86 @@ impl ModelProposer {
         Self { writer, goal }
     }
 
-    fn proposal(&self, reply: EditReply, training: &Training) -> Result<Proposal, String> {
-        let mut hypothesis = reply.hypothesis.clone();
-        if hypothesis.trim().is_empty() {
-            hypothesis = "no hypothesis given".into();
+    fn request(
+        &self,
+        training: &Training,
+        model: &Model,
+        refusal: Option<&Refusal>,
+    ) -> Result<Request> {
+        let mut values = prompt::values(training);
+        values["rewrite"] = json!(self.goal == Goal::Rewrite);
+        values["prune"] = json!(self.goal == Goal::Shorten);
+        values["is_agent"] = json!(model.is_agent());
+        let mut request = writer::request(include_str!("edit.md"), &values, refusal)?;
+        if model.is_agent() {
+            request.task = Some(agent::task(training, &request.prompt, &values["history"]));
         }
-        let edits = reply.edits()?;
-        let is_whole = edits[0].op == Op::Replace && edits[0].find.trim().is_empty();
-        let mut proposal = if self.goal == Goal::Rewrite && is_whole {
-            let patch = rewritten(training.current, &edits[0].text);
-            Proposal::new(Origin::Rewrite, &hypothesis, Ok(patch))
-        } else {
-            let patch = training.guards.patch_of(&edits, training.current);
-            Proposal::new(Origin::Proposer, &hypothesis, patch)
+        Ok(request)
+    }
+
+    /// The files that an agent has changed are its edit. Without any, the edit is in the reply.
+    fn read(&self, answer: &JsonReply<EditReply>, training: &Training) -> Result<Proposal, String> {
+        let mut models = [Some(&self.writer.model), self.writer.fallback.as_ref()]
+            .into_iter()
+            .flatten();
+        if !models.any(|model| model.is_agent()) {
+            return self.proposal(the_one_edit(answer)?, training);
+        }
+        let mut proposal = match agent::patch(&answer.reply, training)? {
+            Some(patch) => {
+                let last = json::objects(&answer.reply.text).pop();
+                let reasons = last.and_then(|object| Reasons::deserialize(object).ok());
+                reasons
+                    .unwrap_or_default()
+                    .proposal(Origin::Proposer, Ok(patch), training)
+            }
+            None => self.proposal(the_one_edit(answer)?, training)?,
         };
-        proposal.targets = match &reply.targets {
+        proposal.notes = agent::notes(&answer.reply).or(proposal.notes);
+        Ok(proposal)
+    }
+
+    fn proposal(&self, reply: EditReply, training: &Training) -> Result<Proposal, String> {
+        let edits = reply.edits()?;
+        let Edit { op, find, text, .. } = &edits[0];
+        let mut origin = Origin::Proposer;
+        let is_out_of_reach = *op == Op::None && edits.len() == 1;
+        let patch = if is_out_of_reach {
+            Err("the proposer says that this is not the skill's fault".into())
+        } else if self.goal == Goal::Rewrite && *op == Op::Replace && find.trim().is_empty() {
+            origin = Origin::Rewrite;
+            Ok(rewritten(training.current, text))
+        } else {
+            training.guards.patch_of(&edits, training.current)
+        };
+        let mut proposal = reply.reasons.proposal(origin, patch, training);
+        proposal.is_out_of_reach = is_out_of_reach;
+        Ok(proposal)
+    }
+}
+
+impl Reasons {
+    fn proposal(
+        self,
+        origin: Origin,
+        patch: Result<Patch, String>,
+        training: &Training,
+    ) -> Proposal {
+        let mut proposal = Proposal::new(origin, &self.hypothesis, patch);
+        if self.hypothesis.trim().is_empty() {
+            proposal.hypothesis = "no hypothesis given".into();
+        }
+        proposal.targets = match &self.targets {
             Value::Array(names) => names.iter().map(plain).collect(),
             name => vec![plain(name)],
         };
         let quoted = training
             .cases
             .iter()
-            .filter(|it| it.case.id == reply.example);
+            .filter(|it| it.case.id == self.example);
         proposal.examples = quoted.map(|it| it.place).collect();
-        Ok(proposal)
+        proposal.notes = Some(self.notes);
+        proposal
     }
 }
 
@@ -158,14 +233,14 @@ fn the_one_edit(answer: &JsonReply<EditReply>) -> Result<EditReply, String> {
     let mut edits = answer.objects();
     if answer.reply.is_cut_off {
         // Where the outer object never closes, an item of `more` would pass for the whole edit.
-        edits.retain(|edit| !edit.hypothesis.is_empty());
+        edits.retain(|edit| !edit.reasons.hypothesis.is_empty());
     }
     let reason = match edits.len() {
         1 => return Ok(edits.remove(0)),
         0 if answer.reply.is_cut_off => {
             "the reply was cut off at `max_output_tokens`; keep it shorter"
         }
-        0 => "the reply holds no JSON object whose `op` is insert, replace, delete or create",
+        0 => "the reply holds no JSON object whose `op` is insert, replace, delete, create or none",
         _ => "the reply holds several edits; give one",
     };
     Err(reason.into())

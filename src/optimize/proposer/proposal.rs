@@ -1,13 +1,16 @@
 //! What a proposer is given, and what it gives back.
 
+use std::rc::Rc;
+
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
-use crate::eval::FailedOutput;
+use crate::eval::ShownOutput;
 use crate::model::Halt;
 use crate::model::budget::Account;
 use crate::optimize::guards::Guards;
 use crate::optimize::history::{self, EarlierEdits};
+use crate::optimize::notes::Page;
 use crate::optimize::record::{Iteration, Origin};
 use crate::skill::Snapshot;
 use crate::skill::patch::Patch;
@@ -19,6 +22,11 @@ const MIN_CASES_LEFT: usize = 3;
 pub trait Proposer {
     /// `None` if it has no more edits.
     fn propose<'a>(&'a self, training: &'a Training<'a>) -> Proposed<'a>;
+
+    /// Asks for the next edit while one is raced. The reply is stored, where [`Self::propose`] finds it.
+    fn ask_ahead(&self, _: &Training) -> Option<LocalBoxFuture<'static, ()>> {
+        None
+    }
 }
 
 pub type Proposed<'a> = LocalBoxFuture<'a, Result<Option<Proposal>, Halt>>;
@@ -27,11 +35,18 @@ pub type Proposed<'a> = LocalBoxFuture<'a, Result<Option<Proposal>, Halt>>;
 pub struct Training<'a> {
     pub current: &'a Snapshot,
     /// The subject at iteration 0.
-    pub first: &'a Snapshot,
+    pub first: Rc<Snapshot>,
     /// Those that still count.
     pub cases: Vec<PoolCase<'a>>,
     pub checks: Vec<CheckSummary>,
-    pub failures: Vec<FailedOutput>,
+    pub failures: Vec<ShownOutput>,
+    pub passes: Vec<ShownOutput>,
+    /// The failures are of every kind, and the edit is to mend all the causes that recur.
+    pub is_broad: bool,
+    /// All of the current version's outputs, if the proposer is an agent.
+    pub all_outputs: Vec<ShownOutput>,
+    pub last_shifts: Vec<ShiftedCase>,
+    pub notes: Page,
     /// This run's so far, the baseline first.
     pub iterations: &'a [Iteration],
     pub max_iterations: usize,
@@ -40,7 +55,7 @@ pub struct Training<'a> {
     pub seed: u64,
     /// For trying an edit out before it is proposed.
     pub guards: &'a Guards,
-    pub account: &'a Account,
+    pub account: &'a Rc<Account>,
 }
 
 pub struct PoolCase<'a> {
@@ -56,6 +71,15 @@ pub struct CheckSummary {
     pub pct: i64,
 }
 
+/// A case that an edit has mended or broken.
+#[derive(Serialize)]
+pub struct ShiftedCase {
+    pub edit: usize,
+    pub input: String,
+    pub check: String,
+    pub is_mended: bool,
+}
+
 pub struct Proposal {
     pub origin: Origin,
     pub hypothesis: String,
@@ -67,6 +91,10 @@ pub struct Proposal {
     pub patch: Result<Patch, String>,
     /// Names the edit wherever it is put, so that it is not tried twice.
     pub key: String,
+    /// It has no edit, since the fault is in a check or in something that no edit can change.
+    pub is_out_of_reach: bool,
+    /// The proposer's page, written anew.
+    pub notes: Option<String>,
     pub usd: f64,
 }
 
@@ -79,6 +107,8 @@ impl Proposal {
             examples: Vec::new(),
             key: patch.as_ref().map(Patch::key).unwrap_or_default(),
             patch,
+            is_out_of_reach: false,
+            notes: None,
             usd: 0.0,
         }
     }
@@ -89,6 +119,7 @@ impl Training<'_> {
     pub fn refusal(&self, proposal: &Proposal) -> Option<String> {
         let quoted = proposal.examples.len();
         match &proposal.patch {
+            Err(_) if proposal.is_out_of_reach => None,
             Err(reason) => Some(reason.clone()),
             Ok(_) if quoted > 0 && self.cases.len() < MIN_CASES_LEFT + quoted => {
                 Some("too few cases are left to spend one as an example".into())

@@ -3,7 +3,10 @@
 use std::rc::Rc;
 
 use anyhow::Result;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -20,10 +23,17 @@ const FAILED_CALLS_OF_THE_DEAD: usize = 3;
 const END_OF_THE_SKILL: &str = "# The checks\n";
 const CALL_FAILED: &str = "the proposer's call failed";
 
+/// Why the last reply could not be used.
+#[derive(Serialize)]
+pub struct Refusal {
+    reason: String,
+    reply: String,
+}
+
 pub struct Writer {
     pub model: Rc<Model>,
     /// No model stands in for the generator or the judge, whose results must stay comparable.
-    fallback: Option<Rc<Model>>,
+    pub fallback: Option<Rc<Model>>,
     watcher: Rc<dyn Watcher>,
     skill_name: String,
 }
@@ -48,21 +58,20 @@ impl Writer {
         }))
     }
 
-    /// Fills `template` with `values`, and has `read` turn the reply into a proposal. After a
-    /// refusal the template also gets `refusal` and `refused`.
+    /// Asks with what `request_for` makes for a model, and has `read` turn the reply into a proposal.
     pub async fn propose<T: DeserializeOwned + JsonSchema>(
         &self,
         training: &Training<'_>,
-        template: &str,
-        mut values: Value,
+        request_for: impl Fn(&Model, Option<&Refusal>) -> Result<Request>,
         read: impl Fn(&JsonReply<T>) -> Result<Proposal, String>,
     ) -> Result<Proposal, Halt> {
         let mut last = no_edit(String::new());
+        let mut refused = None;
         let mut usd = 0.0;
         for ask in 0..ASKS {
-            let label = format!("proposal {} {ask}", training.iterations.len());
-            let prompt = formats::prompt::render(template, &values)?;
-            let answer = match self.ask::<T>(training, &label, &prompt).await? {
+            let label = label_of(training, ask);
+            let request_for = |model: &Model| request_for(model, refused.as_ref());
+            let answer = match self.ask::<T>(training, &label, request_for).await? {
                 Ok(answer) => answer,
                 Err(cause) => {
                     last = after_failed_call(training, &cause)?;
@@ -82,45 +91,80 @@ impl Writer {
                 break;
             };
             tracing::debug!("{label} is refused: {refusal}");
-            values["refusal"] = json!(refusal);
-            values["refused"] = json!(answer.reply.text);
+            refused = Some(Refusal {
+                reason: refusal.clone(),
+                reply: answer.reply.text,
+            });
             last.patch = Err(refusal);
         }
         last.usd = usd;
         Ok(last)
     }
 
+    /// The first request of [`Self::propose`], to be run beside other work. If it fails, that asks again.
+    pub fn ask_ahead<T: DeserializeOwned + JsonSchema>(
+        &self,
+        training: &Training,
+        request: Request,
+    ) -> LocalBoxFuture<'static, ()> {
+        let label = label_of(training, 0);
+        let request = seeded(request, training, &label);
+        let model = self.model.clone();
+        let account = training.account.clone();
+        async move {
+            model
+                .ask_json::<T>(&account, Some(&label), request)
+                .await
+                .ok();
+        }
+        .boxed_local()
+    }
+
     async fn ask<T: DeserializeOwned + JsonSchema>(
         &self,
         training: &Training<'_>,
         label: &str,
-        prompt: &str,
+        request_for: impl Fn(&Model) -> Result<Request>,
     ) -> Result<Answer<JsonReply<T>>, Halt> {
-        let request = || Request {
-            prompt: prompt.to_owned(),
-            stable_prompt_bytes: prompt.find(END_OF_THE_SKILL).unwrap_or(0),
-            seed: hash::number([&training.seed.to_string(), label]) as u32,
-            ..Request::default()
-        };
-        tracing::debug!("{label}, the prompt:\n{prompt}");
-        let mut answer = self
-            .model
-            .ask_json(training.account, Some(label), request())
-            .await;
+        let account = training.account;
+        let request = seeded(request_for(&self.model)?, training, label);
+        let mut answer = self.model.ask_json(account, Some(label), request).await;
         if let Some(fallback) = &self.fallback
             && let Ok(Err(cause)) | Err(Halt::Dead(cause)) = &answer
         {
             let line = format!("asking {} instead: {cause}", fallback.name);
             self.watcher.note(&self.skill_name, &line);
-            answer = fallback
-                .ask_json(training.account, Some(label), request())
-                .await;
+            let request = seeded(request_for(fallback)?, training, label);
+            answer = fallback.ask_json(account, Some(label), request).await;
         }
         if let Ok(Ok(answer)) = &answer {
             tracing::debug!("{label}, the reply:\n{}", answer.reply.text);
         }
         answer
     }
+}
+
+/// A request whose prompt is `template`, filled with `values` and `refusal`.
+pub fn request(template: &str, values: &Value, refusal: Option<&Refusal>) -> Result<Request> {
+    let mut values = values.clone();
+    values["refusal"] = json!(refusal);
+    let prompt = formats::prompt::render(template, &values)?;
+    Ok(Request {
+        stable_prompt_bytes: prompt.find(END_OF_THE_SKILL).unwrap_or(0),
+        prompt,
+        ..Request::default()
+    })
+}
+
+fn label_of(training: &Training, ask: usize) -> String {
+    format!("proposal {} {ask}", training.iterations.len())
+}
+
+/// Ready to be sent, and in the log.
+fn seeded(mut request: Request, training: &Training, label: &str) -> Request {
+    tracing::debug!("{label}, the prompt:\n{}", request.prompt);
+    request.seed = hash::number([&training.seed.to_string(), label]) as u32;
+    request
 }
 
 fn refusal(training: &Training, proposal: &Proposal) -> Option<String> {

@@ -1,9 +1,9 @@
-//! A failing output, as a proposer or a coding agent is shown it.
+//! An output, as a proposer or a coding agent is shown it.
 
 use serde::Serialize;
 
 use super::rollout::Rollout;
-use crate::model::{CallStatus, Reply, ToolCall};
+use crate::model::{CallStatus, Reply, ToolCall, Transcript};
 use crate::suite::{Method, Suite};
 use crate::text;
 
@@ -18,21 +18,26 @@ const MAX_ACTIONS_BYTES: usize = 1500;
 const MAX_WRITTEN_BYTES: usize = 800;
 
 #[derive(Clone, Default, Serialize)]
-pub struct FailedOutput {
+pub struct ShownOutput {
     pub id: String,
+    /// Which version of the skill made it, in words.
+    pub version: String,
     pub input: String,
     pub expected: Option<String>,
     pub output: String,
     /// What the model did besides answering, a line each.
     pub actions: String,
+    /// One for each check that it failed.
     pub reasons: Vec<String>,
+    #[serde(skip)]
+    pub transcript: Transcript,
     /// The inputs of its tool calls, whole: they show which of the skill's files it read.
     #[serde(skip)]
     pub tool_inputs: String,
 }
 
-impl FailedOutput {
-    pub fn of(rollout: Rollout, suite: &Suite) -> Self {
+impl ShownOutput {
+    pub fn of(rollout: Rollout, suite: &Suite, version: String) -> Self {
         let case = &suite.cases[rollout.case];
         let mut reasons = Vec::new();
         for (check, grade) in suite.checks_of(case).zip(&rollout.grades) {
@@ -59,6 +64,8 @@ impl FailedOutput {
                 .map(|call| call.input.to_string())
                 .collect(),
             output: reply.text,
+            transcript: reply.transcript,
+            version,
             reasons,
         }
     }
