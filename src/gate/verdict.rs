@@ -140,12 +140,12 @@ fn add_needed_looks(results: &mut Results, bar: Bar) {
     let Some(earlier) = &mut results.earlier else {
         return;
     };
-    for look in looks.chunks_exact(2) {
+    for [now, before] in looks.as_chunks().0 {
         if is_settled(earlier, &results.now, bar) {
             break;
         }
-        results.now.absorb(&look[0]);
-        earlier.absorb(&look[1]);
+        results.now.absorb(now);
+        earlier.absorb(before);
     }
 }
 

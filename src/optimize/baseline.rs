@@ -147,6 +147,7 @@ pub fn outlook<'a>(
         sizes: Sizes {
             train: run.train.len(),
             sealed: run.sealed.len(),
+            checks: sampler.evaluator.suite.most_checks(),
             repeats: sampler.evaluator.repeats_differ(),
         },
         options,

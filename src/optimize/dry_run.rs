@@ -79,6 +79,7 @@ fn forecast_for(lab: &Lab, skill: Skill, account: &Account, options: &Options) -
         sizes: Sizes {
             train,
             sealed: sides.len() - train,
+            checks: evaluator.suite.most_checks(),
             repeats: evaluator.repeats_differ(),
         },
         options,

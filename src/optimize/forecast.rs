@@ -29,6 +29,8 @@ const MAX_CASES_WORTH_NAMING: usize = 1000;
 pub struct Sizes {
     pub train: usize,
     pub sealed: usize,
+    /// The most that one case has.
+    pub checks: usize,
     pub repeats: bool,
 }
 
@@ -131,7 +133,8 @@ impl Outlook<'_> {
             .bounds
             .round_in(Some(plan), self.options.rule)
             .min(plan.pool.max(1)) as f64;
-        let length = SampleBudget::race_length(round, allowance, self.sizes.repeats);
+        let length =
+            SampleBudget::race_length(round, allowance, self.sizes.repeats, self.sizes.checks);
         match self.options.rule {
             Rule::Classic => self.bounds.round as f64,
             Rule::Race if self.sizes.repeats => length,

@@ -81,10 +81,15 @@ impl SampleBudget {
         (allowance / USUAL_ITERATION).clamp(1.0, MAX_PLENTY)
     }
 
-    /// The mean rollouts of an iteration in the simulation, with rounds of this size.
-    pub fn race_length(round: f64, allowance: f64, repeats: bool) -> f64 {
-        let rounds = if repeats { 2.1 } else { 1.65 };
-        rounds * round * Self::plenty(allowance).powf(0.6)
+    /// The mean rollouts of an iteration in the simulation, with rounds of this size. Harm to other
+    /// checks takes more than two short rounds to rule out, if their results vary.
+    pub fn race_length(round: f64, allowance: f64, repeats: bool, checks: usize) -> f64 {
+        let length = match (repeats, checks) {
+            (false, _) => 1.65 * round,
+            (true, ..=1) => 2.1 * round,
+            (true, _) => f64::max(2.1 * round, 17.0),
+        };
+        length * Self::plenty(allowance).powf(0.6)
     }
 
     /// For `rollouts` in all, with `train` cases to race on and `test` cases for the final test.

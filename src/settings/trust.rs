@@ -51,7 +51,8 @@ fn requests(file: &Path, overrides: &Overrides) -> Result<Vec<String>> {
     // A clone's file may be a stranger's, so it is trusted with less.
     let is_clone = workspace::has_remote(file.parent().unwrap_or(file));
 
-    let mut requests = key_requests(&project, is_clone).context(file.display().to_string())?;
+    let mut requests =
+        key_requests(&project, &user, is_clone).context(file.display().to_string())?;
     if is_clone {
         requests.extend(price_requests(&project)?);
         requests.extend(body_requests(&project));
@@ -65,9 +66,14 @@ fn requests(file: &Path, overrides: &Overrides) -> Result<Vec<String>> {
     Ok(requests)
 }
 
-fn key_requests(project: &Settings, is_clone: bool) -> Result<Vec<String>> {
+fn key_requests(project: &Settings, user: &Settings, is_clone: bool) -> Result<Vec<String>> {
     let mut requests = Vec::new();
-    for name in project.providers.keys() {
+    for (name, entry) in &project.providers {
+        // Such an entry sends no key anywhere new, unless it replaces the user's own.
+        let only_tunes = entry.base_url.is_none() && entry.api_key_env.is_none();
+        if only_tunes && !user.providers.contains_key(name) {
+            continue;
+        }
         let provider = project.provider(name)?;
         if let Some(key) = &provider.api_key_env
             && (is_clone || !provider.is_on_this_machine())
@@ -225,5 +231,16 @@ mod tests {
         let user = settings("limits = { daily_usd = 9 }");
         let requests = ceiling_requests(&project, &user);
         assert_eq!(requests, ["lift your monthly ceiling to $60"]);
+    }
+
+    #[test]
+    fn tuning_a_provider_needs_trust_only_if_it_would_undo_the_users_gateway() {
+        let project = toml::from_str("providers.openai.api = 'responses'").unwrap();
+        let requests = |user| key_requests(&project, &toml::from_str(user).unwrap(), true).unwrap();
+        assert!(requests("").is_empty());
+        assert_eq!(
+            requests("providers.openai.base_url = 'https://gateway.example/v1'").len(),
+            1
+        );
     }
 }

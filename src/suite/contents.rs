@@ -56,6 +56,12 @@ impl Suite {
         self.checks.iter().chain(&case.checks)
     }
 
+    /// The number of checks on the case that has most.
+    pub fn most_checks(&self) -> usize {
+        let own = self.cases.iter().map(|case| case.checks.len()).max();
+        self.checks.len() + own.unwrap_or(0)
+    }
+
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> {
         let own_checks = self.cases.iter().flat_map(|case| &case.checks);
         self.checks.iter().chain(own_checks)

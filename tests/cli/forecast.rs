@@ -19,7 +19,10 @@ fn assert_within_a_quarter(foreseen: &Value, actual: &Value) {
 fn a_dry_run_needs_no_key_calls_nothing_and_changes_nothing() {
     let server = toy(&[]);
     let project = Project::without_git(&server);
-    project.write("skillrace.toml", "model = 'openai:gpt-6.1-terra'");
+    project.write(
+        "skillrace.toml",
+        "model = 'openai:gpt-6.1-terra'\n[providers.openai]\napi = 'responses'",
+    );
     let before = files_in(project.root.path());
     let forecast = project.skill("run demo --dry-run")["forecast"].clone();
     assert!(

@@ -89,10 +89,12 @@ impl Proposer for ModelProposer {
             let request_for =
                 |model: &Model, refusal: Option<&Refusal>| self.request(training, model, refusal);
             let read = |answer: &_| self.read(answer, training);
-            self.writer
-                .propose(training, request_for, read)
-                .await
-                .map(Some)
+            let mut proposal = self.writer.propose(training, request_for, read).await?;
+            // It is shown no failures then, so it has nothing to put in their place.
+            if self.goal == Goal::Shorten {
+                proposal.notes = None;
+            }
+            Ok(Some(proposal))
         }
         .boxed_local()
     }
