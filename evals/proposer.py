@@ -16,15 +16,14 @@ import tempfile
 import threading
 import urllib.request
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import import_module
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
+
+from arena.server import Reply, completion, serve
 
 ARMS = ["skillrace", "earlier", "gepa"]
 ROLLOUT_USD = 0.005
@@ -95,7 +94,7 @@ class Meter:
             self.spent += cost
         return reply, cost
 
-    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, request: dict[str, Any]) -> Reply:
         messages = request["messages"]
         if request["model"] == "proposer":
             text, cost = self.propose("\n\n".join(message["content"] for message in messages))
@@ -104,27 +103,7 @@ class Meter:
             with self.lock:
                 self.spent += cost
                 self.system = messages[0]["content"]
-        tokens = round(cost * TOKENS_A_ROLLOUT[request["model"]])
-        usage = {"prompt_tokens": len(json.dumps(messages)) // 4, "completion_tokens": tokens}
-        return {"choices": [{"message": {"content": text}, "finish_reason": "stop"}], "usage": usage}
-
-
-@contextmanager
-def serve(meter: Meter) -> Iterator[str]:
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(json.dumps(meter.answer(request)).encode())
-
-        def log_message(self, format: str, *args: Any) -> None: ...
-
-    ThreadingHTTPServer.request_queue_size = 256
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
+        return completion(text, round(cost * TOKENS_A_ROLLOUT[request["model"]]))
 
 
 class Trial:
@@ -220,7 +199,7 @@ def reflection_on(case: Case, rollout: dict[str, Any]) -> dict[str, str]:
 
 def measure(args: argparse.Namespace, task: Task, arm: str, seed: int) -> dict[str, Any]:
     meter = Meter(args, task, f"{task.folder.name}-{arm}-{seed}")
-    with tempfile.TemporaryDirectory() as scratch, serve(meter) as url:
+    with tempfile.TemporaryDirectory() as scratch, serve(meter.answer) as url:
         trial = Trial(meter, Path(scratch), url, seed)
         if arm == "gepa":
             trial.run_gepa()

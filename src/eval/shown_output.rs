@@ -31,9 +31,6 @@ pub struct ShownOutput {
     pub reasons: Vec<String>,
     #[serde(skip)]
     pub transcript: Transcript,
-    /// The inputs of its tool calls, whole: they show which of the skill's files it read.
-    #[serde(skip)]
-    pub tool_inputs: String,
 }
 
 impl ShownOutput {
@@ -59,10 +56,6 @@ impl ShownOutput {
             input: case.input.clone(),
             expected: case.expected().map(Into::into),
             actions: actions(&reply),
-            tool_inputs: reply
-                .tool_calls()
-                .map(|call| call.input.to_string())
-                .collect(),
             output: reply.text,
             transcript: reply.transcript,
             version,

@@ -139,13 +139,14 @@ impl Search<'_> {
         let Some(raced) = stored.undecided() else {
             return Ok(None);
         };
+        if raced.source != Origin::Proposer || raced.aim.is_broad || self.options.prune {
+            return Ok(None);
+        }
         let outlook = Outlook {
             iterations_done: raced.number,
             ..baseline::outlook(&stored.run, &self.sampler, &self.options, self.bounds)?
         };
-        let is_worth_it =
-            raced.source == Origin::Proposer && !raced.aim.is_broad && !self.options.prune;
-        if !is_worth_it || !outlook.is_short_of_time() {
+        if !outlook.is_short_of_time() {
             return Ok(None);
         }
         Ok(self

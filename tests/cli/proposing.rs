@@ -113,17 +113,7 @@ fn notes_outlast_a_reset_and_a_run_and_never_reach_the_model_under_test() {
 fn a_line_of_the_notes_that_quotes_a_sealed_case_is_held_back() {
     let server = toy(&[]);
     let project = Project::new(&server);
-    let rows = (0..20).map(|case| {
-        format!(
-            "{},{}\n",
-            input(case),
-            if case < 6 { "test" } else { "train" }
-        )
-    });
-    project.write(
-        "demo/evals/cases.csv",
-        format!("input,split\n{}", rows.collect::<String>()),
-    );
+    project.write("demo/evals/cases.csv", cases_with_sealed(20, 6));
     project.write(NOTES, format!("SEALED {}\nOPEN {}\n", input(0), input(19)));
     project.skill("run demo --max-iterations 1");
     let prompt = &prompts(&server)[0];

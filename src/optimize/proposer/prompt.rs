@@ -138,10 +138,11 @@ fn other_files(training: &Training) -> OtherFiles {
     let mut room = MAX_SHOWN_BYTES;
     let mut blobs = editable.in_effect(training.current);
     let was_opened = |name: &str| {
-        training
+        let mut calls = training
             .failures
             .iter()
-            .any(|it| it.tool_inputs.contains(name))
+            .flat_map(|it| it.transcript.tool_calls());
+        calls.any(|call| call.input.to_string().contains(name))
     };
     // What the model opened comes first, in case room runs out.
     blobs.sort_by_cached_key(|blob| !was_opened(&blob.real_name.to_string_lossy()));

@@ -23,17 +23,7 @@ fn propose_and_check(agent: &Server, project: &Project, proposer: &str) {
         "skillrace.toml",
         format!("[providers.mock]\nbase_url = '{}/v1'\n", runner.url),
     );
-    let rows = (0..20).map(|case| {
-        format!(
-            "{},{}\n",
-            input(case),
-            if case < 6 { "test" } else { "train" }
-        )
-    });
-    project.write(
-        "demo/evals/cases.csv",
-        format!("input,split\n{}", rows.collect::<String>()),
-    );
+    project.write("demo/evals/cases.csv", cases_with_sealed(20, 6));
     let result = project.skill(&format!(
         "run demo --model mock:runner --proposer {proposer} --max-iterations 1"
     ));

@@ -24,6 +24,16 @@ pub fn cases(count: usize) -> String {
     })
 }
 
+/// As [`cases`], with the first `sealed` of them sealed and no other.
+pub fn cases_with_sealed(count: usize, sealed: usize) -> String {
+    let mut rows = "input,split\n".to_owned();
+    for case in 0..count {
+        let side = if case < sealed { "test" } else { "train" };
+        rows += &format!("{},{side}\n", input(case));
+    }
+    rows
+}
+
 pub fn toy_answer(call: &Call) -> Response {
     let mark = |is_ok| if is_ok { "ok" } else { "no" };
     say(format!(
